@@ -1,0 +1,1 @@
+"""The MCP server and the skills for coding agents."""

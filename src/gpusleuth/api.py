@@ -1,0 +1,1 @@
+"""The public Python interface: one function per command, and its result types."""

@@ -1,0 +1,1 @@
+"""Which commit? Triage, a pure planner, a judge and a store."""

@@ -1,0 +1,1 @@
+"""The small CUDA project that `gpusleuth demo` bisects."""

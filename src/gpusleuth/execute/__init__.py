@@ -1,0 +1,1 @@
+"""Run probes, here or on Dask workers."""

@@ -1,0 +1,1 @@
+"""Rerun experiments that tell why a test fails only now and then."""

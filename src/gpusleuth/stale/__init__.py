@@ -1,0 +1,1 @@
+"""Read build graphs and find what an incremental build leaves out of date."""

@@ -1,0 +1,1 @@
+"""Find tests and read their output."""

@@ -1,0 +1,1 @@
+"""Recipes, private worktrees and builds that can be trusted."""
