@@ -92,6 +92,14 @@ class Repository:
         )
         return None if found.status else found.text.strip()
 
+    def has_commit(self, sha: str) -> bool:
+        """Does not make a partial clone fetch it."""
+        arguments = ("rev-list", "--missing=allow-any", "-1", "--quiet", sha, "--")
+        return self.run(*arguments, check=False).status == 0
+
+    def setting(self, key: str) -> str | None:
+        return self.run("config", "--get", key, check=False).text.strip() or None
+
     def resolve(self, revision: str) -> str:
         if sha := self.find_commit(revision):
             return sha

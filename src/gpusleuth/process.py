@@ -31,6 +31,8 @@ LOG_TAIL_BYTES = 16 << 20
 
 _POLL_SECONDS = 0.1
 _MARK = f"GPUSLEUTH_CHILD_{uuid.uuid4().hex}"
+# Git sets these for hooks and aliases. Inherited, they would aim every git at the user's checkout.
+_GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
 _child_numbers = itertools.count()
 _watchdog_lock = threading.Lock()
 
@@ -181,12 +183,13 @@ def _child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """`sweep` looks for stragglers even after an orderly exit, which costs a scan of /proc."""
     number = str(next(_child_numbers))
+    inherited = {name: value for name, value in os.environ.items() if name not in _GIT_LOCATIONS}
     _tell_watchdog("")
     try:
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**os.environ, **(env or {}), _MARK: number},
+            env={**inherited, **(env or {}), _MARK: number},
             start_new_session=True,
             **streams,
         )

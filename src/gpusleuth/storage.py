@@ -1,15 +1,17 @@
 """Where gpusleuth keeps runs, builds and dumps: never inside the user's checkout."""
 
+import contextlib
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 
 def home() -> Path:
     if chosen := os.environ.get("GPUSLEUTH_HOME"):
-        return Path(chosen).absolute()
+        return Path(chosen).resolve()
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(state).absolute() / "gpusleuth"
+    return Path(state).resolve() / "gpusleuth"
 
 
 def space_for(folder: Path) -> Path:
@@ -23,8 +25,32 @@ def space_for(folder: Path) -> Path:
 
 
 def bytes_under(folder: Path) -> int:
-    return sum(
-        os.lstat(os.path.join(parent, name)).st_size
-        for parent, _, names in os.walk(folder)
-        for name in names
-    )
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            # A running build deletes files as they are counted.
+            with contextlib.suppress(FileNotFoundError):
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """A reader finds the old content or the new, even after a kill or on a full disk."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f"{file.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(file)
+
+
+def remove(path: Path) -> None:
+    """Delete something that gpusleuth made, if it is there. A link's target is left alone."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # Builds leave read-only folders behind.
+    path.chmod(0o700)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(0o700)
+    shutil.rmtree(path)

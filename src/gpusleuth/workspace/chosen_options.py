@@ -1,0 +1,76 @@
+"""Tell the options that a user set in a CMake build folder from the project's defaults.
+
+The cache does not say which is which, and a default copied into a recipe would hide every commit
+that changes it. So the project is configured again in a scratch folder, and the caches compared.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpusleuth import process, storage, tools
+from gpusleuth.events import Listener
+from gpusleuth.workspace.cmake_folder import CMakeFolder, read_cache
+
+_MOST_ROUNDS = 6
+#: Other defaults follow from these, so they are settled first.
+_FUNDAMENTAL = re.compile(r"CMAKE_(\w+_COMPILER|TOOLCHAIN_FILE|PREFIX_PATH|BUILD_TYPE)")
+
+
+def chosen_options(
+    folder: CMakeFolder, checkout: Path, copy: Path, scratch: Path, listener: Listener
+) -> dict[str, str]:
+    """`copy` is a private copy of `checkout`: configuring may write into the sources."""
+    chosen = {name: e.value for name, e in folder.settings.items() if e.is_undeclared}
+    chosen["CMAKE_INSTALL_PREFIX"] = folder.prefix or "/"
+    to_scratch = {str(folder.path): str(scratch), str(checkout): str(copy)}
+    for _ in range(_MOST_ROUNDS):
+        configured = _configure(folder, scratch, chosen, to_scratch)
+        defaults = {name: entry.value for name, entry in read_cache(scratch).items()}
+        differing = {
+            name: entry.value
+            for name, entry in folder.settings.items()
+            if name in defaults
+            and name not in chosen
+            and not entry.value.endswith("NOTFOUND")
+            and defaults[name] not in (entry.value, _moved(entry.value, to_scratch))
+        }
+        fundamental = {n: value for n, value in differing.items() if _FUNDAMENTAL.fullmatch(n)}
+        chosen |= fundamental or differing
+        if not differing:
+            break
+    if configured:
+        return chosen
+    listener.warn(
+        f"{folder.source} does not configure afresh, so its defaults are unknown and the recipe "
+        "lists all of its options. Delete those that you did not set."
+    )
+    return chosen | {
+        name: entry.value
+        for name, entry in folder.settings.items()
+        if not entry.value.endswith("NOTFOUND")
+        and entry.value
+        and (_FUNDAMENTAL.fullmatch(name) or not name.startswith("CMAKE_"))
+    }
+
+
+def _moved(value: str, moves: Mapping[str, str]) -> str:
+    """Paths into other build folders stay: the scratch copy has only what is committed."""
+    pattern = "|".join(map(re.escape, sorted(moves, key=len, reverse=True)))
+
+    def move(found: re.Match[str]) -> str:
+        moved = moves[found[1]] + found[2]
+        return moved if Path(moved).exists() or not Path(found[0]).exists() else found[0]
+
+    return re.sub(rf"({pattern})((?:/[^;\s]*)?)(?![\w.-])", move, value)
+
+
+def _configure(
+    folder: CMakeFolder, scratch: Path, options: Mapping[str, str], moves: Mapping[str, str]
+) -> bool:
+    storage.remove(scratch)
+    theirs = Path(folder.value("CMAKE_COMMAND"))
+    command: list[str | Path] = [theirs if theirs.is_file() else tools.require("cmake")]
+    command += ["-S", _moved(str(folder.source), moves), "-B", scratch, "-G", folder.generator]
+    command += [f"-D{name}={_moved(value, moves)}" for name, value in options.items()]
+    return process.capture(command, check=False).status == 0

@@ -1,0 +1,236 @@
+"""A slot: one checkout with its build folders and install prefix, built so it can be trusted."""
+
+import contextlib
+import itertools
+import threading
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from gpusleuth import process, storage
+from gpusleuth.errors import GpusleuthError
+from gpusleuth.git import Repository
+from gpusleuth.records import Record
+from gpusleuth.stale.refresh import find_build_folders, refresh
+from gpusleuth.workspace import environment, prefix
+from gpusleuth.workspace.recipe import Recipe, Stage, is_under
+from gpusleuth.workspace.worktree import (
+    NO_PINS,
+    Checkout,
+    Pins,
+    Revision,
+    Trees,
+    Worktree,
+    changed_between,
+)
+
+CMAKE_FILES = ("*CMakeLists.txt", "*.cmake", "*.cmake.in", "*CMakePresets.json")
+
+
+class FailedStep(Record, frozen=True):
+    stage: str
+    step: str
+    command: str
+    status: int
+
+
+class Build(Record, frozen=True):
+    """`clean` means that no output of an earlier build was there when this one started."""
+
+    seconds: float
+    clean: bool
+    failed: FailedStep | None = None
+
+
+class SlotState(msgspec.Struct):
+    """Saved before and after each step, so that a killed build is never taken for a whole one."""
+
+    built: Revision | None = None
+    pins: Pins = NO_PINS
+    clean: bool = False
+    trees: Trees = {}  # noqa: RUF012
+    current_stages: list[str] = []  # noqa: RUF012
+    installed: prefix.Stamps = {}  # noqa: RUF012
+
+
+class Slot:
+    """`folder` is ours. So is the checkout, unless the user's own is passed in."""
+
+    def __init__(
+        self, folder: Path, origin: Repository, recipe: Recipe, checkout: Checkout | None = None
+    ) -> None:
+        self.folder = folder
+        self.recipe = recipe
+        self.checkout = checkout or Worktree(folder / "src", origin, recipe.sparse)
+        self.root = self.checkout.root
+        self.prefix = folder / "prefix"
+        self.state = read_state(folder)
+
+    def environment(self) -> dict[str, str]:
+        return environment.for_commands(self.recipe, self.root, self.prefix)
+
+    def holds(self, revision: Revision, pins: Pins = NO_PINS, *, clean: bool = False) -> bool:
+        state = self.state
+        return (state.built, state.pins) == (revision, pins) and (state.clean or not clean)
+
+    def build(
+        self,
+        revision: Revision,
+        *,
+        log: Path,
+        pins: Pins = NO_PINS,
+        clean: bool = False,
+        stages: Collection[str] | None = None,
+        stop: threading.Event | None = None,
+    ) -> Build:
+        """Check out and build. `stages` names those to rebuild, in place of the touched ones."""
+        started = time.monotonic()
+        self.state.built = None
+        self._save()
+        clean = self.checkout.is_private and (clean or not self.state.trees)
+        if clean:
+            self._wipe()
+        self._move_to(revision, pins, stages, log)
+        failed = self._run_stages(log, clean, stop)
+        if failed is None:
+            self.state.built, self.state.pins, self.state.clean = revision, pins, clean
+            self._save()
+        return Build(time.monotonic() - started, clean, failed)
+
+    def forget(self) -> None:
+        """Assume nothing about what is built: somebody else may have worked here."""
+        self.state.built, self.state.current_stages = None, []
+        self._save()
+
+    def _wipe(self) -> None:
+        assert isinstance(self.checkout, Worktree)
+        self.state = SlotState()
+        self._save()
+        self.checkout.clean()
+        # A build folder may also lie beside the checkout, as `../build`.
+        for entry in set(self.folder.iterdir()) - {self.root, self.folder / _STATE_FILE}:
+            storage.remove(entry)
+
+    def _move_to(
+        self, revision: Revision, pins: Pins, stages: Collection[str] | None, log: Path
+    ) -> None:
+        before, after = self.state.trees, self.checkout.check_out(revision, pins)
+        changed = changed_between(self.root, before, after) if before else []
+        outdated = self.recipe.stages_touched_by(changed) if stages is None else stages
+        self.state.current_stages = [s for s in self.state.current_stages if s not in outdated]
+        if changed:
+            self._invalidate_outputs(changed, log)
+        self.state.trees = after
+        self._save()
+
+    def _invalidate_outputs(self, changed: list[str], log: Path) -> None:
+        cmake_changed = any(is_under(path, CMAKE_FILES) for path in changed)
+        kept = [
+            self.root / stage.build_dir
+            for stage in self.recipe.stages
+            if stage.build_dir and stage.name in self.state.current_stages
+        ]
+        for folder in find_build_folders(self.root):
+            if any(folder.is_relative_to(other) for other in kept):
+                continue
+            try:
+                refresh(folder, [self.root / path for path in changed])
+            except GpusleuthError as error:
+                _append(log, f"could not check {folder} for stale files: {error.message}")
+            if cmake_changed and self.checkout.is_private:
+                self._drop_cmake_cache(folder)
+
+    def _drop_cmake_cache(self, folder: Path) -> None:
+        """An old cache would keep the old default of an `option()`."""
+        cache = folder / "CMakeCache.txt"
+        if not cache.exists():
+            return
+        if folder == self.root or all(stage.configure for stage in self.recipe.stages):
+            cache.unlink()
+        else:
+            # The build command does its own configuring, perhaps only when the folder is missing.
+            Repository(self.root).run("clean", "-qffdx", "--", folder)
+
+    def _run_stages(
+        self, log: Path, clean: bool, stop: threading.Event | None
+    ) -> FailedStep | None:
+        prefix.empty(self.prefix)
+        env = self.environment()
+        if self.checkout.is_private:
+            env = environment.for_ccache(clean=clean) | env
+        for stage in self.recipe.stages:
+            if failed := self._run_stage(stage, env, log, stop):
+                return failed
+        return None
+
+    def _run_stage(
+        self, stage: Stage, env: dict[str, str], log: Path, stop: threading.Event | None
+    ) -> FailedStep | None:
+        def run(step: str, command: str | None, env: dict[str, str]) -> FailedStep | None:
+            if command is None:
+                return None
+            _append(log, f"{stage.name}: {step}")
+            ended = process.run_shell(command, log=log, cwd=self.root, env=env, stop=stop)
+            return None if ended.ok else FailedStep(stage.name, step, command, ended.status)
+
+        if stage.name not in self.state.current_stages:
+            is_warm = stage.build_dir is not None and (self.root / stage.build_dir).exists()
+            borrowed = is_warm and not self.checkout.is_private and stage.install is None
+            # The user's own warm folder keeps its configuration, unless the prefix must be ours.
+            configure = None if borrowed else stage.configure
+            if failed := run("configure", configure, env) or run("build", stage.build, env):
+                return failed
+            self.state.current_stages.append(stage.name)
+            self._save()
+        if stage.install is None:
+            return None
+        fenced = env | prefix.fence(self.folder / "outside-prefix", {self.folder, self.root})
+        failed = run("install", stage.install, fenced)
+        self.state.installed |= prefix.date_by_content(self.prefix, self.state.installed)
+        self._save()
+        return failed
+
+    def _save(self) -> None:
+        storage.write_whole(self.folder / _STATE_FILE, msgspec.json.encode(self.state))
+
+
+_STATE_FILE = "state.json"
+
+
+def read_state(folder: Path) -> SlotState:
+    try:
+        return msgspec.json.decode((folder / _STATE_FILE).read_bytes(), type=SlotState)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return SlotState()
+
+
+def slots_folder(origin: Repository, recipe: Recipe) -> Path:
+    """Runs whose recipes build alike share the slots in here."""
+    return storage.space_for(origin.root) / "builds" / recipe.build_key()
+
+
+def lock_for(folder: Path) -> FileLock:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(f"{folder}.lock", thread_local=False)
+
+
+@contextlib.contextmanager
+def lease(parent: Path) -> Iterator[Path]:
+    """The folder of a slot that no other run is using. One with a build in it comes first."""
+    used = sorted(path for path in parent.glob("[0-9]*") if path.is_dir())
+    for folder in itertools.chain(used, (parent / str(n) for n in itertools.count(1))):
+        try:
+            held = lock_for(folder).acquire(blocking=False)
+        except Timeout:
+            continue
+        with held:
+            yield folder
+            return
+
+
+def _append(log: Path, note: str) -> None:
+    with log.open("a", encoding="utf-8") as file:
+        file.write(f"== gpusleuth: {note}\n")
