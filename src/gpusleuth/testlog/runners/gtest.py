@@ -1,0 +1,103 @@
+"""GoogleTest's console output."""
+
+import itertools
+import re
+
+from gpusleuth.testlog.lines import Line
+from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
+from gpusleuth.testlog.tally import Tally
+
+# Mail and web pages squeeze the spaces in a tag, and unfinished output may stand before it.
+_EVENT = re.compile(
+    r"\[ +(?P<tag>RUN|OK|FAILED|SKIPPED) +\] +(?P<name>[^\s,.]+\.[^\s,]+)(?P<rest>$|,| \()"
+)
+_COUNT = re.compile(r"\[ +(PASSED|FAILED|SKIPPED) +\] (\d{1,12}) tests?[.,]")
+_BANNER = re.compile(r"\[=+\] (Running )?(\d{1,12}) tests? from \d+ test (?:suite|case)")
+_SUITE_FAILURE = re.compile(r"\[ +FAILED +\] (\S+): SetUpTestSuite or TearDownTestSuite")
+_REASON = re.compile(r"(?:: Failure|: Skipped)$")
+_SHUFFLE = re.compile(r"orders with a seed of (\d+)")
+_TAG = re.compile(r"\[(?: +[A-Z]+ +|-{10}|={10})\]")
+_HELP = "tests written using Google Test"
+_OUTCOMES: dict[str, Outcome] = {
+    "OK": "passed",
+    "PASSED": "passed",
+    "FAILED": "failed",
+    "SKIPPED": "skipped",
+}
+_MAIL_WIDTHS = range(70, 81)
+
+
+class GoogleTestReader(RunnerReader):
+    name = "gtest"
+    cues = (
+        "[ RUN ",
+        " OK ]",
+        " FAILED ]",
+        " FAILED  ]",
+        " SKIPPED ]",
+        " PASSED ]",
+        " PASSED  ]",
+        "[==========]",
+        ": Failure",
+        ": Skipped",
+        "orders with a seed",
+        _HELP,
+    )
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__(tally)
+        self._reason: Line | None = None
+        self._in_summary = False
+
+    def read(self, line: Line) -> None:
+        if event := _EVENT.search(line.text):
+            self._on_event(event, line)
+        elif _REASON.search(line.text):
+            self._reason = self._reason or line
+        elif count := _COUNT.search(line.text):
+            self._on_count(_OUTCOMES[count[1]], int(count[2]))
+        elif banner := _BANNER.search(line.text):
+            self._on_banner(line, is_start=bool(banner[1]))
+        elif suite := _SUITE_FAILURE.search(line.text):
+            self.record(f"{suite[1]}.*", "failed", "SetUpTestSuite or TearDownTestSuite failed")
+        elif shuffle := _SHUFFLE.search(line.text):
+            self.end_run(line)
+            self.tally.use_seed(Seed(shuffle[1], "--gtest_random_seed"))
+        elif _HELP in line.text:
+            self.recognise()
+        elif event := line.search(_EVENT):
+            self._on_event(event, line)
+
+    def _on_event(self, event: re.Match[str], line: Line) -> None:
+        tag, name, rest = event.groups()
+        if not rest and line.is_stamped and line.width in _MAIL_WIDTHS and tag != "RUN":
+            name = self.running if self.running and self.running.startswith(name) else name
+        if tag == "RUN":
+            self._reason, self._in_summary = None, False
+            self.start(name, line)
+        elif self._in_summary:
+            self.tally.record(name, _OUTCOMES[tag], self.name)
+        else:
+            reason, self._reason = self._reason, None
+            self.record(name, _OUTCOMES[tag], _message(reason) if reason and tag != "OK" else "")
+
+    def _on_banner(self, line: Line, *, is_start: bool) -> None:
+        self._reason, self._in_summary = None, False
+        if is_start:
+            self.begin_run(line)
+        else:
+            self.abandon(line)
+            self.recognise()
+
+    def _on_count(self, outcome: Outcome, count: int) -> None:
+        # Failed and skipped tests are listed after their counts; only passes can go unnamed.
+        if outcome == "passed":
+            self.summarise({"passed": count})
+        self._in_summary = True
+
+
+def _message(reason: Line) -> str:
+    lines = (line.text for line in reason.following(4 * MESSAGE_LINES))
+    body = itertools.takewhile(lambda t: not _TAG.search(t) and not _REASON.search(t), lines)
+    return message_of([reason.text, *body])

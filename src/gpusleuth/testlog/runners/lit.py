@@ -1,0 +1,114 @@
+"""The output of LLVM's lit."""
+
+import itertools
+import re
+
+from gpusleuth.testlog.lines import Line
+from gpusleuth.testlog.model import Outcome
+from gpusleuth.testlog.runners.base import RunnerReader, message_of
+from gpusleuth.testlog.tally import Tally
+
+#: Each result code, with the label that the summary gives it.
+_KINDS: list[tuple[str, str, Outcome]] = [
+    ("PASS", "Passed", "passed"),
+    ("FLAKYPASS", "Passed With Retry", "passed"),
+    ("FIXED", "Passed After Update", "passed"),
+    ("XFAIL", "Expectedly Failed", "skipped"),
+    ("UNSUPPORTED", "Unsupported", "skipped"),
+    ("SKIPPED", "Skipped", "skipped"),
+    ("FAIL", "Failed", "failed"),
+    ("XPASS", "Unexpectedly Passed", "failed"),
+    ("UNRESOLVED", "Unresolved", "failed"),
+    ("TIMEOUT", "Timed Out", "timed-out"),
+]
+_BY_CODE = {code: outcome for code, _, outcome in _KINDS}
+_BY_LABEL = {label: outcome for _, label, outcome in _KINDS}
+_CODES, _LABELS = "|".join(_BY_CODE), "|".join(_BY_LABEL)
+
+_RESULT = re.compile(rf"\b({_CODES}): (\S.*? :: .+?) \(\d+ of \d+[^()]*\)$")
+_DETAIL = re.compile(r"\*{20} TEST '(.+)' FAILED \*{20}")
+_LIST = re.compile(rf"^({_LABELS}) Tests \((\d{{1,12}})\):$")
+_COUNT = re.compile(rf" *({_LABELS}) *: +(\d{{1,12}})\b")
+_SUMMARY = re.compile(r"Testing Time: |Total Discovered Tests: ")
+_NOTHING_RAN = ("did not discover any tests", "filter did not match any tests")
+_RULE = "*" * 20
+#: A GoogleTest program runs in numbered shards; the summary names the tests that failed in them.
+_SHARD = re.compile(r"-Unit :: .*/\d+/\d+$")
+_DETAIL_LINES = 400
+
+
+class LitReader(RunnerReader):
+    name = "lit"
+    cues = (
+        *(f"{code}: " for code in _BY_CODE),
+        _RULE,
+        "-- Testing: ",
+        " Tests (",
+        "Testing Time: ",
+        "Total Discovered Tests",
+        *_NOTHING_RAN,
+    )
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__(tally)
+        self._has_counts = False
+
+    def read(self, line: Line) -> None:
+        text = line.text.strip()
+        if text == _RULE:
+            self.is_quoting = False
+        elif _DETAIL.search(text):
+            self.is_quoting = True
+        elif text.startswith("-- Testing: "):
+            self._has_counts = False
+            self.begin_run(line)
+        elif listed := _LIST.search(text):
+            self._on_list(line, _BY_LABEL[listed[1]], int(listed[2]))
+        elif _SUMMARY.match(text):
+            self._on_summary(line)
+        elif any(words in text for words in _NOTHING_RAN):
+            self.recognise()
+        elif result := line.search(_RESULT):
+            self._on_result(line, result[1], result[2])
+
+    def _on_result(self, line: Line, code: str, test: str) -> None:
+        self.is_quoting = self._has_counts = False
+        outcome = _BY_CODE[code]
+        if _SHARD.search(test):
+            return
+        if code == "XPASS":
+            self.record(test, outcome, "passed, but is marked as expected to fail")
+        else:
+            is_failure = outcome in ("failed", "timed-out")
+            self.record(test, outcome, _message_below(line) if is_failure else "")
+
+    def _on_list(self, line: Line, outcome: Outcome, count: int) -> None:
+        self.is_quoting = False
+        for listed in line.following(count):
+            if " :: " not in listed.text:
+                break
+            if not listed.text.endswith(" ::"):
+                self.record(listed.text.strip(), outcome)
+
+    def _on_summary(self, line: Line) -> None:
+        if self._has_counts:
+            return
+        self._has_counts = True
+        counts: dict[Outcome, int] = {"passed": 0, "failed": 0, "skipped": 0}
+        for below in line.following(len(_KINDS) + 4):
+            if count := _COUNT.match(below.text):
+                outcome = _BY_LABEL[count[1]]
+                counts["failed" if outcome == "timed-out" else outcome] += int(count[2])
+        self.summarise(counts)
+
+
+def _message_below(result: Line) -> str:
+    """What the failing command printed, without lit's own echo of the script."""
+    below = (line.text.strip() for line in result.following(_DETAIL_LINES))
+    if not _DETAIL.search(next(below, "")):
+        return ""
+    detail = list(itertools.takewhile(lambda text: text != _RULE, below))
+    commands = [i for i, text in enumerate(detail) if text.startswith(("# executed com", "+ "))]
+    output = detail[commands[-1] + 1 :] if commands else detail
+    kept = [text.removeprefix("# |") for text in output if not re.match(r"# [.`]-|--$", text)]
+    return message_of(kept) or message_of(detail[:1])

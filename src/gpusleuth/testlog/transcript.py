@@ -1,0 +1,107 @@
+"""Read a log that is text: a runner's output, with whatever a CI job printed around it."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from gpusleuth.testlog import endings, gpu, setting
+from gpusleuth.testlog.endings import Ending
+from gpusleuth.testlog.lines import Line, Scanner
+from gpusleuth.testlog.model import GpuTrouble, JobEnd, Seed, TestLog
+from gpusleuth.testlog.runners import ctest
+from gpusleuth.testlog.streams import READERS, Streams
+
+_CUE_GROUPS = (
+    *(reader.cues for reader in READERS),
+    ctest.CUES,
+    endings.CUES,
+    setting.CUES,
+    tuple(gpu.MESSAGES),
+    setting.SEED_CUES,
+)
+_CTEST, _ENDING, _SETTING, _GPU, _SEED = (1 << n for n in range(len(READERS), len(_CUE_GROUPS)))
+_RUNNERS = _CTEST - 1
+_POSITIONS = [tuple(n for n in range(len(READERS)) if bits >> n & 1) for bits in range(_CTEST)]
+_JOB_ENDS: dict[Ending, JobEnd] = {
+    "exited": "failed",
+    "timed-out": "timed-out",
+    "cancelled": "cancelled",
+}
+
+
+def read(blocks: Iterable[bytes], seed_line: re.Pattern[str] | None, end: Ending | None) -> TestLog:
+    transcript = _Transcript(seed_line or setting.SEED_LINE)
+    for line, groups in _scanner(seed_line).scan(blocks):
+        if groups:
+            transcript.read(line, groups)
+    return transcript.finish(line, end)
+
+
+@functools.cache
+def _scanner(seed_line: re.Pattern[str] | None) -> Scanner:
+    return Scanner(_CUE_GROUPS[:-1], seed_line) if seed_line else Scanner(_CUE_GROUPS)
+
+
+class _Transcript:
+    def __init__(self, seed_line: re.Pattern[str]) -> None:
+        self._seed_line = seed_line
+        self._streams = Streams()
+        self._setting = setting.Setting()
+        self._command: str | None = None
+        self._gpu_trouble: GpuTrouble | None = None
+        self._job: tuple[JobEnd | None, str] = (None, "")
+        self._is_cut = False
+
+    def read(self, line: Line, groups: int) -> None:
+        if groups & _CTEST and not self._streams.outer.is_quoting:
+            self._streams.read_ctest(line)
+        stream = self._streams.of(line)
+        if groups & _RUNNERS:
+            stream.read(line, _POSITIONS[groups & _RUNNERS])
+        if groups < _ENDING:
+            return
+        if groups & _GPU and self._gpu_trouble is None:
+            self._gpu_trouble = gpu.trouble_in(line.text)
+        if groups & _ENDING and (ending := endings.ending_in(line.text)):
+            self._on_ending(ending, line, is_quoted=stream.is_quoting)
+        if stream.is_quoting:
+            return
+        if groups & _SEED and (seed := self._seed_line.search(line.text)):
+            value = next(filter(None, seed.groups()), seed[0])
+            if all(known.value != value for known in stream.tally.seeds):
+                stream.tally.use_seed(Seed(value))
+        if groups & _SETTING:
+            self._on_setting(line)
+
+    def finish(self, last: Line, ending: Ending | None) -> TestLog:
+        if ending:
+            self._streams.notice(ending, last)
+        self._streams.end(last)
+        log = self._streams.outer.tally.to_log()
+        command = self._setting.command if self._command is None else self._command
+        return replace(
+            log,
+            gpu_trouble=log.gpu_trouble or self._gpu_trouble,
+            is_cut=self._is_cut,
+            job_end=self._job[0],
+            job_line=self._job[1],
+            packages=self._setting.packages,
+            machine=self._setting.machine,
+            commands={**self._streams.commands, **({"": command} if command else {})},
+        )
+
+    def _on_setting(self, line: Line) -> None:
+        earlier = self._setting.command
+        self._setting.read(line)
+        if self._setting.command is not earlier and self._command is None:
+            runners = self._streams.outer.tally.runners
+            self._command = earlier if runners else None
+
+    def _on_ending(self, ending: Ending, line: Line, *, is_quoted: bool) -> None:
+        self._is_cut |= ending == "cut"
+        self._streams.notice(ending, line)
+        is_about_job = ending in _JOB_ENDS and line.entry is None and not is_quoted
+        if is_about_job and (self._job[0] is None or ending == "timed-out" != self._job[0]):
+            self._job = (_JOB_ENDS[ending], line.text.strip())
