@@ -1,0 +1,83 @@
+"""What `gpusleuth diff` returns."""
+
+from typing import Literal
+
+from gpusleuth.kernels.resources import Category, Noise, Resources
+from gpusleuth.records import Record, Result
+
+KernelStatus = Literal["identical", "noise", "changed", "added", "removed"]
+
+
+class ResourceChange(Record, frozen=True):
+    """A side is None where the function does not exist."""
+
+    before: Resources | None
+    after: Resources | None
+
+
+class Kernel(Record, frozen=True):
+    """One function on one architecture. `file` is its place in a folder or archive, if any."""
+
+    name: str
+    demangled: str
+    arch: str
+    status: KernelStatus
+    categories: list[Category]
+    resources: ResourceChange
+    noise: list[Noise] = []  # noqa: RUF012
+    renamed_from: str | None = None
+    file: str = ""
+
+
+class Row(Record, frozen=True):
+    """One line of side-by-side code. `before` uses the register names of `after` where it can."""
+
+    kind: Literal["same", "changed", "removed", "added", "gap"]
+    before: str | None
+    after: str | None
+
+
+class SourceLines(Record, frozen=True):
+    """`path` is as the line table spells it; `side` says whose line numbers these are."""
+
+    path: str
+    lines: list[int]
+    side: Literal["before", "after"]
+
+
+class Region(Record, frozen=True):
+    """One change, shown in `kernel` and found in `count` kernels. `diff` is `rows` as text."""
+
+    kernel: str
+    demangled: str
+    arch: str
+    categories: list[Category]
+    summary: list[str]
+    diff: str
+    rows: list[Row]
+    source: list[SourceLines]
+    in_loop: bool
+    count: int
+    uncertain: str | None
+
+
+class DiffResult(Result, frozen=True):
+    """`regions` holds the top ones and every uncertain one, of `region_count` in all."""
+
+    status: Literal["identical", "noise", "changed"]
+    before: str
+    after: str
+    categories: list[Category]
+    noise: list[Noise]
+    kernels: list[Kernel]
+    regions: list[Region]
+    region_count: int
+    dumps: str
+    warnings: list[str]
+
+
+class KernelResources(Record, frozen=True):
+    name: str
+    demangled: str
+    arch: str
+    resources: Resources

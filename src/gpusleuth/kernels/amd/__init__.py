@@ -1,0 +1,1 @@
+"""AMD machine code: code objects, and listings from llvm-objdump and clang."""

@@ -1,0 +1,1 @@
+"""Find the device code inside files and folders."""

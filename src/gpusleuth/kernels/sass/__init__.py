@@ -1,0 +1,1 @@
+"""NVIDIA machine code: cubins, and listings from cuobjdump and nvdisasm."""
