@@ -1,0 +1,144 @@
+"""Run a profile's checks over a pull request, and sort what they find by whose doing it is."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gpusleuth.events import Listener, Progress
+from gpusleuth.review import fingerprints, lexing
+from gpusleuth.review.profile import Profile, Rule
+from gpusleuth.review.pull_request import NOT_A_FILE, ChangedFile, PullRequest
+from gpusleuth.review.result import Finding
+from gpusleuth.review.rules import catalogue
+from gpusleuth.review.rules.base import Breach, Context, Spot
+from gpusleuth.review.rules.description import written
+from gpusleuth.review.silencing import Silence, silences_in
+from gpusleuth.review.source_file import SourceFile
+
+#: A file that this rule reports is to be deleted, so its contents do not matter.
+_GENERATED = "generated-file"
+
+
+@dataclass
+class Outcome:
+    ran: list[Rule]
+    findings: list[Finding] = field(default_factory=list)
+    #: What heuristic rules noticed. These do not affect the verdict.
+    candidates: list[Finding] = field(default_factory=list)
+    pre_existing: list[Finding] = field(default_factory=list)
+    silences: dict[str, list[Silence]] = field(default_factory=dict)
+    #: Source files that are too large, or not text.
+    unread: list[str] = field(default_factory=list)
+
+    def is_silenced(self, finding: Finding) -> bool:
+        return any(
+            s.covers(finding.rule, finding.line) for s in self.silences.get(finding.path, ())
+        )
+
+    def keep(self, finding: Finding, among: list[Finding]) -> None:
+        if not self.is_silenced(finding):
+            among.append(finding)
+
+
+def run_checks(
+    pull: PullRequest, profile: Profile, *, mechanical_only: bool, listener: Listener
+) -> Outcome:
+    outcome = Outcome([r for r in profile.rules.values() if _can_run(r, pull, mechanical_only)])
+    sources = [file for path, file in pull.files.items() if profile.is_source(path)]
+    outcome.unread = [file.path for file in sources if _is_unread(file)]
+    outcome.silences = {
+        file.path: list(silences_in(SourceFile(file.path, file.text)))
+        for file in sources
+        if file.text
+    }
+    description = written(pull)
+    active = [rule for rule in outcome.ran if not _is_excused(rule, description)]
+    breaches = [(rule, b) for rule in active for b in _breaches(Context(pull, profile, rule))]
+    generated = {breach.path for rule, breach in breaches if rule.id == _GENERATED}
+    for rule, breach in breaches:
+        if rule.id == _GENERATED or breach.path not in generated:
+            is_inline = rule.is_inline and not breach.doubtful
+            outcome.keep(
+                _of_breach(rule, breach), outcome.findings if is_inline else outcome.candidates
+            )
+    for done, file in enumerate(sources):
+        if file.text and file.edits and file.path not in generated:
+            listener.progress(Progress("Checking files", done, len(sources)))
+            _check_file(file, SourceFile(file.path, file.text), active, outcome)
+    return outcome
+
+
+def _can_run(rule: Rule, pull: PullRequest, mechanical_only: bool) -> bool:
+    if catalogue.reported(rule) == "model" or (mechanical_only and rule.kind != "mechanical"):
+        return False
+    return pull.description is not None or not catalogue.needs_description(rule)
+
+
+def _is_unread(file: ChangedFile) -> bool:
+    patch = file.patch
+    has_changed = (
+        (patch.binary or patch.body) and not patch.deleted and patch.mode not in NOT_A_FILE
+    )
+    return bool(has_changed) and file.text is None and lexing.is_known_language(file.path)
+
+
+def _is_excused(rule: Rule, description: str) -> bool:
+    return bool(rule.unless_description and re.search(rule.unless_description, description))
+
+
+def _breaches(context: Context) -> Iterator[Breach]:
+    for check in catalogue.pull_checks(context.rule):
+        yield from check(context)
+
+
+def _check_file(file: ChangedFile, source: SourceFile, rules: list[Rule], outcome: Outcome) -> None:
+    for rule in rules:
+        checks = catalogue.file_checks(rule, for_cpp=source.is_cpp)
+        if not checks or not rule.covers(file.path):
+            continue
+        by_line = defaultdict(list)
+        for check in checks:
+            for spot in check(source, rule):
+                by_line[_line_of(spot, source, file)].append(spot)
+        for line, spots in sorted(by_line.items()):
+            if line in file.added:
+                among = outcome.findings if rule.is_inline else outcome.candidates
+                outcome.keep(_of_spots(rule, source, line, spots), among)
+            elif rule.is_inline:
+                outcome.keep(_of_spots(rule, source, line, ()), outcome.pre_existing)
+
+
+def _line_of(spot: Spot, source: SourceFile, file: ChangedFile) -> int:
+    lines = [source.line_at(offset) for offset in (spot.offset, *spot.also_at)]
+    return next((line for line in lines if line in file.added), lines[0])
+
+
+def _of_spots(rule: Rule, source: SourceFile, line: int, spots: Sequence[Spot]) -> Finding:
+    # With two breaches on a line, replacing it would mend only one.
+    is_single = len({spot.offset for spot in spots}) == 1
+    suggestion = spots[0].suggestion if is_single else None
+    return Finding(
+        rule.id,
+        rule.tier,
+        source.path,
+        line,
+        rule.problem,
+        rule.fix,
+        rule.item,
+        fingerprints.of_line(rule.id, source.lines, line),
+        _as_text(suggestion),
+    )
+
+
+def _as_text(suggestion: bytes | None) -> str | None:
+    text = (suggestion or b"").decode(errors="replace")
+    return text if text and "\ufffd" not in text else None
+
+
+def _of_breach(rule: Rule, breach: Breach) -> Finding:
+    problem = breach.detail if breach.doubtful else f"{rule.problem} {breach.detail}".strip()
+    fingerprint = fingerprints.of_subject(rule.id, breach.subject)
+    return Finding(
+        rule.id, rule.tier, breach.path, breach.line, problem, rule.fix, rule.item, fingerprint
+    )

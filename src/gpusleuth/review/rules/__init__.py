@@ -1,0 +1,1 @@
+"""The checks, one module to a family of rules."""

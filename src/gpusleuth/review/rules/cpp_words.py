@@ -1,0 +1,146 @@
+"""C++ rules that a few tokens decide, so that they hold in macros and in code that is broken."""
+
+import re
+from collections.abc import Iterator
+
+from gpusleuth.review import cpp
+from gpusleuth.review.profile import Rule
+from gpusleuth.review.rules.base import FileCheck, Spot
+from gpusleuth.review.source_file import SourceFile
+
+
+def _word(word: bytes, rest: bytes = rb"\b") -> re.Pattern[bytes]:
+    """Starting with the word itself, not with `\\b`, lets the search skip ahead."""
+    return re.compile(rb"%s(?<![\w$]%s)%s" % (word, word, rest))
+
+
+_THROW = _word(b"throw", rb"\b(?!\s*\(\s*\))")
+_TRY_OR_CATCH = re.compile(rb"try(?<!\wtry)\b|catch(?<!\wcatch)\b")
+_RTTI = (_word(b"dynamic_cast"), _word(b"typeid"))
+_USING_STD = _word(b"using", rb"\s+namespace\s+(?:::\s*)?std\s*;")
+# Placement new is how an arena hands out objects, which is what the checklist asks for.
+_NEW = _word(b"new", rb"(?:\s*\(\s*(?:::)?(?:std::)?nothrow\s*\)|\s+(?=[\w:])|(?=::))")
+_DELETE = _word(b"delete", rb"\b(?!\s*[;,)=])")
+_STD_SORT = _word(b"std", rb"\s*::\s*sort\b")
+_ASSERT_FALSE = _word(
+    b"assert", rb'\s*\(\s*(?:(?:false|0)\s*(?:\)|&&)|!\s*"|[\s"]+&&\s*(?:false|0)\s*\))'
+)
+_ASSERT = _word(b"assert", rb'\s*\((?!\s*(?:false|0)\s*\))[^;"]*;')
+_LLVM_DEBUG = _word(b"LLVM_DEBUG", rb"\s*\(")
+_STD_MAP = _word(b"std", rb"::(?:unordered_)?map\s*<")
+_BORROWED = _word(b"const", rb"\s+std::(?:string|vector\s*<[^;(){}]*?>)\s*&\s*\w*\s*[,)]")
+_AMD_TARGET_INFO = _word(b"AMD", rb"\s*::\s*TargetInfo\b")
+_BARE_TARGET_INFO = _word(b"TargetInfo", rb"(?<!:TargetInfo)\b")
+_IN_AMD_NAMESPACE = re.compile(rb"namespace\s+[\w:]*\bAMD\s*[;{]|using\s+[\w:]*AMD::TargetInfo\s*;")
+_SPACED_CALL = re.compile(
+    rb"(?:\.|->)[A-Za-z_]\w* +\(|^[ \t]+([A-Za-z_][\w:]*) +\(.*\);\s*?$", re.M
+)
+_KEYWORDS = frozenset(
+    b"if for while switch return co_return throw delete new else do case sizeof asm void".split()
+)
+
+
+def _offsets(file: SourceFile, *patterns: re.Pattern[bytes]) -> list[int]:
+    return [found.start() for each in patterns for found in each.finditer(file.syntax.code)]
+
+
+def _matching(*patterns: re.Pattern[bytes]) -> FileCheck:
+    return lambda file, _: map(Spot, _offsets(file, *patterns))
+
+
+def _follows(file: SourceFile, offset: int, *tokens: bytes) -> bool:
+    return file.syntax.code[max(offset - 200, 0) : offset].rstrip().endswith(tokens)
+
+
+def _includes(file: SourceFile, *headers: bytes) -> list[int]:
+    included = (d for d in file.syntax.directives if d.name == b"include")
+    return [directive.start for directive in included if directive.argument[1:-1] in headers]
+
+
+def exceptions(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    yield from map(Spot, _offsets(file, _THROW))
+    statements: list[list[int]] = []
+    for keyword in _TRY_OR_CATCH.finditer(file.syntax.code):
+        if keyword[0] == b"try" or not statements:
+            statements.append([])
+        statements[-1].append(keyword.start())
+    for first, *handlers in statements:
+        yield Spot(first, also_at=tuple(handlers))
+
+
+def iostream(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    return map(Spot, _includes(file, b"iostream"))
+
+
+def using_namespace_std(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    for offset in _offsets(file, _USING_STD):
+        if file.is_header or not _is_in_function(file, offset):
+            yield Spot(offset)
+
+
+def _is_in_function(file: SourceFile, offset: int) -> bool:
+    node = file.syntax.root.descendant_for_byte_range(offset, offset + 1)
+    # After a missing brace, all the rest of the file looks like one function; its layout does not.
+    is_indented = offset > file.line_starts[file.line_at(offset) - 1]
+    if node is None or (file.syntax.root.has_error and not is_indented):
+        return False
+    return any(parent.type == "compound_statement" for parent in cpp.ancestors(node))
+
+
+def raw_new_delete(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    for offset in _offsets(file, _NEW):
+        if not _follows(file, offset, b"operator"):
+            yield Spot(offset)
+    for offset in _offsets(file, _DELETE):
+        if not _follows(file, offset, b"operator", b"="):
+            yield Spot(offset)
+
+
+def std_sort(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    code = file.syntax.code
+    for call in _STD_SORT.finditer(code):
+        is_drop_in = _includes(file, b"llvm/ADT/STLExtras.h") and b"execution::" not in code
+        is_call = code[call.end() : call.end() + 1] == b"("
+        fixed = file.line_with(*call.span(), b"llvm::sort") if is_drop_in and is_call else None
+        yield Spot(call.start(), fixed)
+
+
+def debug_type(file: SourceFile, rule: Rule) -> Iterator[Spot]:
+    uses = _offsets(file, _LLVM_DEBUG)
+    macros = [d for d in file.syntax.directives if d.name == b"define"]
+    named = [d for d in macros if d.argument.split()[:1] == [b"DEBUG_TYPE"]]
+    values = [directive.argument.removeprefix(b"DEBUG_TYPE").strip() for directive in named]
+    if uses and not any(re.match(rule.expects.encode(), value) for value in values):
+        yield Spot(uses[0], also_at=(*uses[1:], *(directive.start for directive in named)))
+
+
+def target_info(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    yield from map(Spot, _offsets(file, _AMD_TARGET_INFO))
+    bare = _offsets(file, _BARE_TARGET_INFO)
+    if bare and _IN_AMD_NAMESPACE.search(file.syntax.code):
+        yield from map(Spot, bare)
+
+
+def call_space(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    for call in _SPACED_CALL.finditer(file.syntax.code):
+        # A blanked comment or a function pointer's declaration looks the same.
+        as_written = file.text[call.start() : call.end()].partition(b"(")
+        if call[1] not in _KEYWORDS and b"/" not in as_written[0] and as_written[2][:1] != b"*":
+            yield Spot(call.start())
+
+
+CHECKS: dict[str, FileCheck] = {
+    "no-exceptions": exceptions,
+    "no-rtti": _matching(*_RTTI),
+    "no-iostream": iostream,
+    "using-namespace-std": using_namespace_std,
+    "raw-new-delete": raw_new_delete,
+    "std-sort": std_sort,
+    "assert-false": _matching(_ASSERT_FALSE),
+    "debug-type": debug_type,
+    "target-info": target_info,
+    "assert-message": _matching(_ASSERT),
+    "dense-map": _matching(_STD_MAP),
+    "non-owning-param": _matching(_BORROWED),
+    "call-space": call_space,
+}

@@ -1,0 +1,59 @@
+"""One text file as the checks read it. Each view is made when a check first asks for it."""
+
+import bisect
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpusleuth.review import cpp, lexing
+from gpusleuth.review.patches import split_lines
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    text: bytes
+
+    @property
+    def is_cpp(self) -> bool:
+        return self.path.endswith(lexing.CPP)
+
+    @property
+    def is_header(self) -> bool:
+        return self.path.endswith(lexing.CPP_HEADERS)
+
+    @functools.cached_property
+    def lines(self) -> list[bytes]:
+        return split_lines(self.text)
+
+    @functools.cached_property
+    def lexed(self) -> lexing.Lexed:
+        return lexing.lex(self.path, self.text)
+
+    @functools.cached_property
+    def syntax(self) -> cpp.Syntax:
+        return cpp.Syntax(self.lexed)
+
+    @functools.cached_property
+    def tree_as_written(self) -> "Node":
+        """With comments, literals and directives, as the author of a query expects it."""
+        return cpp.parse(self.text)
+
+    @functools.cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *itertools.accumulate(map(len, self.lines))][:-1] or [0]
+
+    def line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self.line_starts, offset)
+
+    def line_with(self, start: int, end: int, replacement: bytes) -> bytes | None:
+        """The line around `start:end` with that part replaced; None if it spans lines."""
+        number = self.line_at(start)
+        line, offset = self.lines[number - 1].rstrip(b"\r\n"), self.line_starts[number - 1]
+        if end - offset > len(line):
+            return None
+        return line[: start - offset] + replacement + line[end - offset :]

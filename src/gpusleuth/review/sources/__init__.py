@@ -1,0 +1,1 @@
+"""Where a pull request comes from: a local range, a CI bundle or GitHub."""

@@ -1,0 +1,106 @@
+"""Open the source that the caller named, with a profile that the pull request cannot have set."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from gpusleuth.errors import InputError
+from gpusleuth.git import Repository
+from gpusleuth.review.profile import BUILT_IN, Profile, load_profile
+from gpusleuth.review.pull_request import PullRequest
+from gpusleuth.review.sources.bundle import Bundle
+from gpusleuth.review.sources.github import GitHubPull
+from gpusleuth.review.sources.local import Range
+
+
+class Source(Protocol):
+    @property
+    def repository(self) -> Repository: ...
+
+    @property
+    def head(self) -> str: ...
+
+    def read_base(self, path: str) -> bytes | None: ...
+
+    def load(self, profile: Profile) -> PullRequest: ...
+
+
+@dataclass(frozen=True)
+class Choice:
+    repo: str | Path | None
+    base: str | None
+    head: str | None
+    bundle: str | Path | None
+    pr: int | None
+    body_file: str | Path | None = None
+
+    @property
+    def sources_named(self) -> int:
+        return sum(source is not None for source in (self.base, self.bundle, self.pr))
+
+    @contextlib.contextmanager
+    def open(self, profile_name: str | Path) -> Iterator[tuple[PullRequest, Profile]]:
+        with contextlib.ExitStack() as stack:
+            source = self._source(stack)
+            profile = load_profile(str(profile_name), functools.partial(_trusted_profile, source))
+            pull = source.load(profile)
+            if self.body_file is not None:
+                description = Path(self.body_file).read_text("utf-8-sig", errors="replace")
+                if "\0" in description:
+                    raise InputError(f"{self.body_file} is not UTF-8 text.", "Save it as UTF-8.")
+                pull = dataclasses.replace(pull, description=description)
+            yield pull, profile
+
+    def _source(self, stack: contextlib.ExitStack) -> Source:
+        if self.sources_named != 1 or (self.head is not None and self.base is None):
+            raise InputError(
+                "Name exactly one pull request to review.",
+                "Pass --base REV [--head REV], or --bundle DIR, or --pr NUMBER.",
+            )
+        repository = Repository.around(self.repo)
+        if self.bundle is not None:
+            return Bundle(repository, Path(self.bundle))
+        if self.pr is not None:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gpusleuth-"))
+            return GitHubPull(repository, self.pr, Path(scratch))
+        base = repository.resolve(self.base or "")
+        return Range(repository, base, repository.resolve(self.head or "HEAD"))
+
+
+def profile_on_disk(name: str) -> bytes:
+    if not Path(name).is_file():
+        raise InputError(
+            f"There is no profile {name}.", f"Pass a TOML file, or one of: {', '.join(BUILT_IN)}."
+        )
+    return Path(name).read_bytes()
+
+
+def _trusted_profile(source: Source, name: str) -> bytes:
+    """A profile kept in the repository is read from the base branch."""
+    path = _path_in_checkout(source.repository.root, name)
+    if path is None:
+        return profile_on_disk(name)
+    if (on_base := source.read_base(path)) is not None:
+        return on_base
+    linked = _path_in_checkout(source.repository.root, os.path.realpath(name)) or path
+    if any(source.repository.read_file(source.head, each) is not None for each in {path, linked}):
+        raise InputError(
+            f"The profile {path} comes with the pull request, which may not set its own rules.",
+            "Merge the profile first, or copy it out of the checkout to try it.",
+        )
+    return profile_on_disk(name)
+
+
+def _path_in_checkout(root: Path, name: str) -> str | None:
+    """Links below the root are not followed: the pull request may have put them there."""
+    path = Path(os.path.abspath(name))
+    for parent in reversed(path.parents):
+        if parent.resolve() == root.resolve():
+            return path.relative_to(parent).as_posix()
+    return None
