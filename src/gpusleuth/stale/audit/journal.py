@@ -1,0 +1,204 @@
+"""Put a build folder back as it was: after each rerun, or in the next run if this one is killed."""
+
+import contextlib
+import json
+import os
+import shutil
+import stat
+import threading
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from gpusleuth import storage
+from gpusleuth.errors import InputError
+from gpusleuth.stale.audit import trace
+from gpusleuth.stale.paths import is_under, read_text
+
+#: How much is copied of the files that no rerun command is known to write, smallest first.
+SPARE_COPY_BYTES = 512 << 20
+
+_HEARTBEAT_SECONDS = 0.1
+#: How long a command may have gone on writing after the last sign of life.
+_DYING_NS = 10**9
+
+
+class _State(NamedTuple):
+    mode: int
+    size: int
+    mtime: int
+    ctime: int
+
+
+def _state(path: str) -> _State | None:
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return _State(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _tree(root: str) -> Iterator[str]:
+    yield root
+    for parent, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name != ".git"]
+        yield from (f"{parent}/{name}" for name in (*folders, *files))
+
+
+@contextlib.contextmanager
+def exclusive(root: str) -> Iterator[None]:
+    space = storage.space_for(Path(root))
+    space.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(space / "audit.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"An audit of {root} is running.", "Wait for it to end.") from None
+    with lock:
+        yield
+
+
+class Journal:
+    """Nothing is rerun before the files that it may change are copied and listed here."""
+
+    def __init__(self, root: str) -> None:
+        self.folder = storage.space_for(Path(root)) / "audit"
+        self._root = root
+        self._index = self.folder / "journal.json"
+        self._before: dict[str, _State] = {}
+        self._copies: dict[str, str] = {}
+        #: What the commands are known to write.
+        self._expected: list[str] = []
+        self._holds_sources = True
+        #: Files that were changed, and of which there is no copy.
+        self.lost: set[str] = set()
+
+    @contextlib.contextmanager
+    def guarding(self, products: Collection[str], *, holds_sources: bool) -> Iterator[None]:
+        """`products` are the objects and programs, which are copied only on `expect`."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        (self.folder / "copies").mkdir(parents=True)
+        self._holds_sources = holds_sources
+        self._before = {path: state for path in _tree(self._root) if (state := _state(path))}
+        room = SPARE_COPY_BYTES
+        for path in sorted(self._before.keys() - products, key=lambda p: self._before[p].size):
+            room -= self._before[path].size
+            if room > 0 and os.access(path, os.R_OK):
+                self._copy(path)
+        self.expect([])
+        try:
+            with self._heartbeat():
+                yield
+        finally:
+            self.restore()
+            self._discard()
+
+    def expect(self, paths: Collection[str]) -> None:
+        for path in paths:
+            if path not in self._copies and (state := _state(path)):
+                self._before.setdefault(path, state)
+                self._copy(path)
+        self._expected = list(paths)
+        content = [self._root, self._holds_sources, self._expected, self._before, self._copies]
+        draft = self._index.with_suffix(".new")
+        draft.write_text(json.dumps(content))
+        draft.replace(self._index)
+
+    def copy_of(self, path: str) -> str | None:
+        return self._copies.get(path)
+
+    def _copy(self, path: str) -> None:
+        mode = self._before[path].mode
+        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            copy = f"{self.folder}/copies/{len(self._copies)}"
+            self._copies[path] = shutil.copyfile(path, copy, follow_symlinks=False)
+
+    @contextlib.contextmanager
+    def _heartbeat(self) -> Iterator[None]:
+        """Keep the index's mtime current, so that the next run knows when this one died."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(_HEARTBEAT_SECONDS):
+                os.utime(self._index)
+
+        thread = threading.Thread(target=beat)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    @property
+    def is_left_over(self) -> bool:
+        return self._index.exists()
+
+    def recover(self) -> None:
+        """Undo an audit that was killed. What changed after its death is someone else's work."""
+        died = self._index.stat().st_mtime_ns
+        content = json.loads(self._index.read_text())
+        self._root, self._holds_sources, self._expected, before, self._copies = content
+        self._before = {path: _State(*state) for path, state in before.items()}
+        log = f"{self._root}/.ninja_log"
+        was_built_since = _state(log) != self._before.get(log)
+        self.restore(until=died if was_built_since else died + _DYING_NS)
+        self._discard()
+
+    def restore(self, until: int | None = None) -> None:
+        paths = self._touched(thoroughly=until is None)
+        folders = {os.path.dirname(path) for path in paths} | paths
+        for path in sorted(paths):
+            now = _state(path)
+            if until is None or now is None or now.ctime <= until:
+                self._put_back(path, now)
+        for path in folders:
+            before, now = self._before.get(path), _state(path)
+            if before and now and stat.S_ISDIR(before.mode) and now.mtime != before.mtime:
+                os.utime(path, ns=(before.mtime, before.mtime))
+        for log in self.folder.glob("*.trace"):
+            log.unlink()
+
+    def _touched(self, *, thoroughly: bool) -> set[str]:
+        """Among sources, only what a rerun wrote: their owner may be editing the others."""
+        logs = (read_text(str(log)) for log in self.folder.glob("*.trace"))
+        written = {path for log in logs for path in trace.parse(log, self._root).written}
+        real_root = os.path.realpath(self._root)
+        paths = {self._root + p[len(real_root) :] for p in written if is_under(p, real_root)}
+        paths.update(self._expected, (path for path in written if is_under(path, self._root)))
+        if not self._holds_sources:
+            paths.update(_tree(self._root), self._before if thoroughly else ())
+        return paths
+
+    def _put_back(self, path: str, now: _State | None) -> None:
+        before = self._before.get(path)
+        if before is None:
+            # A git folder is left out of the listing, so its files only seem to be new.
+            if now and ".git" not in path.removeprefix(self._root).split("/"):
+                _remove(path, now)
+        elif stat.S_ISDIR(before.mode):
+            os.makedirs(path, exist_ok=True)
+        elif now != before and path in self._copies:
+            self._before[path] = _replace(path, self._copies[path], before, now)
+        elif now is None or now[:3] != before[:3]:
+            self.lost.add(path)
+
+    def _discard(self) -> None:
+        self._index.unlink()
+        shutil.rmtree(self.folder)
+
+
+def _remove(path: str, now: _State) -> None:
+    (shutil.rmtree if stat.S_ISDIR(now.mode) else os.unlink)(path)
+
+
+def _replace(path: str, copy: str, before: _State, now: _State | None) -> _State:
+    if now:
+        _remove(path, now)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    shutil.copyfile(copy, path, follow_symlinks=False)
+    if stat.S_ISREG(before.mode):
+        os.chmod(path, stat.S_IMODE(before.mode))
+    os.utime(path, ns=(before.mtime, before.mtime), follow_symlinks=False)
+    return _state(path) or before

@@ -1,0 +1,181 @@
+"""Rerun steps side by side, and compare what they write with what was there."""
+
+import hashlib
+import os
+import re
+import shlex
+import threading
+import time
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from gpusleuth import process
+from gpusleuth.events import Listener, Progress
+from gpusleuth.stale.audit import trace
+from gpusleuth.stale.audit.journal import Journal
+from gpusleuth.stale.audit.trace import Trace
+from gpusleuth.stale.folder import BuildFolder
+from gpusleuth.stale.graph import Step
+from gpusleuth.stale.paths import is_under, read_bytes, read_text
+
+_STEPS_PER_WAVE = 256
+_ENVIRONMENT = {"CCACHE_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+_MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DATE_OR_TIME = re.compile(
+    rb"(?:[A-Z][a-z]{2} )?%b [ \d]\d(?: \d{4})?|\d{4}-\d\d-\d\d|\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+    % _MONTH
+)
+
+
+@dataclass(frozen=True)
+class Replay:
+    #: The last line that it printed, if it failed.
+    failure: str | None
+    trace: Trace | None
+    #: A digest of each file that came out otherwise than it was.
+    differences: dict[str, bytes]
+
+
+class Replayer:
+    def __init__(
+        self, folder: BuildFolder, journal: Journal, listener: Listener, *, tracing: bool
+    ) -> None:
+        self._folder, self._journal, self._listener = folder, journal, listener
+        self._tracing = tracing
+        self._stop = threading.Event()
+
+    def run(self, steps: Sequence[Step], hidden: Collection[str] = ()) -> dict[Step, Replay]:
+        """Each step sees the folder as it was, less the `hidden` files."""
+        replays: dict[Step, Replay] = {}
+        for wave in self._waves(steps):
+            self._listener.progress(Progress("Rerunning commands", len(replays), len(steps)))
+            done = self._run_wave(wave, hidden)
+            for step in _disturbed(done):
+                done.update(self._run_wave([step], hidden))
+            replays.update(done)
+        return replays
+
+    def _waves(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
+        """Groups in which no step is known to read what another writes."""
+        # Only a trace shows that two steps got in each other's way.
+        size = _STEPS_PER_WAVE if self._tracing else 1
+        waves: list[tuple[list[Step], set[str], set[str]]] = []
+        for step in steps:
+            reads = {*self._folder.known_inputs(step), *self._folder.reads(step).files}
+            for wave in waves if size > 1 else ():
+                members, read, written = wave
+                if (
+                    len(members) < size
+                    and written.isdisjoint(reads)
+                    and read.isdisjoint(step.outputs)
+                ):
+                    break
+            else:
+                waves.append(wave := ([], set(), set()))
+            wave[0].append(step)
+            wave[1].update(reads)
+            wave[2].update(step.outputs)
+        return (members for members, _, _ in waves)
+
+    def _run_wave(self, wave: list[Step], hidden: Collection[str]) -> dict[Step, Replay]:
+        self._journal.expect([*hidden, *(path for step in wave for path in self._writes(step))])
+        # As in a clean build: some commands skip their work when the output is there.
+        for path in {*hidden, *(output for step in wave for output in step.outputs)}:
+            if self._journal.copy_of(path) and is_under(path, self._folder.root):
+                os.unlink(path)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            try:
+                replays = dict(zip(wave, pool.map(self._run, wave, range(len(wave))), strict=True))
+            except BaseException:
+                self._stop.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        self._journal.restore()
+        return replays
+
+    def _writes(self, step: Step) -> set[str]:
+        reads = self._folder.reads(step)
+        if reads.role == "compile":
+            return {*step.outputs, f"{step.output}.d", f"{os.path.splitext(step.output)[0]}.d"}
+        named = [*reads.written, *(r.path for r in reads.files.values() if not r.certain)]
+        existing = (path for path in named if os.path.isfile(path) or path in reads.written)
+        return {*step.outputs, *filter(self._folder.is_in_project, existing)}
+
+    def _run(self, step: Step, number: int) -> Replay:
+        assert step.recipe
+        base = self._journal.folder / str(number)
+        script, log, traced = (base.with_suffix(end) for end in (".sh", ".log", ".trace"))
+        script.write_bytes(os.fsencode(step.recipe.command))
+        log.unlink(missing_ok=True)
+        argv = [*(trace.command_prefix(traced) if self._tracing else ()), "/bin/sh", str(script)]
+        # LeakSanitizer refuses to run under a tracer.
+        sanitizer = {"ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"}
+        ended = process.run_shell(
+            f"cd {shlex.quote(self._folder.root)} && exec {shlex.join(argv)}",
+            log=log,
+            env=_ENVIRONMENT | sanitizer,
+            stop=self._stop,
+        )
+        seen = trace.parse(read_text(str(traced)), self._folder.root) if traced.exists() else None
+        if seen:
+            seen.read.discard(str(script))
+        if not ended.ok:
+            said = read_text(str(log)).strip().rpartition("\n")[2][-200:]
+            return Replay(said or f"exit status {ended.status}", seen, {})
+        return Replay(None, seen, self._differences(step, seen))
+
+    def _differences(self, step: Step, seen: Trace | None) -> dict[str, bytes]:
+        graph = self._folder.graph
+        written = seen.written if seen else self._writes(step)
+        side_outputs = [
+            path
+            for path in written
+            if path in graph.header_ids
+            or path in graph.consumers
+            or any(is_under(path, output) for output in step.outputs)
+        ]
+        found = {}
+        for path in {*step.outputs, *side_outputs}:
+            if copy := self._journal.copy_of(path):
+                old, new = _content(copy), _content(path)
+                if old != new and _shows_the_clock(new):
+                    old, new = _DATE_OR_TIME.sub(b"", old), _DATE_OR_TIME.sub(b"", new)
+                if old != new:
+                    found[path] = hashlib.sha256(new).digest()
+        return found
+
+
+def _content(path: str) -> bytes:
+    if os.path.islink(path):
+        return os.fsencode(os.readlink(path))
+    return read_bytes(path) if os.path.isfile(path) else b""
+
+
+def _shows_the_clock(content: bytes) -> bool:
+    """Whether it holds today's date or the present time, as `__DATE__` and `date` print them."""
+    now = time.time()
+    moments = [clock(now - ago) for clock in (time.localtime, time.gmtime) for ago in (0, 60)]
+    forms = ("%Y-%m-%d", "%b %e", "%H:%M")
+    return any(time.strftime(form, at).encode() in content for at in moments for form in forms)
+
+
+def _disturbed(replays: dict[Step, Replay]) -> list[Step]:
+    """The steps of a wave that failed, or that touched a file which another one wrote."""
+    if len(replays) == 1:
+        return []
+    writers: dict[str, set[Step]] = {}
+    for step, replay in replays.items():
+        for path in {*step.outputs, *(replay.trace.written if replay.trace else ())}:
+            if not path.startswith("/dev/") and not os.path.isdir(path):
+                writers.setdefault(path, set()).add(step)
+
+    def was_disturbed(step: Step, seen: Trace) -> bool:
+        touched = seen.read | seen.executed | seen.absent | seen.written
+        return any(writers[path] != {step} for path in touched & writers.keys())
+
+    return [
+        step
+        for step, replay in replays.items()
+        if replay.failure or not replay.trace or was_disturbed(step, replay.trace)
+    ]

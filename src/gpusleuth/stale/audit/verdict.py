@@ -1,0 +1,218 @@
+"""Turn suspects into facts, or drop them, by rerunning their commands."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpusleuth.events import Listener
+from gpusleuth.stale.audit import trace
+from gpusleuth.stale.audit.journal import Journal, exclusive
+from gpusleuth.stale.audit.replay import Replay, Replayer
+from gpusleuth.stale.audit.trace import Trace
+from gpusleuth.stale.checks import leftovers, undeclared
+from gpusleuth.stale.checks.survey import Survey
+from gpusleuth.stale.fault import Fault
+from gpusleuth.stale.folder import BuildFolder
+from gpusleuth.stale.graph import Step
+from gpusleuth.stale.paths import is_under
+from gpusleuth.stale.reads import Read, Via
+
+#: Long enough for a clock that counts seconds to show another time.
+_TICK_SECONDS = 1.1
+#: No rerun of the output's command says anything of these.
+_NOT_ABOUT_THE_COMMAND = {"unchecked-glob", "leftover-header", "undeclared-output"}
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+_GIT_FILE = re.compile(r"/\.git(/.*)?$")
+
+
+def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything: bool) -> Survey:
+    """Rerun the unchecked generators; with `everything`, all generators and suspects too."""
+    steps = _steps_to_rerun(folder, survey, everything)
+    hidden = [f for f in survey.faults if everything and f.kind == "leftover-header" and f.stale]
+    if not steps and not hidden:
+        return survey
+    obstacle = trace.obstacle()
+    journal = Journal(folder.root)
+    products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
+    with exclusive(folder.root), journal.guarding(products, holds_sources=folder.holds_sources):
+        replayer = Replayer(folder, journal, listener, tracing=not obstacle)
+        replays = replayer.run(steps)
+        verdicts = _Verdicts(folder, survey, replays, _compare(folder, replayer, replays))
+        faults = verdicts.faults()
+        faults = _without_leftovers(replayer, faults) if hidden else faults
+    warnings = [*survey.warnings, *_lasting_writes(folder, journal, replays)]
+    if obstacle:
+        warnings.append(f"Outputs were compared, but what the commands read is unknown: {obstacle}")
+    return Survey(faults, verdicts.unchecked(), warnings, verdicts.doubtful())
+
+
+def _steps_to_rerun(folder: BuildFolder, survey: Survey, everything: bool) -> list[Step]:
+    wanted = set(survey.unchecked)
+    if everything:
+        wanted.update(step for step in folder.built if folder.reads(step).role == "generator")
+        wanted.update(f.step for f in survey.faults if f.step and _is_testable(f))
+    return [s for s in folder.built if s in wanted and folder.reads(s).role != "sub-build"]
+
+
+def _is_testable(fault: Fault) -> bool:
+    return fault.needs_rebuild and fault.kind not in _NOT_ABOUT_THE_COMMAND
+
+
+def _compare(
+    folder: BuildFolder, replayer: Replayer, replays: dict[Step, Replay]
+) -> dict[Step, bool | None]:
+    """Whether each step is stale: None where its command fails, or varies from run to run."""
+    differing = [s for s, replay in replays.items() if replay.differences and folder.is_settled(s)]
+    stale = {step: None if replay.failure else False for step, replay in replays.items()}
+    if not differing:
+        return stale
+    finished = time.monotonic()
+    will_rerun = folder.tool.changed_commands(differing)
+    differing = [step for step in differing if step not in will_rerun]
+    time.sleep(max(0, finished + _TICK_SECONDS - time.monotonic()))
+    for step, again in replayer.run(differing).items():
+        repeated = again.differences.items() & replays[step].differences.items()
+        stale[step] = True if repeated else None
+    return stale
+
+
+class _Verdicts:
+    def __init__(
+        self,
+        folder: BuildFolder,
+        survey: Survey,
+        replays: dict[Step, Replay],
+        stale: dict[Step, bool | None],
+    ) -> None:
+        self._folder, self._survey, self._replays, self._stale = folder, survey, replays, stale
+        self._traces = {s: r.trace for s, r in replays.items() if r.trace and not r.failure}
+
+    def faults(self) -> list[Fault]:
+        by_step: dict[Step | None, list[Fault]] = defaultdict(list)
+        orphans = set(leftovers.unowned_headers(self._folder))
+        writers = {p: step for step, seen in self._traces.items() for p in seen.written & orphans}
+        for fault in self._survey.faults:
+            if fault.input not in writers:
+                by_step[fault.step].append(fault)
+        for step in self._replays:
+            by_step[step] = list(self._settled(step, self._with_trace(step, by_step[step])))
+        side_outputs = [
+            leftovers.side_output(self._folder, writer, path, reader)
+            for path, writer in writers.items()
+            for reader in self._folder.graph.readers_of([path])
+            if reader is not writer
+        ]
+        return [*(f for found in by_step.values() for f in found), *filter(None, side_outputs)]
+
+    def _with_trace(self, step: Step, faults: list[Fault]) -> list[Fault]:
+        """What a generator was seen to read replaces what it was thought to."""
+        if step not in self._traces or self._folder.reads(step).role != "generator":
+            return faults
+        guessed = {read.path: read for read in undeclared.possible_reads(self._folder, step)}
+        reads = [read for read in guessed.values() if read.via == "rules"]
+        reads += _traced_reads(self._folder, self._traces[step], guessed)
+        kept = [fault for fault in faults if not fault.from_read]
+        return [*kept, *undeclared.judge(self._folder, step, reads)]
+
+    def _settled(self, step: Step, faults: list[Fault]) -> Iterator[Fault]:
+        stale = self._stale[step]
+        suspects = [fault for fault in faults if _is_testable(fault)]
+        yield from (fault for fault in faults if not _is_testable(fault))
+        if stale is False:
+            same = "Run again, the command gives the same output, so it is not stale yet."
+            lasting = [fault for fault in suspects if not fault.passing]
+            yield from (replace(f, stale=False, confirmed=True, evidence=same) for f in lasting)
+        elif stale is None:
+            doubt = f"A rerun settles nothing: {self._doubt(step)}."
+            yield from (replace(f, stale=None, evidence=doubt) for f in self._likeliest(suspects))
+        else:
+            other = "Run again, the command gives another output."
+            for fault in self._likeliest(suspects) or [self._unexplained(step)]:
+                yield replace(fault, stale=True, confirmed=True, evidence=other)
+
+    def _likeliest(self, suspects: list[Fault]) -> list[Fault]:
+        """A system library that was updated is seldom the cause when a source changed as well."""
+        own = [f for f in suspects if not f.input or not self._folder.is_installed(f.input)]
+        return own or suspects
+
+    def _unexplained(self, step: Step) -> Fault:
+        folder, name = self._folder, self._folder.show(step.output)
+        listed = filter(os.path.isdir, self._traces[step].read if step in self._traces else ())
+        for path in sorted(listed):
+            is_source = folder.is_in_project(path) and not folder.is_build_file(f"{path}/")
+            if is_source and folder.times.mtime(path) > folder.built[step]:
+                cause = f"The command for {name} lists {path}, where files have come or gone."
+                return Fault("undeclared-input", step, path, cause)
+        cause = (
+            f"No file that is known to go into {name} has changed. It was edited by hand, or its"
+            " command depends on something else, such as an environment variable."
+        )
+        return Fault("unexplained-difference", step, None, cause)
+
+    def _doubt(self, step: Step) -> str:
+        failure = self._replays[step].failure
+        return f"the command fails ({failure})" if failure else "each run gives another output"
+
+    def unchecked(self) -> dict[Step, str]:
+        found = {
+            step: "its reads were not traced" if step in self._replays else reason
+            for step, reason in self._survey.unchecked.items()
+            if step not in self._traces
+        }
+        for step, replay in self._replays.items():
+            if replay.failure:
+                found[step] = f"run again, {self._doubt(step)}"
+            elif step in self._survey.unchecked and undeclared.awaits_depfile(self._folder, step):
+                found[step] = "the next build will write its depfile anew"
+        return found
+
+    def doubtful(self) -> list[Step]:
+        return [s for s, stale in self._stale.items() if stale is None and s not in self._traces]
+
+
+def _traced_reads(folder: BuildFolder, seen: Trace, guessed: dict[str, Read]) -> Iterator[Read]:
+    spellings = {os.path.realpath(path): path for path in guessed}
+    paths = {_source_of(path): path for path in (seen.read | seen.executed) - seen.written}
+    for path, opened in sorted(paths.items()):
+        if path.startswith(("/proc/", "/sys/", "/dev/")) or not os.path.isfile(path):
+            continue
+        path = folder.spelled(spellings.get(path, path))
+        via: Via = "program" if opened in seen.executed else "trace"
+        yield Read(path, guessed[path].via if path in guessed else via)
+
+
+def _source_of(path: str) -> str:
+    """Python reads its cache in place of a module, and git reads many files to learn one thing."""
+    return _GIT_FILE.sub("/.git/HEAD", _BYTECODE.sub(r"/\1.py", path))
+
+
+def _without_leftovers(replayer: Replayer, faults: list[Fault]) -> list[Fault]:
+    """Compile each reader of a leftover header as a clean build would: without it."""
+    tested = [f for f in faults if f.kind == "leftover-header" and f.stale and f.step and f.input]
+    steps = list(dict.fromkeys(fault.step for fault in tested if fault.step))
+    replays = replayer.run(steps, hidden={fault.input for fault in tested if fault.input})
+
+    def settled(fault: Fault, replay: Replay) -> Fault:
+        stale = bool(replay.failure or replay.differences)
+        outcome = "gives another output" if stale else "gives the same output"
+        evidence = f"Without it, the command {'fails' if replay.failure else outcome}."
+        return replace(fault, stale=stale, confirmed=True, evidence=evidence)
+
+    outcomes = {fault: settled(fault, replays[fault.step]) for fault in tested if fault.step}
+    return [outcomes.get(fault, fault) for fault in faults]
+
+
+def _lasting_writes(
+    folder: BuildFolder, journal: Journal, replays: dict[Step, Replay]
+) -> Iterator[str]:
+    written = {path for r in replays.values() if r.trace for path in r.trace.written}
+    outside = {
+        path
+        for path in map(folder.spelled, written)
+        if folder.is_in_project(path) and not is_under(path, folder.root) and os.path.isfile(path)
+    }
+    for path in sorted(journal.lost | {path for path in outside if not journal.copy_of(path)}):
+        yield f"A command wrote {path} without declaring it, and it could not be put back."

@@ -1,0 +1,1 @@
+"""What can be told about a build folder without running any of its commands."""

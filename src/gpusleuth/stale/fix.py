@@ -1,0 +1,126 @@
+"""Rebuild what is stale or suspect, until a new look finds nothing more."""
+
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from gpusleuth import process, storage, tools
+from gpusleuth.events import Listener, Progress
+from gpusleuth.stale.checks.survey import Survey
+from gpusleuth.stale.folder import BuildFolder
+from gpusleuth.stale.graph import Step
+from gpusleuth.stale.invalidate import deletable, invalidate
+from gpusleuth.stale.paths import displayable
+from gpusleuth.stale.result import Repair
+
+#: A rebuilt file may make its undeclared readers stale in turn.
+MAX_ROUNDS = 8
+
+_GOAL_CHARACTERS_PER_COMMAND = 50_000
+_NEED_CONFIGURING = {"unchecked-glob", "configure-input", "leftover-header"}
+
+
+def repair(
+    folder: BuildFolder, found: Survey, look: Callable[[BuildFolder], Survey], listener: Listener
+) -> Repair:
+    space = storage.space_for(Path(folder.root))
+    space.mkdir(parents=True, exist_ok=True)
+    mender = _Mender(space)
+    doubtful = found.doubtful
+    for attempt in range(MAX_ROUNDS):
+        if not (_is_wrong(found) or (attempt == 0 and (doubtful or folder.pending))):
+            return mender.outcome(mended=True)
+        listener.progress(Progress("Rebuilding what is stale"))
+        if not mender.mend(folder, found, doubtful):
+            break
+        folder, doubtful = BuildFolder(folder.root), ()
+        before, found = found, look(folder)
+        if _is_wrong(found) and _signature(found) == _signature(before):
+            break
+    return mender.outcome(mended=False)
+
+
+def _is_wrong(found: Survey) -> bool:
+    return any(fault.needs_rebuild for fault in found.faults)
+
+
+def _signature(found: Survey) -> set[str]:
+    return {fault.cause for fault in found.faults if fault.needs_rebuild}
+
+
+class _Mender:
+    def __init__(self, space: Path) -> None:
+        self._space = space
+        self._log = space / "fix.log"
+        self._log.unlink(missing_ok=True)
+        self._rebuilt: set[str] = set()
+        self._removed: list[str] = []
+        self._kept_in: str | None = None
+
+    def outcome(self, *, mended: bool) -> Repair:
+        return Repair(
+            mended,
+            tuple(map(displayable, sorted(self._rebuilt))),
+            tuple(map(displayable, self._removed)),
+            self._kept_in,
+            str(self._log) if self._log.exists() else None,
+        )
+
+    def mend(self, folder: BuildFolder, found: Survey, doubtful: Sequence[Step]) -> bool:
+        """Return whether every command passed."""
+        faults = [fault for fault in found.faults if fault.needs_rebuild]
+        steps = {*doubtful, *(fault.step for fault in faults if fault.step)}
+        # Asked before anything is deleted, since the right program may be missing.
+        default_build = folder.tool.build_command([])
+        self._set_aside(
+            folder, {f.input for f in faults if f.kind == "leftover-header" and f.input}
+        )
+        invalidate(folder, steps, delete=True)
+        steps |= folder.pending
+        generators = [step for step in steps if folder.reads(step).role == "generator"]
+        affected = steps | folder.graph.downstream(path for s in steps for path in s.outputs)
+        commands = _builds(folder, generators) + _builds(folder, _last_steps(folder, affected))
+        if folder.cmake and any(fault.kind in _NEED_CONFIGURING for fault in faults):
+            cmake = shutil.which(folder.cache.get("CMAKE_COMMAND", "")) or tools.require("cmake")
+            commands = [[str(cmake), folder.root], *commands, default_build]
+        passed = all(self._run(folder, command) for command in commands)
+        self._rebuilt.update(step.output for step in folder.built if _was_remade(folder, step))
+        return passed
+
+    def _set_aside(self, folder: BuildFolder, leftovers: Collection[str]) -> None:
+        for path in deletable(folder, leftovers):
+            self._kept_in = self._kept_in or tempfile.mkdtemp(prefix="leftovers-", dir=self._space)
+            kept = Path(self._kept_in, os.path.relpath(path, folder.root))
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, kept)
+            self._removed.append(path)
+
+    def _run(self, folder: BuildFolder, argv: list[str]) -> bool:
+        return process.run_shell(shlex.join(argv), log=self._log, cwd=Path(folder.root)).ok
+
+
+def _was_remade(folder: BuildFolder, step: Step) -> bool:
+    output = step.output
+    return os.path.exists(output) and os.stat(output).st_mtime_ns != folder.times.mtime(output)
+
+
+def _last_steps(folder: BuildFolder, steps: set[Step]) -> list[Step]:
+    """Those that were built before and feed no other such step: the rest come with them."""
+    built = [step for step in folder.built if step in steps]
+    fed = {path for step in built for path in step.inputs}
+    return [step for step in built if fed.isdisjoint(step.outputs)]
+
+
+def _builds(folder: BuildFolder, steps: Collection[Step]) -> list[list[str]]:
+    batches: list[list[str]] = []
+    room = 0
+    for goal in dict.fromkeys(step.goal for step in steps):
+        if room < len(goal):
+            batches.append([])
+            room = _GOAL_CHARACTERS_PER_COMMAND
+        batches[-1].append(goal)
+        room -= len(goal) + 3
+    return [folder.tool.build_command(batch) for batch in batches]

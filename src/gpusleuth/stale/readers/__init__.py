@@ -1,0 +1,1 @@
+"""Read Ninja and Make folders into one kind of graph, without writing to them."""

@@ -1,0 +1,118 @@
+"""Split a rule's shell line into the programs that it runs, without running anything."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gpusleuth.stale.paths import absolute, name_of
+
+MAX_NESTING = 8
+SHELLS = frozenset({"sh", "bash", "dash"})
+
+_TOKEN = re.compile(
+    r"""\#[^\n]*+|\\\n
+    |(?P<redirect>\d?>&\d|\d?>>?|<)
+    |(?P<operator>[;&|\n()])
+    |(?P<word>(?:[^\s'"\\;&|<>()]++|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++)""",
+    re.X | re.S,
+)
+_QUOTING = re.compile(r"""\\(.)|'([^']*+)'|"((?:[^"\\]|\\.)*+)\"""", re.S)
+_SPECIAL = re.compile(r"""['"\\$`*?]""")
+_SUBSTITUTION = re.compile(r"""(?:[^\\'$`]++|\\.|'[^']*+')*+[$`]""", re.S)
+_ASSIGNMENT = re.compile(r"\w+=")
+#: Words after which the rest of the line is a command of its own.
+_PREFIXES = {"if", "then", "else", "elif", "fi", "do", "done", "!", "{", "}", "exec", "env", "nice"}
+_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
+
+
+@dataclass
+class Invocation:
+    cwd: str
+    words: list[str] = field(default_factory=list)
+    redirected_in: list[str] = field(default_factory=list)
+    redirected_out: list[str] = field(default_factory=list)
+    #: The shell computes some of its words, so that they cannot be known beforehand.
+    computed: bool = False
+
+    @property
+    def program(self) -> str:
+        return name_of(self.words[0]) if self.words else ":"
+
+    @property
+    def arguments(self) -> list[str]:
+        return self.words[1:]
+
+
+def in_turn(commands: Sequence[str]) -> str:
+    """One line that runs each command in a shell of its own, as Make does."""
+    return commands[0] if len(commands) == 1 else " && ".join(f"( {c}\n)" for c in commands)
+
+
+def split_words(text: str) -> list[str]:
+    return [_unquote(token[0]) for token in _TOKEN.finditer(text) if token["word"]]
+
+
+def invocations(command: str, cwd: str, depth: int = 0) -> Iterator[Invocation]:
+    folders = [cwd]
+    current, redirect = Invocation(cwd), ""
+    for token in _TOKEN.finditer(command + "\n"):
+        kind, text = token.lastgroup, token[0]
+        if kind == "redirect":
+            redirect = "" if "&" in text else text
+        elif kind == "word":
+            _add_word(current, text, redirect)
+            redirect = ""
+        elif kind == "operator":
+            _drop_prefixes(current)
+            if current.program == "cd" and current.arguments and not current.computed:
+                folders[-1] = absolute(folders[-1], current.words[-1])
+            elif current.words or current.redirected_out:
+                yield from _unwrapped(current, depth)
+            if text == "(":
+                folders.append(folders[-1])
+            elif text == ")" and len(folders) > 1:
+                folders.pop()
+            current = Invocation(folders[-1])
+
+
+def _add_word(invocation: Invocation, text: str, redirect: str) -> None:
+    if _SPECIAL.search(text):
+        unquoted = _QUOTING.sub("", text)
+        invocation.computed |= bool(_SUBSTITUTION.match(text)) or "*" in unquoted or "?" in unquoted
+        text = _unquote(text)
+    if not redirect:
+        invocation.words.append(text)
+    elif redirect == "<":
+        invocation.redirected_in.append(absolute(invocation.cwd, text))
+    else:
+        invocation.redirected_out.append(absolute(invocation.cwd, text))
+
+
+def _unquote(word: str) -> str:
+    def plain(match: re.Match[str]) -> str:
+        return match[1] or match[2] or re.sub(r'\\([$`"\\])', r"\1", match[3] or "")
+
+    return _QUOTING.sub(plain, word)
+
+
+def _drop_prefixes(invocation: Invocation) -> None:
+    words = invocation.words
+    while words:
+        if words[1:3] == ["-E", "chdir"] and len(words) > 3:
+            invocation.cwd = absolute(invocation.cwd, words[3])
+            del words[:4]
+        elif words[1:3] in (["-E", "env"], ["-E", "time"]):
+            del words[:3]
+        elif _ASSIGNMENT.match(words[0]) or name_of(words[0]) in _PREFIXES | _LAUNCHERS:
+            del words[0]
+        else:
+            return
+
+
+def _unwrapped(invocation: Invocation, depth: int) -> Iterator[Invocation]:
+    arguments = invocation.arguments
+    inline = invocation.program in SHELLS and len(arguments) == 2 and arguments[0] == "-c"
+    if inline and depth < MAX_NESTING:
+        yield from invocations(arguments[1], invocation.cwd, depth + 1)
+        invocation.words = []
+    yield invocation

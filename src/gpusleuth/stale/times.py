@@ -1,0 +1,50 @@
+"""When files were last written, and when they last changed whatever their mtime says."""
+
+import os
+import stat
+from collections.abc import Callable
+
+#: The mtime of a missing file. It is later than any other, as it too calls for a rebuild.
+MISSING = 2**63 - 1
+
+
+class FileTimes:
+    """Each file is looked at once. Times are in nanoseconds."""
+
+    def __init__(self, trusts_ctime: Callable[[str], bool]) -> None:
+        self._trusts_ctime = trusts_ctime
+        self._files: dict[str, tuple[int, int]] = {}
+        self._folders: dict[str, int] = {"": 0}
+
+    def exists(self, path: str) -> bool:
+        return self.mtime(path) != MISSING
+
+    def mtime(self, path: str) -> int:
+        return (self._files.get(path) or self._look_at(path))[0]
+
+    def changed(self, path: str) -> int:
+        """The last moment at which `path` may have come to hold other bytes; 0 if it is missing."""
+        return (self._files.get(path) or self._look_at(path))[1]
+
+    def _look_at(self, path: str) -> tuple[int, int]:
+        try:
+            own = os.lstat(path)
+            status = os.stat(path) if stat.S_ISLNK(own.st_mode) else own
+        except (OSError, ValueError):
+            times = MISSING, 0
+        else:
+            changed = mtime = min(status.st_mtime_ns, MISSING - 1)
+            if self._trusts_ctime(path):
+                moved = self._swapped(path.rpartition("/")[0])
+                changed = max(own.st_ctime_ns, status.st_ctime_ns, moved)
+            times = mtime, changed
+        self._files[path] = times
+        return times
+
+    def _swapped(self, folder: str) -> int:
+        """When a link on the way to `folder` was last pointed elsewhere."""
+        if folder not in self._folders:
+            status = os.lstat(folder)
+            own = status.st_ctime_ns if stat.S_ISLNK(status.st_mode) else 0
+            self._folders[folder] = max(own, self._swapped(folder.rpartition("/")[0]))
+        return self._folders[folder]
