@@ -17,9 +17,9 @@ _TOKEN = re.compile(
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _PROGRAMS = {"pytest": "pytest", "py.test": "pytest", "ctest": "ctest", "lit": "lit"}
 _PROGRAM = re.compile(r"(?:llvm-)?(pytest|py\.test|ctest|lit)(?:-?[\d.]+|\.py)?")
-_NEVER_RUNNERS = frozenset(
-    "cd pushd popd echo printf tee true false exit cat grep sed awk tail head rm mkdir touch cp mv "
-    "sleep export source . set unset ulimit test [ } done fi wait :".split()
+_NEVER_A_RUNNER = re.compile(
+    r"cd|pushd|popd|echo|printf|tee|true|false|exit|cat|grep|sed|awk|tail|head|rm|mkdir|touch|cp|mv"
+    r"|sleep|export|source|set|unset|ulimit|test|done|fi|wait|[.:\[}]"
 )
 
 
@@ -77,15 +77,19 @@ class CommandLine:
                 text = text[: word.start].rstrip(" ") + text[word.end :]
         return self if text == self.text else CommandLine(text)
 
-    def render(
-        self, arguments: Sequence[str] = (), env: Mapping[str, str] = {}, seed: str | None = None
-    ) -> str:
-        """`seed` fills `{seed}` in what the user typed, and not in the names that are added."""
+    def split(self, seed: str | None) -> tuple[str, str, str]:
+        """What stands before the runner's command, that command, and the rest; `{seed}` filled."""
         start, end = (self.words[0].start, self.words[-1].end) if self.words else (0, 0)
         before, command, after = (
             part if seed is None else part.replace(SEED_FIELD, seed)
             for part in (self.text[:start], self.text[start:end], self.text[end:])
         )
+        return before, command, after
+
+    def render(
+        self, arguments: Sequence[str] = (), env: Mapping[str, str] = {}, seed: str | None = None
+    ) -> str:
+        before, command, after = self.split(seed)
         line = " ".join([before + command, *map(shlex.quote, arguments)]) + after
         settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in env.items())
         if not settings:
@@ -126,4 +130,4 @@ def _named_runner(words: Sequence[Word]) -> tuple[str, int] | None:
 def _likelihood(words: Sequence[Word]) -> tuple[bool, bool, bool]:
     program = next((word.text for word in words if not _ASSIGNMENT.match(word.text)), ":")
     has_hint = any(SEED_FIELD in word.text or "--gtest_" in word.text for word in words)
-    return program not in _NEVER_RUNNERS, _named_runner(words) is not None, has_hint
+    return not _NEVER_A_RUNNER.fullmatch(program), _named_runner(words) is not None, has_hint

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from gpusleuth.records import Record
 
 #: `unfinished`: the test started, and the log shows neither its end nor what stopped it.
@@ -66,11 +68,11 @@ class TestLog(Record, frozen=True):
     job_end: JobEnd | None = None
     job_line: str = ""
     #: Versions, by name, of what apt or pip installed.
-    packages: dict[str, str] = {}
+    packages: dict[str, str] = field(default_factory=dict)
     #: `kernel`, `GPU`, `driver`, `architecture` and `tested package`, as far as shown.
-    machine: dict[str, str] = {}
+    machine: dict[str, str] = field(default_factory=dict)
     #: The command line that ran each CTest entry, and under "" the one that ran the tests.
-    commands: dict[str, str] = {}
+    commands: dict[str, str] = field(default_factory=dict)
 
     @property
     def seed(self) -> str | None:

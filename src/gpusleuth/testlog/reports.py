@@ -88,7 +88,8 @@ def read_junit(blocks: Iterable[bytes]) -> TestLog:
             text = block[block.index(b"<") :] if number == 0 else block
             parser.feed(_NOT_XML.sub("", text.decode(errors="replace")))
             for event in parser.read_events():
-                assert isinstance(element := event[-1], ElementTree.Element)
+                element = event[-1]
+                assert isinstance(element, ElementTree.Element)
                 (report.enter if event[0] == "start" else report.leave)(element)
         parser.close()
     except ElementTree.ParseError as error:

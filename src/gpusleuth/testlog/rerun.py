@@ -118,4 +118,4 @@ def _line(
             "The seed sets the order of the tests. If they pass when run alone, an earlier test is "
             "to blame: drop the filter, or let `gpusleuth flake --from-log` find it."
         )
-    return base.render(arguments, seed=own)
+    return base.render(arguments, seed=own and shlex.quote(own))

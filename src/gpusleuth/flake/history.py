@@ -1,0 +1,92 @@
+"""Everything seen of each test, in the sweep and in the experiments after it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from gpusleuth.flake.trials import Run, Seeds, Trial
+from gpusleuth.testlog.model import FAILING, Outcome
+
+_LETTERS: dict[Outcome, int] = {
+    "passed": ord("P"),
+    "failed": ord("F"),
+    "crashed": ord("C"),
+    "timed-out": ord("T"),
+    "skipped": ord("S"),
+}
+_ABSENT = b"-"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    trial: Trial
+    #: The tests of that run, in order. None where a log or the user did not tell.
+    order: tuple[str, ...] | None
+    #: False for a failure that a log or the user reported.
+    is_own: bool = True
+
+
+@dataclass(slots=True)
+class TestHistory:
+    runs: int = 0
+    failures: int = 0
+    sweep: bytearray = field(default_factory=bytearray)
+    #: Each is the first of its kind.
+    failure: Sighting | None = None
+    passing: Trial | None = None
+    message: str = ""
+    has_timed_out: bool = False
+    failing_seeds: list[Seeds] = field(default_factory=list)
+
+    @property
+    def sweep_failures(self) -> int:
+        return sum(map(self.sweep.count, b"FCT"))
+
+    @property
+    def sweep_runs(self) -> int:
+        return self.sweep_failures + self.sweep.count(b"P")
+
+    def letters(self, columns: list[int]) -> str:
+        padded = self.sweep.decode().ljust(max(columns, default=0) + 1, _ABSENT.decode())
+        return "".join(padded[column] for column in columns)
+
+
+class History:
+    def __init__(self) -> None:
+        self.tests: defaultdict[str, TestHistory] = defaultdict(TestHistory)
+        #: The first trial of each run of the sweep, by column.
+        self.columns: dict[int, Trial] = {}
+        #: Equal trials printed different seeds, so gpusleuth does not control the program's.
+        self.has_loose_seed = False
+        self._printed: dict[Seeds, str] = {}
+
+    def record(self, trial: Trial, run: Run) -> None:
+        if trial.is_listing:
+            return
+        if trial.column is not None:
+            self.columns.setdefault(trial.column, trial)
+        if run.printed_seed is not None:
+            earlier = self._printed.setdefault(trial.seeds, run.printed_seed)
+            self.has_loose_seed |= earlier != run.printed_seed
+        sighting = Sighting(trial, tuple(run.outcomes))
+        for name, outcome in run.outcomes.items():
+            test = self.tests[name]
+            if trial.column is not None and outcome in _LETTERS:
+                _mark(test.sweep, trial.column, _LETTERS[outcome])
+            if outcome == "passed":
+                test.runs += 1
+                test.passing = test.passing or trial
+            elif outcome in FAILING:
+                test.runs += 1
+                test.failures += 1
+                test.failure = test.failure or sighting
+                test.message = test.message or run.messages.get(name, "")
+                test.has_timed_out |= outcome == "timed-out"
+                if trial.seeds not in test.failing_seeds:
+                    test.failing_seeds.append(trial.seeds)
+
+
+def _mark(sweep: bytearray, column: int, letter: int) -> None:
+    """A test that runs again after another's crash keeps its first outcome."""
+    sweep += _ABSENT * (column + 1 - len(sweep))
+    if sweep[column] == _ABSENT[0]:
+        sweep[column] = letter

@@ -1,0 +1,123 @@
+"""`gpusleuth flake`: put each test in a class, by experiment."""
+
+import random
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from gpusleuth.errors import InputError
+from gpusleuth.events import SILENT, Listener
+from gpusleuth.execute.pool import open_pool
+from gpusleuth.flake import known
+from gpusleuth.flake.history import History
+from gpusleuth.flake.lab import Lab, OutOfBudget, one_slot_per_device
+from gpusleuth.flake.results import FlakeReport
+from gpusleuth.flake.steering import STEERINGS
+from gpusleuth.flake.study import Study
+from gpusleuth.flake.suite import Suite
+from gpusleuth.flake.trials import Seeds
+from gpusleuth.flake.verdicts import report_of
+from gpusleuth.testlog.explain import read_results
+from gpusleuth.units import count
+
+#: A test that fails one time in ten passes this many runs about twice in 10,000 times.
+DEFAULT_RUNS = 80
+#: From a known failure, the sweep only measures the rate.
+DEFAULT_RUNS_FROM_FAILURE = 30
+
+
+def classify_tests(
+    test: str,
+    *,
+    runs: int | None = None,
+    jobs: int | None = None,
+    timeout: float | None = None,
+    budget: float | None = None,
+    seed: int | str | None = None,
+    only: Sequence[str] = (),
+    from_log: str | Path | None = None,
+    seed_pattern: str | None = None,
+    runner: str | None = None,
+    sweep_seed: int | None = None,
+    scheduler: str | None = None,
+    resource: str | None = None,
+    folder: str | Path | None = None,
+    listener: Listener = SILENT,
+) -> FlakeReport:
+    """Run the shell line `test` in `folder` under many seeds and orders, and class each test.
+
+    `{seed}` in it stands for a seed. `runs` is the length of the sweep. `timeout` limits one run
+    and `budget` all of them, in seconds. `from_log`, or `seed` with `only`, starts from a known
+    failure. `sweep_seed` fixes which seeds are drawn. After Ctrl+C the report holds what is known
+    so far, and its `stopped_by` says so. If no test runs, `InputError` is raised.
+    """
+    started = time.monotonic()
+    _check(runs, jobs, timeout, budget, seed, runner)
+    rng, where = random.Random(sweep_seed), Path(folder or ".").absolute()
+    given_seed = None if seed is None else str(seed)
+    log = read_results(from_log, seed_pattern, listener) if from_log else None
+    suite = Suite(test, where, runner, known.runner_hint(log, only))
+    if log:
+        failures = known.from_log(suite, log, only, given_seed, rng)
+    else:
+        failures = known.from_seed(suite, given_seed, only) if given_seed else {}
+    first = next((sighting.trial.seeds for sighting in failures.values()), None)
+    devices = _devices(jobs, suite) if scheduler is None else []
+    stopped_by: Literal["budget", "interrupt"] | None = None
+    with open_pool(jobs=len(devices) or jobs, scheduler=scheduler, resource=resource) as pool:
+        slots = devices or [{} for _ in range(pool.capacity)]
+        deadline = budget and started + budget
+        study = Study(
+            Lab(suite, History(), pool, where, slots, timeout, deadline, seed_pattern),
+            rng,
+            listener,
+            sweep_runs=runs or (DEFAULT_RUNS_FROM_FAILURE if failures else DEFAULT_RUNS),
+            seeds=first or _first_seeds(suite, given_seed, rng),
+            only=list(dict.fromkeys(only or failures)),
+            known=failures,
+        )
+        try:
+            study.run()
+        except OutOfBudget:
+            stopped_by = "budget"
+        except KeyboardInterrupt:
+            stopped_by = "interrupt"
+    report = report_of(study, time.monotonic() - started, stopped_by)
+    if stopped_by is None and not any(verdict.runs for verdict in report.tests):
+        raise study.no_test_ran()
+    return report
+
+
+def _check(
+    runs: int | None,
+    jobs: int | None,
+    timeout: float | None,
+    budget: float | None,
+    seed: int | str | None,
+    runner: str | None,
+) -> None:
+    for option, value in {"runs": runs, "jobs": jobs, "timeout": timeout, "budget": budget}.items():
+        if value is not None and not 0 < value < 1e9:
+            raise InputError(f"--{option} {value:g} is out of range.", "Give a number above zero.")
+    if seed is not None and not re.fullmatch(r"-?(?:\d{1,100}|0[xX][0-9a-fA-F]+)", str(seed)):
+        raise InputError(f"--seed {seed!r} is not a number.", "Give it as the log prints it.")
+    if runner not in STEERINGS:
+        names = ", ".join(filter(None, STEERINGS))
+        raise InputError(f"There is no runner {runner!r}.", f"Choose from {names}.")
+
+
+def _first_seeds(suite: Suite, given: str | None, rng: random.Random) -> Seeds:
+    seeds = Seeds(given, known.as_runner_seed(given)) if given else Seeds.draw(rng)
+    return Seeds(seeds.data, suite.pinned_seed() or seeds.runner)
+
+
+def _devices(jobs: int | None, suite: Suite) -> list[dict[str, str]]:
+    """Two runs on one GPU could make each other fail. One job keeps them all, as tests may need."""
+    devices = one_slot_per_device() if jobs and jobs > 1 else []
+    if jobs and 0 < len(devices) < jobs:
+        suite.warnings.append(
+            f"Ran {count(len(devices), 'job')} at a time, not {jobs}: one for each listed GPU."
+        )
+    return devices[:jobs]

@@ -1,0 +1,50 @@
+"""One run of the sweep: every test once, whichever of them takes the process down."""
+
+from dataclasses import replace
+
+from gpusleuth.flake.history import History
+from gpusleuth.flake.suite import Suite
+from gpusleuth.flake.trials import Experiment, Run, Trial
+
+#: Each hang costs a whole time limit, so after this many the sweep leaves the test out.
+_MOST_HANGS = 3
+#: Up to this many characters of names, tests that have run are left out after a crash.
+_LONGEST_EXCLUSION = 20_000
+
+
+def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[None]:
+    hanging = [
+        name for name, test in history.tests.items() if test.sweep.count(b"T") >= _MOST_HANGS
+    ]
+    stoppers = [name for name in hanging if name != suite.whole]
+    done = dict.fromkeys(stoppers)
+    while True:
+        run = yield from _run_without(suite, trial, stoppers, list(done))
+        if not (new := [name for name in run.stoppers if name not in stoppers]):
+            return
+        stoppers += new
+        done.update(dict.fromkeys(name for name in run.outcomes if name != suite.whole))
+
+
+def _run_without(
+    suite: Suite, trial: Trial, stoppers: list[str], done: list[str]
+) -> Experiment[Run]:
+    if not stoppers:
+        run = yield trial
+        # Tests that are named to shuffle them may not all exist under this seed.
+        if trial.is_shuffled and not run.outcomes and suite.steering.runner == "pytest":
+            return (yield from _run_listed(trial, done))
+        return run
+    if not suite.steering.can_exclude:
+        return (yield from _run_listed(trial, done))
+    if trial.only is not None and set(trial.only) <= set(done):
+        return Run({})
+    without = done if sum(map(len, done)) <= _LONGEST_EXCLUSION else stoppers
+    return (yield replace(trial, without=tuple(without)))
+
+
+def _run_listed(trial: Trial, done: list[str]) -> Experiment[Run]:
+    listed = yield replace(trial, is_listing=True, column=None)
+    finished = set(done)
+    rest = tuple(name for name in listed.outcomes if name not in finished)
+    return (yield replace(trial, only=rest)) if rest else Run({})

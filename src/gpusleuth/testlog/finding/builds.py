@@ -1,0 +1,140 @@
+"""What a CMake build folder knows: which program each source goes into, and CTest's entries."""
+
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gpusleuth import process, tools
+from gpusleuth.errors import CommandFailed
+
+_SEARCH_DEPTH = 3
+_TEST_FILE = "CTestTestfile.cmake"
+_NINJA_PATH = r"(?:\$.|[^\s:$|])+"
+_NINJA_STEP = re.compile(rf"(?m)^build ({_NINJA_PATH})[^:\n]*: (\S+) ([^|\n]*)")
+_MAKE_OBJECT = re.compile(r'"([^"\n]+)" "([^"\n]+\.o)"')
+_SUBDIRS = re.compile(r'(?m)^subdirs\("(.+)"\)')
+_INCLUDE = re.compile(r'include\("(.+)"\)')
+
+
+class _Property(msgspec.Struct):
+    name: str
+    value: object = None
+
+
+class Entry(msgspec.Struct):
+    name: str
+    command: list[str] = msgspec.field(default_factory=list)
+    properties: list[_Property] = msgspec.field(default_factory=list)
+
+    @property
+    def labels(self) -> str:
+        return " ".join(str(item.value) for item in self.properties if item.name == "LABELS")
+
+
+class _Entries(msgspec.Struct):
+    tests: list[Entry]
+
+
+def is_build_folder(folder: Path) -> bool:
+    return os.path.isfile(folder / "CMakeCache.txt") or os.path.isfile(folder / _TEST_FILE)
+
+
+def build_folders_in(folder: Path, depth: int = _SEARCH_DEPTH) -> Iterator[Path]:
+    if is_build_folder(folder):
+        yield folder
+    elif depth and os.access(folder, os.R_OK):
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith("."):
+                yield from build_folders_in(child, depth - 1)
+
+
+@dataclass(frozen=True)
+class BuildFolder:
+    root: Path
+
+    @functools.cached_property
+    def source_folder(self) -> Path | None:
+        home = re.search(
+            "(?m)^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", _text(self.root / "CMakeCache.txt")
+        )
+        return Path(home[1]).resolve() if home else None
+
+    @functools.cached_property
+    def programs(self) -> dict[Path, Path]:
+        """By source file, from the link steps of Ninja or of Make."""
+        sources, links = (
+            self._ninja_steps() if (self.root / "build.ninja").exists() else self._make_steps()
+        )
+        return {
+            sources[part].resolve(): program
+            for program, parts in reversed(links)
+            for part in parts
+            if part in sources
+        }
+
+    def entries(self) -> list[Entry]:
+        """CTest writes where it runs, so it is run on a copy of the files that define the tests."""
+        if not (self.root / _TEST_FILE).exists():
+            return []
+        with tempfile.TemporaryDirectory(prefix="gpusleuth-tests-") as scratch:
+            Path(scratch, _TEST_FILE).write_text(
+                _definitions(self.root, set()), errors="surrogateescape"
+            )
+            shown = process.capture(
+                [tools.require("ctest"), "--show-only=json-v1"], cwd=Path(scratch), timeout=120
+            )
+        try:
+            return msgspec.json.decode(shown.text, type=_Entries).tests
+        except msgspec.DecodeError as error:
+            raise CommandFailed(f"CTest's list of tests cannot be read: {error}") from None
+
+    def _ninja_steps(self) -> tuple[dict[Path, Path], list[tuple[Path, list[Path]]]]:
+        def path(text: str) -> Path:
+            return self.root / re.sub(r"\$(.)", r"\1", text)
+
+        sources, links = {}, []
+        for output, rule, inputs in _NINJA_STEP.findall(_text(self.root / "build.ninja")):
+            if "_EXECUTABLE_LINKER" in rule:
+                links.append((path(output), list(map(path, re.findall(_NINJA_PATH, inputs)))))
+            elif "_COMPILER" in rule and (source := re.match(_NINJA_PATH, inputs)):
+                sources[path(output)] = path(source[0])
+        return sources, links
+
+    def _make_steps(self) -> tuple[dict[Path, Path], list[tuple[Path, list[Path]]]]:
+        sources, links = {}, []
+        for target in _text(self.root / "CMakeFiles" / "TargetDirectories.txt").splitlines():
+            for source, part in _MAKE_OBJECT.findall(_text(Path(target, "DependInfo.cmake"))):
+                sources[self.root / part] = Path(source)
+            rules = _text(Path(target, "build.make"))
+            if linked := re.search(r'Linking \w+ executable ([^"\n]+)', rules):
+                parts = re.findall(r"(?m)^[^\s#][^:\n]*: (.+\.o)$", rules)
+                program = Path(os.path.normpath(Path(target).parent.parent / linked[1]))
+                links.append((program, [self.root / part.replace("\\ ", " ") for part in parts]))
+        return sources, links
+
+
+def _definitions(folder: Path, seen: set[Path]) -> str:
+    if folder.resolve() in seen:
+        return ""
+    seen.add(folder.resolve())
+    text = _INCLUDE.sub(_without_discovery, _text(folder / _TEST_FILE))
+    return _SUBDIRS.sub(lambda subdir: _definitions(folder / subdir[1], seen), text)
+
+
+def _without_discovery(include: re.Match[str]) -> str:
+    """PRE_TEST discovery would run the program and write its list: read the last list instead."""
+    script = _text(Path(include[1]))
+    if "discover_tests_impl(" not in script:
+        return include[0]
+    lists = [path for path in _INCLUDE.findall(script) if path.endswith("_tests.cmake")]
+    return "\n".join(f'include("{path}" OPTIONAL)' for path in lists)
+
+
+def _text(file: Path) -> str:
+    return file.read_text(errors="surrogateescape") if os.path.isfile(file) else ""
