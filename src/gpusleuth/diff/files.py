@@ -1,0 +1,203 @@
+"""Compare the device code in two files or two folders."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import get_args
+
+from gpusleuth.diff import dumps as dump_files
+from gpusleuth.diff import selection
+from gpusleuth.diff.outcome import Outcome
+from gpusleuth.diff.regions import Ranking, ordered
+from gpusleuth.diff.result import DiffResult, Kernel, KernelResources, ResourceChange
+from gpusleuth.diff.target import compare_modules
+from gpusleuth.errors import InputError
+from gpusleuth.events import SILENT, Listener, Progress
+from gpusleuth.kernels.inventory import Inventory, Target
+from gpusleuth.kernels.malformed import reading
+from gpusleuth.kernels.model import UNNAMED_ARCH, Module
+from gpusleuth.kernels.names import demangle
+from gpusleuth.kernels.resources import Category, Noise
+from gpusleuth.kernels.sass.nvdisasm import Decoder
+
+_SIDES = ("before", "after")
+# Any other difference changes these as well, so they are named only when they stand alone.
+_SIDE_EFFECTS: set[Noise] = {"formatting", "packaging"}
+
+
+def diff_files(
+    before: str | Path,
+    after: str | Path,
+    *,
+    arch: Sequence[str] = (),
+    kernel: Sequence[str] = (),
+    ptx: bool = False,
+    top: int = 5,
+    dumps: str | Path | None = None,
+    listener: Listener = SILENT,
+) -> DiffResult:
+    """Say whether the GPU code differs by more than noise, where, and at what cost.
+
+    `arch` and `kernel` (shell globs on mangled or demangled names) narrow the comparison. `ptx`
+    compares PTX in place of NVIDIA machine code. `dumps` is the folder for the listings.
+    Raises `InputError` for a damaged file, for one without device code, and for a filter that
+    matches nothing; `MissingProgram` when the disassembler is absent or does not know the target.
+    """
+    sides = [_open(path, ptx) for path in (before, after)]
+    _name_unnamed_targets(*sides)
+    targets = selection.choose_targets([t for side in sides for t in side.targets], arch)
+    _require_comparable(sides, targets)
+    run = _Run(sides, kernel, top, dump_files.create_folder(dumps))
+    for done, target in enumerate(targets):
+        if len(targets) > 1:
+            listener.progress(Progress(f"Comparing {target.arch}", done, len(targets)))
+        with reading(f"{before} or {after}"):
+            run.compare(target)
+    return run.finish(list(_uncompared(sides, every_arch=not arch)))
+
+
+def kernel_resources(
+    path: str | Path, *, kernel: Sequence[str] = (), arch: Sequence[str] = ()
+) -> list[KernelResources]:
+    """The registers, spills, memory and occupancy of each function in a file or folder.
+
+    It needs no disassembler, and raises `InputError` as `diff_files` does.
+    """
+    inventory = _open(path, ptx=False)
+    targets = selection.choose_targets(inventory.targets, arch)
+    found = [
+        (function.name, target.arch, function.resources)
+        for target in targets
+        for module in inventory.load(target, Decoder(target.arch))
+        for function in module.functions
+    ]
+    readable = demangle(name for name, _, _ in found)
+    selection.require_matches(kernel, readable)
+    return [
+        KernelResources(name, readable[name], target, resources)
+        for name, target, resources in found
+        if selection.is_chosen(name, kernel, readable)
+    ]
+
+
+def _open(path: str | Path, ptx: bool) -> Inventory:
+    inventory = Inventory(Path(path), ptx=ptx)
+    inventory.require_code()
+    return inventory
+
+
+def _name_unnamed_targets(before: Inventory, after: Inventory) -> None:
+    """A listing that names no architecture is taken to be for the other side's only one."""
+    for side, other in ((before, after), (after, before)):
+        for target in side.targets:
+            candidates = [t for t in other.targets if t.isa == target.isa and t != target]
+            if target.arch == UNNAMED_ARCH.get(target.isa) and len(candidates) == 1:
+                side.rename_target(target, candidates[0])
+
+
+def _require_comparable(sides: Sequence[Inventory], targets: Sequence[Target]) -> None:
+    old, new = ({target.isa for target in side.targets} for side in sides)
+    if not old & new:
+        raise InputError(
+            f"{sides[0].path} holds {', '.join(sorted(old))} code and {sides[1].path} holds "
+            f"{', '.join(sorted(new))} code, which cannot be compared.",
+            "Give two builds of one kind; --ptx compares the PTX that a binary embeds.",
+        )
+    for side in sides:
+        for target in targets:
+            side.require_disassembler(target)
+
+
+def _uncompared(sides: Sequence[Inventory], *, every_arch: bool) -> Iterator[str]:
+    compared = {target.arch for side in sides for target in side.targets}
+    if every_arch and (left := {a for side in sides for a in side.only_ptx} - compared):
+        yield f"For {', '.join(sorted(left))} there is only PTX, which --ptx would compare."
+    if left := {arch for side in sides for arch in side.only_intermediate}:
+        yield f"Compiler IR for {', '.join(sorted(left))} is not compared: it is not yet machine code."
+
+
+class _Run:
+    """Takes one architecture at a time, so that only its code is in memory."""
+
+    def __init__(
+        self, sides: Sequence[Inventory], patterns: Sequence[str], top: int, dumps: Path
+    ) -> None:
+        self._sides = sides
+        self._patterns = patterns
+        self._dumps = dumps
+        self._readable: dict[str, str] = {}
+        self._ranking = Ranking(top, self._readable)
+        self._kernels: list[Kernel] = []
+        self._categories: set[Category] = set()
+        self._noise: set[Noise] = set()
+        self._lacking: set[str] = set()
+        self._warnings: list[str] = []
+
+    def compare(self, target: Target) -> None:
+        decoder = Decoder(target.arch)
+        before, after = (side.load(target, decoder) for side in self._sides)
+        self._take_note(target, before, after)
+        comparison = compare_modules(before, after, self._patterns, self._readable)
+        findings = [finding for outcome in comparison.outcomes for finding in outcome.findings]
+        findings += comparison.general_findings
+        self._ranking.add(target.arch, findings)
+        self._categories.update(category for finding in findings for category in finding.categories)
+        self._noise |= comparison.noise.union(*(outcome.noise for outcome in comparison.outcomes))
+        self._kernels += [self._kernel(target, outcome) for outcome in comparison.outcomes]
+        for number, side in enumerate(_SIDES):
+            decoded = [f for pair in comparison.decoded if (f := (pair.before, pair.after)[number])]
+            dump_files.write_listings(self._dumps, side, target, decoded)
+
+    def _take_note(self, target: Target, before: list[Module], after: list[Module]) -> None:
+        names = {function.name for module in (*before, *after) for function in module.functions}
+        self._readable |= demangle(sorted(names - self._readable.keys()))
+        self._lacking.update(*(module.lacks for module in (*before, *after)))
+        for side, modules in zip(_SIDES, (before, after), strict=True):
+            if not modules:
+                self._warnings.append(
+                    f"The side {side} has no {target.isa} code for {target.arch}."
+                )
+
+    def _kernel(self, target: Target, outcome: Outcome) -> Kernel:
+        before, after, latest = outcome.pair.before, outcome.pair.after, outcome.pair.latest
+        return Kernel(
+            latest.name,
+            self._readable[latest.name],
+            target.arch,
+            outcome.status,
+            ordered(outcome.categories),
+            ResourceChange(before and before.resources, after and after.resources),
+            _ordered_noise(outcome.noise),
+            before.name if before and before.name != latest.name else None,
+            latest.module.origin,
+        )
+
+    def finish(self, warnings: list[str]) -> DiffResult:
+        selection.require_matches(self._patterns, self._readable)
+        if not self._kernels and not self._categories:
+            raise InputError(
+                f"{self._sides[0].path} and {self._sides[1].path} hold no device code: no function.",
+                "Check that the kernels are compiled in, and that templates are instantiated.",
+            )
+        if self._lacking:
+            hidden = ", ".join(sorted(self._lacking))
+            warnings.append(f"The listing does not show: {hidden}. Compare the binaries for those.")
+        dump_files.write_index(self._dumps, self._kernels)
+        noise = self._noise - _SIDE_EFFECTS or self._noise
+        if self._categories:
+            noise = {kind for k in self._kernels if k.status == "noise" for kind in k.noise}
+        return DiffResult(
+            "changed" if self._categories else "noise" if noise else "identical",
+            str(self._sides[0].path),
+            str(self._sides[1].path),
+            ordered(self._categories),
+            _ordered_noise(noise),
+            self._kernels,
+            self._ranking.regions(),
+            self._ranking.count,
+            str(self._dumps),
+            [*self._warnings, *warnings],
+        )
+
+
+def _ordered_noise(kinds: set[Noise]) -> list[Noise]:
+    return sorted(kinds, key=get_args(Noise).index)

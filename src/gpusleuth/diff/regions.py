@@ -1,0 +1,129 @@
+"""Group like findings into regions, and keep the ones most likely to matter."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal, get_args
+
+from gpusleuth.diff.finding import Finding
+from gpusleuth.diff.result import Region, Row, SourceLines
+from gpusleuth.kernels.model import Function
+from gpusleuth.kernels.names import bare_name
+from gpusleuth.kernels.resources import Category
+
+_MOST_SIDE_ROWS = 8
+#: Each further region of one kernel counts for this much less, to leave room for other kernels.
+_REPEAT_DISCOUNT = 0.6
+
+
+@dataclass(frozen=True)
+class _Group:
+    arch: str
+    example: Finding
+    categories: set[Category]
+    count: int
+    effect: float
+
+
+class Ranking:
+    """Holds only what can still be shown, so that an architecture's code can be freed."""
+
+    def __init__(self, top: int, readable: Mapping[str, str]) -> None:
+        self.count = 0
+        self._top = top
+        self._readable = readable
+        self._kept: list[_Group] = []
+
+    def add(self, arch: str, findings: Iterable[Finding]) -> None:
+        alike = defaultdict(list)
+        for finding in findings:
+            alike[self._likeness(finding)].append(finding)
+        self.count += len(alike)
+        ranked = sorted(_discounted(list(alike.values())), key=lambda entry: -entry[0])
+        for place, (effect, example, members) in enumerate(ranked):
+            if place < self._top or example.doubt:
+                categories = {category for member in members for category in member.categories}
+                count = _function_count(members)
+                # The lazy excerpt would keep the analyses of the whole architecture alive.
+                drawn = replace(example, excerpt=functools.partial(replace, example.excerpt()))
+                self._kept.append(_Group(arch, drawn, categories, count, effect))
+        self._kept.sort(key=lambda group: -group.effect)
+        self._kept[self._top :] = [
+            group for group in self._kept[self._top :] if group.example.doubt
+        ]
+
+    def _likeness(self, finding: Finding) -> Hashable:
+        """The instances of one template are a family. Data and architectures concern everyone."""
+        family = "" if finding.is_shared else bare_name(self._readable.get(finding.name, ""))
+        return family, finding.likeness, finding.doubt
+
+    def regions(self) -> list[Region]:
+        lines = _LineTables()
+        return [self._region(group, lines) for group in self._kept]
+
+    def _region(self, group: _Group, lines: "_LineTables") -> Region:
+        finding, excerpt = group.example, group.example.excerpt()
+        rows = [*finding.side_rows[:_MOST_SIDE_ROWS], *excerpt.rows]
+        source = lines.find(finding.after, excerpt.changed_after, "after")
+        return Region(
+            finding.name,
+            self._readable.get(finding.name, finding.name),
+            group.arch,
+            ordered(group.categories),
+            finding.summary,
+            "\n".join(_unified(rows)),
+            rows,
+            source or lines.find(finding.before, excerpt.changed_before, "before"),
+            finding.in_loop,
+            group.count,
+            finding.doubt,
+        )
+
+
+def ordered(categories: Iterable[Category]) -> list[Category]:
+    return sorted(set(categories), key=get_args(Category).index)
+
+
+def _function_count(members: Sequence[Finding]) -> int:
+    return len({member.after or member.before for member in members})
+
+
+def _discounted(groups: list[list[Finding]]) -> Iterator[tuple[float, Finding, list[Finding]]]:
+    examples = [max(members, key=lambda finding: finding.effect) for members in groups]
+    earlier: dict[str, int] = defaultdict(int)
+    for example, members in sorted(zip(examples, groups, strict=True), key=lambda e: -e[0].effect):
+        effect = example.effect + math.log2(_function_count(members))
+        yield effect * _REPEAT_DISCOUNT ** earlier[example.name], example, members
+        earlier[example.name] += 1
+
+
+def _unified(rows: Sequence[Row]) -> Iterator[str]:
+    for is_equal, run in groupby(rows, key=lambda row: row.kind in ("same", "gap")):
+        listed = list(run)
+        if is_equal:
+            yield from (f"  {row.after}" for row in listed)
+        else:
+            yield from (f"- {row.before}" for row in listed if row.before is not None)
+            yield from (f"+ {row.after}" for row in listed if row.after is not None)
+
+
+class _LineTables:
+    """Reading a line table may launch the disassembler, so each is read once."""
+
+    def __init__(self) -> None:
+        self._tables: dict[Function, Mapping[int, tuple[str, int]]] = {}
+
+    def find(
+        self, function: Function | None, indices: Sequence[int], side: Literal["before", "after"]
+    ) -> list[SourceLines]:
+        if function is None or not indices:
+            return []
+        if function not in self._tables:
+            self._tables[function] = function.module.source_lines(function)
+        by_path = defaultdict(set)
+        for path, line in filter(None, map(self._tables[function].get, indices)):
+            by_path[path].add(line)
+        return [SourceLines(path, sorted(lines), side) for path, lines in by_path.items()]

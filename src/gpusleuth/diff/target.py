@@ -1,0 +1,119 @@
+"""Compare all the functions and data of one architecture."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpusleuth import units
+from gpusleuth.diff import data, selection
+from gpusleuth.diff.finding import Excerpt, Finding
+from gpusleuth.diff.outcome import Outcome, judge_pair
+from gpusleuth.diff.pairing import Pair, pair_functions
+from gpusleuth.diff.result import Row
+from gpusleuth.kernels.equivalence import Judge
+from gpusleuth.kernels.model import Function, Module
+from gpusleuth.kernels.resources import Category, Noise
+
+_MISSING_EFFECT = 500
+
+
+@dataclass
+class Comparison:
+    outcomes: list[Outcome]
+    #: Those that belong to no one function.
+    general_findings: list[Finding] = field(default_factory=list)
+    noise: set[Noise] = field(default_factory=set)
+    decoded: list[Pair] = field(default_factory=list)
+
+
+def compare_modules(
+    before: Sequence[Module],
+    after: Sequence[Module],
+    patterns: Sequence[str],
+    readable: Mapping[str, str],
+) -> Comparison:
+    olds, news = ([f for module in side for f in module.functions] for side in (before, after))
+    if not before or not after:
+        return _one_sided(selection.matching(olds or news, patterns, readable), is_added=not before)
+    judge = Judge()
+    if patterns:
+        pairs = _pair_chosen(
+            olds, news, selection.matching([*olds, *news], patterns, readable), judge, readable
+        )
+    else:
+        pairs = pair_functions(olds, news, judge, readable)
+    comparison = Comparison([judge_pair(pair, judge) for pair in pairs])
+    comparison.decoded = [pair for pair in pairs if not pair.same_bytes]
+    if before[0].lacks == after[0].lacks:
+        _compare_unused_data(comparison, before, after, everything=not patterns)
+    if not patterns:
+        comparison.noise = _module_noise(before, after)
+        if [pair.before for pair in pairs if pair.before] != olds:
+            comparison.noise.add("symbol-order")
+    return comparison
+
+
+def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
+    if not functions:
+        return Comparison([])
+    category: Category = "kernel-added" if is_added else "kernel-removed"
+    text = f"// {units.count(len(functions), 'function')} for {functions[0].module.arch}"
+    rows = [Row("added", None, text) if is_added else Row("removed", text, None)]
+    summary = [f"Only the side {'after' if is_added else 'before'} has this architecture"]
+    finding = Finding(
+        {category},
+        summary,
+        ("architecture",),
+        _MISSING_EFFECT,
+        lambda: Excerpt(rows),
+        is_shared=True,
+    )
+    outcomes = [Outcome(Pair(None, f) if is_added else Pair(f, None)) for f in functions]
+    for outcome in outcomes:
+        outcome.add(replace(finding))
+    return Comparison(outcomes)
+
+
+def _pair_chosen(
+    olds: Sequence[Function],
+    news: Sequence[Function],
+    matched: Sequence[Function],
+    judge: Judge,
+    readable: Mapping[str, str],
+) -> list[Pair]:
+    """A chosen kernel that was renamed has to find its partner among those not chosen."""
+    chosen = {function.stable_name for function in selection.with_callees(matched)}
+    one_sided = {f.stable_name for f in olds} ^ {f.stable_name for f in news}
+    wanted = chosen | one_sided if chosen & one_sided else chosen
+    olds, news = ([f for f in side if f.stable_name in wanted] for side in (olds, news))
+    pairs = pair_functions(olds, news, judge, readable)
+    return [p for p in pairs if any(f and f.stable_name in chosen for f in (p.before, p.after))]
+
+
+def _compare_unused_data(
+    comparison: Comparison, before: Sequence[Module], after: Sequence[Module], *, everything: bool
+) -> None:
+    decoded = [f for pair in comparison.decoded for f in (pair.before, pair.after) if f]
+    for finding, symbol, module in data.unused_data_findings(before, after, decoded):
+        suspects = [
+            outcome
+            for outcome in comparison.outcomes
+            if outcome.pair.before
+            and outcome.pair.after
+            and outcome.pair.after.module is module
+            and not outcome.pair.same_bytes
+            and outcome.pair.after.listing.indexes_constants
+        ]
+        is_altered = finding.summary[0].endswith("changed") and symbol.space == "constant"
+        for outcome in suspects if is_altered else ():
+            doubt = f"the kernel indexes constant memory, and may read {finding.name} that way"
+            outcome.add(replace(finding, doubt=doubt, summary=list(finding.summary)))
+        if everything and not (suspects and is_altered):
+            comparison.general_findings.append(finding)
+
+
+def _module_noise(before: Sequence[Module], after: Sequence[Module]) -> set[Noise]:
+    old, new = (
+        Counter(item for m in side for item in m.facets.items()) for side in (before, after)
+    )
+    return {kind for kind, _ in (old - new) + (new - old)}

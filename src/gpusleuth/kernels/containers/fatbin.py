@@ -1,0 +1,73 @@
+"""NVIDIA's fatbin: one compilation's cubins and PTX, for several architectures."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpusleuth.kernels.containers.image import Compression, Image, Kind
+from gpusleuth.kernels.malformed import Malformed, take
+
+MAGIC = b"\x50\xed\x55\xba"
+
+# The magic, version 1 and a header of 16 bytes: too long to turn up by chance.
+_START = re.compile(re.escape(MAGIC + b"\x01\x00\x10\x00"))
+_HEADER = struct.Struct("<8xQ")
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
+_COMPRESSIONS: dict[int, Compression] = {0x8000: "zstd", 0x2000: "lz4"}
+_ARCH_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_UNKNOWN_COMPRESSION = 0x1000 | 0x4000
+
+
+def read_all(data: memoryview) -> Iterator[Image]:
+    """For a file or section that holds fatbins and padding alone, so that the rest is damage."""
+    position = 0
+    while found := re.compile(rb"[^\0]").search(data, position):
+        if not _START.match(data, found.start()):
+            raise Malformed(f"it is damaged (no fatbin starts at offset {found.start():#x})")
+        images, position = _read_one(data, found.start())
+        yield from images
+
+
+def scan(data: memoryview) -> Iterator[Image]:
+    """For a section that holds other data too."""
+    position = 0
+    while found := _START.search(data, position):
+        position = found.end()
+        if _has_plausible_entry(data, found.start()):
+            images, position = _read_one(data, found.start())
+            yield from images
+
+
+def _has_plausible_entry(data: memoryview, start: int) -> bool:
+    if start + _HEADER.size + _ENTRY.size > len(data):
+        return False
+    kind, header_size = _ENTRY.unpack_from(data, start + _HEADER.size)[:2]
+    return 0 < kind < 256 and _ENTRY.size <= header_size < 1 << 16
+
+
+def _read_one(data: memoryview, start: int) -> tuple[list[Image], int]:
+    (size,) = _HEADER.unpack(take(data, start, _HEADER.size, "a fatbin's header"))
+    images = list(_entries(take(data, start + _HEADER.size, size, "a fatbin")))
+    compiled = frozenset(image.arch for image in images if image.kind == "cubin")
+    images = [
+        image if image.kind == "cubin" else replace(image, beside=compiled) for image in images
+    ]
+    return images, start + _HEADER.size + size
+
+
+def _entries(body: memoryview) -> Iterator[Image]:
+    position = 0
+    while position < len(body):
+        fields = _ENTRY.unpack(take(body, position, _ENTRY.size, "a fatbin entry"))
+        kind, header_size, size, packed_size, number, flags, plain_size = fields
+        if header_size < _ENTRY.size or flags & _UNKNOWN_COMPRESSION:
+            raise Malformed("a fatbin entry is damaged, or stored in a way that is not known")
+        payload = take(body, position + header_size, size, "a fatbin entry")
+        position += header_size + size
+        suffix = "".join(letter for bit, letter in _ARCH_SUFFIXES.items() if flags & bit)
+        method = next((name for bit, name in _COMPRESSIONS.items() if flags & bit), None)
+        stored = payload[:packed_size] if method else payload
+        arch = f"sm_{number}{suffix}"
+        yield Image(_KINDS.get(kind, "intermediate"), arch, stored, method, plain_size)

@@ -1,0 +1,164 @@
+"""The device code of one file or folder, by architecture, unpacked only on request."""
+
+import codecs
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from gpusleuth.errors import InputError
+from gpusleuth.kernels.amd import assembly, objdump
+from gpusleuth.kernels.amd.code_object import CodeObject
+from gpusleuth.kernels.containers import binary
+from gpusleuth.kernels.containers.image import Image
+from gpusleuth.kernels.malformed import check_size, reading
+from gpusleuth.kernels.model import Isa, Module, digest
+from gpusleuth.kernels.ptx import module as ptx_module
+from gpusleuth.kernels.sass import nvdisasm
+from gpusleuth.kernels.sass import text as sass_text
+from gpusleuth.kernels.sass.cubin import Cubin
+
+_TEXT_READERS: list[tuple[re.Pattern[str], Callable[[str, str], Iterator[Module]]]] = [
+    (sass_text.SIGNATURE, sass_text.read),
+    (assembly.SIGNATURE, assembly.read),
+    (objdump.SIGNATURE, objdump.read),
+    (ptx_module.SIGNATURE, ptx_module.read),
+]
+#: In a folder, only these are read as text, so that notes and logs which quote code are not.
+_TEXT_SUFFIXES = {".ptx", ".sass", ".s", ".asm", ".amdgcn", ".isa", ".dis", ".dump", ".lst", ".txt"}
+_ISA_OF_KIND: dict[str, Isa] = {"cubin": "sass", "ptx": "ptx", "code-object": "amdgcn"}
+
+
+class Target(NamedTuple):
+    isa: Isa
+    arch: str
+
+
+@dataclass(frozen=True)
+class _Packed:
+    path: Path
+    origin: str
+    image: Image
+
+
+class Inventory:
+    """With `ptx`, PTX takes the place of NVIDIA machine code."""
+
+    def __init__(self, path: Path, *, ptx: bool = False) -> None:
+        self.path = path
+        self._wants_ptx = ptx
+        self._entries: dict[Target, list[_Packed | Module]] = defaultdict(list)
+        #: Architectures for which there is only code that is not compared.
+        self.only_ptx: set[str] = set()
+        self.only_intermediate: set[str] = set()
+        if path.is_dir():
+            for file in _files_under(path):
+                self._add_file(file, file.relative_to(path).as_posix())
+        elif path.exists():
+            self._add_file(path, "")
+        else:
+            raise InputError(f"{path} does not exist.", "Give two files or two folders.")
+
+    @property
+    def targets(self) -> list[Target]:
+        return list(self._entries)
+
+    def rename_target(self, old: Target, new: Target) -> None:
+        self._entries[new] += self._entries.pop(old)
+
+    def require_disassembler(self, target: Target) -> None:
+        packed = [entry for entry in self._entries.get(target, ()) if isinstance(entry, _Packed)]
+        if packed and target.isa == "sass":
+            nvdisasm.require_support(target.arch)
+        elif packed and target.isa == "amdgcn":
+            smallest = min((entry.image.stored for entry in packed), key=len)
+            objdump.require_support(smallest, target.arch)
+
+    def load(self, target: Target, decoder: nvdisasm.Decoder) -> list[Module]:
+        modules: list[Module] = []
+        for entry in self._entries.get(target, ()):
+            if isinstance(entry, Module):
+                modules.append(entry)
+                continue
+            with reading(str(entry.path)):
+                for module in _unpack(entry, decoder):
+                    module.facets["packaging"] = entry.image.compression, len(entry.image.stored)
+                    modules.append(module)
+        return modules
+
+    def _add_file(self, path: Path, origin: str) -> None:
+        data = binary.map_file(path)
+        with reading(str(path)):
+            if binary.is_binary(data):
+                for member, image in binary.find_images(data, path.parent):
+                    self._add_image(_Packed(path, f"{origin}:{member}".strip(":"), image))
+            elif not origin or path.suffix.lower() in _TEXT_SUFFIXES:
+                self._add_text(data, origin)
+
+    def _add_image(self, packed: _Packed) -> None:
+        image = packed.image
+        if image.kind == "intermediate":
+            self.only_intermediate |= {image.arch} - image.beside
+        elif image.kind == "ptx" and image.beside and not self._wants_ptx:
+            self.only_ptx |= {image.arch} - image.beside
+        elif image.kind != "cubin" or not self._wants_ptx:
+            self._entries[Target(_ISA_OF_KIND[image.kind], image.arch)].append(packed)
+
+    def _add_text(self, data: memoryview, origin: str) -> None:
+        check_size(len(data))
+        text = _as_text(data)
+        readers = _TEXT_READERS[1:] if self._wants_ptx else _TEXT_READERS
+        if read := next((read for signature, read in readers if signature.search(text)), None):
+            for module in read(text, origin):
+                module.facets["formatting"] = digest(data)
+                self._entries[Target(module.isa, module.arch)].append(module)
+
+    def require_code(self) -> None:
+        if self._entries:
+            return
+        if self.only_intermediate:
+            raise InputError(
+                f"{self.path} holds no device code, only compiler IR that waits for the link step.",
+                "Compare the linked programs, or build without -dlto or -fgpu-rdc.",
+            )
+        raise InputError(f"{self.path} holds no {self._wanted()}.", self._remedy())
+
+    def _wanted(self) -> str:
+        return "PTX, the device code that --ptx compares" if self._wants_ptx else "device code"
+
+    def _remedy(self) -> str:
+        start = bytes(binary.map_file(self.path)[:2]) if self.path.is_file() else b""
+        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "It is UTF-16 text: save it as UTF-8."
+        if self._wants_ptx:
+            return "Leave out --ptx, or embed PTX: nvcc -gencode arch=compute_90,code=compute_90."
+        return (
+            "Give a cubin, fatbin, code object, offload bundle, a host binary or archive that "
+            "embeds one, PTX, or a listing from cuobjdump -sass, nvdisasm, llvm-objdump or clang -S."
+        )
+
+
+def _unpack(packed: _Packed, decoder: nvdisasm.Decoder) -> Sequence[Module]:
+    image, data = packed.image, packed.image.unpack()
+    if image.kind == "cubin":
+        return [Cubin(data, image.arch, packed.origin, decoder)]
+    if image.kind == "code-object":
+        return [CodeObject(data, image.arch, packed.origin)]
+    return list(ptx_module.read(_as_text(data).rstrip("\0"), packed.origin))
+
+
+def _as_text(data: memoryview) -> str:
+    return str(data, "utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """A link to a file in the same folder, such as libfoo.so, would count its kernels twice."""
+    root = folder.resolve()
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders) - {".git"})
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.is_file() and not (path.is_symlink() and path.resolve().is_relative_to(root)):
+                yield path
