@@ -71,7 +71,7 @@ def unused_data_findings(
 
 def _in_changed_modules(side: Sequence[Module], other: Sequence[Module]) -> dict[Symbol, Module]:
     unmatched = Counter(module.environment for module in other)
-    found = {}
+    found: dict[Symbol, Module] = {}
     for module in side:
         unmatched[module.environment] -= 1
         if unmatched[module.environment] < 0:
@@ -110,7 +110,9 @@ def _finding(this: Symbol | None, that: Symbol | None, redirected: Sequence[int]
 
 
 def _rows(this: Symbol | None, that: Symbol | None, redirected: Sequence[int]) -> Iterator[Row]:
-    old, new = (s and f"{s.name}: {units.count(s.size, 'byte')}, {s.space}" for s in (this, that))
+    old, new = (
+        f"{s.name}: {units.count(s.size, 'byte')}, {s.space}" if s else None for s in (this, that)
+    )
     yield Row(
         "same" if old == new else "changed" if old and new else "added" if new else "removed",
         old,

@@ -112,7 +112,7 @@ def _uncompared(sides: Sequence[Inventory], *, every_arch: bool) -> Iterator[str
     if every_arch and (left := {a for side in sides for a in side.only_ptx} - compared):
         yield f"For {', '.join(sorted(left))} there is only PTX, which --ptx would compare."
     if left := {arch for side in sides for arch in side.only_intermediate}:
-        yield f"Compiler IR for {', '.join(sorted(left))} is not compared: it is not yet machine code."
+        yield f"Compiler IR for {', '.join(sorted(left))} was not compared."
 
 
 class _Run:
@@ -165,7 +165,7 @@ class _Run:
             target.arch,
             outcome.status,
             ordered(outcome.categories),
-            ResourceChange(before and before.resources, after and after.resources),
+            ResourceChange(*(side.resources if side else None for side in (before, after))),
             _ordered_noise(outcome.noise),
             before.name if before and before.name != latest.name else None,
             latest.module.origin,
@@ -175,7 +175,7 @@ class _Run:
         selection.require_matches(self._patterns, self._readable)
         if not self._kernels and not self._categories:
             raise InputError(
-                f"{self._sides[0].path} and {self._sides[1].path} hold no device code: no function.",
+                f"{self._sides[0].path} and {self._sides[1].path} hold no device code at all.",
                 "Check that the kernels are compiled in, and that templates are instantiated.",
             )
         if self._lacking:

@@ -16,7 +16,7 @@ from gpusleuth.kernels.resources import Category
 _CONTEXT = 2
 #: Differences with no more than this many equal instructions between them are one finding.
 _LARGEST_GAP = 8
-_MOST_ROWS = 24
+_MOST_ROWS = 16
 _MOST_OPCODES = 6
 _LOOP_FACTOR = 4
 _WEIGHTS: dict[Category, float] = {"spills": 8, "memory": 4, "control-flow": 3, "opcode": 2}
@@ -77,11 +77,17 @@ def _finding(alignment: Alignment, hunk: list[int], moved: set[str]) -> Finding:
     return Finding(
         categories,
         list(_summary(changes, +altered)),
-        likeness=tuple(changes) or (frozenset(+altered), _first_opcode(alignment, hunk)),
+        likeness=_gist(changes) or (frozenset(+altered), _first_opcode(alignment, hunk)),
         effect=math.log2(2 + weight) * (_LOOP_FACTOR if in_loop else 1),
         excerpt=functools.partial(_excerpt, alignment, hunk),
         in_loop=in_loop,
     )
+
+
+def _gist(changes: dict[tuple[Category, str], int]) -> frozenset[tuple[str, bool]]:
+    """The opcodes that come or go most. The rest varies between the instances of a template."""
+    most = max(map(abs, changes.values()), default=0)
+    return frozenset((opcode, n > 0) for (_, opcode), n in changes.items() if 2 * abs(n) >= most)
 
 
 def _opcodes(forms: Sequence[Form]) -> Counter[tuple[Category, str]]:
@@ -124,6 +130,7 @@ def _summary(changes: dict[tuple[Category, str], int], altered: Counter[Category
 
 def _excerpt(alignment: Alignment, hunk: list[int]) -> Excerpt:
     start, end = max(hunk[0] - _CONTEXT, 0), min(hunk[-1] + _CONTEXT + 1, len(alignment.steps))
+    alignment.find_other_values(range(start, end))
     rows = list(_rows(alignment, range(start, end)))
     if len(rows) > _MOST_ROWS:
         weightiest = max(hunk, key=lambda at: _WEIGHTS.get(_form_at(alignment, at).category, 1))

@@ -48,7 +48,7 @@ def judge_pair(pair: Pair, judge: Judge) -> Outcome:
         outcome.noise.add("symbol-names")
     if not pair.same_bytes:
         _compare_code(outcome, before, after, judge)
-        _compare_figures(outcome, before, after)
+    _compare_figures(outcome, before, after)
     if before.module.lacks != after.module.lacks:
         for finding in outcome.findings:
             finding.doubt = "the two sides were dumped in different ways, and one shows less"

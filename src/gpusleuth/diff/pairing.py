@@ -22,7 +22,7 @@ _Key = Callable[[Function], Hashable]
 class Pair(NamedTuple):
     before: Function | None
     after: Function | None
-    #: Known to be the same from the bytes alone.
+    #: Whether the code and the data are known to be the same from their bytes alone.
     same_bytes: bool = False
 
     @property
@@ -41,27 +41,24 @@ def pair_functions(
         origin = function.module.origin
         return function.stable_name, origin if origin in files else None
 
+    def family(function: Function) -> Hashable:
+        return bare_name(readable[function.name])
+
     matcher = _Matcher(before, after, judge)
-    matcher.take_equal(lambda f: (name_in_file(f), _fingerprint(f)), same_bytes=True)
+    matcher.take_same_bytes(name_in_file)
     for function in (*matcher.before, *matcher.after):
         function.module.request(function)
-    for name in (name_in_file, lambda f: f.stable_name):
-        matcher.take_namesakes(name)
-    # Overloads and instances keep to their own family first, so that none takes another's partner.
-    for family in (lambda f: bare_name(readable[f.name]), lambda f: None):
-        matcher.take_equal(lambda f, family=family: (family(f), _fingerprint(f)), same_bytes=True)  # type: ignore[misc]
-        matcher.take_equivalent(family)
+    matcher.take_namesakes(name_in_file)
+    matcher.take_namesakes(lambda f: f.stable_name)
+    # Instances of one template keep to their family first, so that none takes another's partner.
+    for key in (family, lambda f: f.is_kernel):
+        matcher.take_same_bytes(key)
+        matcher.take_equivalent(key)
     matcher.take_similar(lambda f: re.sub(r"\(.*", "", readable[f.name]), least=0)
     matcher.take_similar(lambda f: f.is_kernel, least=_LEAST_SIMILARITY)
     left_over = [*(Pair(f, None) for f in matcher.before), *(Pair(None, f) for f in matcher.after)]
     position = {function: n for n, function in enumerate([*after, *before])}
     return sorted([*matcher.pairs, *left_over], key=lambda pair: position[pair.latest])
-
-
-def _fingerprint(function: Function) -> Hashable:
-    properties = tuple(function.properties.items())
-    environment = function.module.environment
-    return function.code, environment, function.is_kernel, function.resources, properties
 
 
 class _Matcher:
@@ -72,7 +69,14 @@ class _Matcher:
         self.pairs: list[Pair] = []
         self._judge = judge
 
-    def take_equal(self, key: _Key, *, same_bytes: bool = False) -> None:
+    def take_same_bytes(self, key: _Key) -> None:
+        def code(function: Function) -> Hashable:
+            return key(function), function.code, function.module.environment
+
+        self._take_equal(lambda f: (code(f), f.resources, *f.properties.items()), same_bytes=True)
+        self._take_equal(code, same_bytes=True)
+
+    def _take_equal(self, key: _Key, *, same_bytes: bool) -> None:
         for olds, news in self._groups(key):
             for old, new in zip(olds, news, strict=False):
                 self._take(old, new, same_bytes)
@@ -84,7 +88,7 @@ class _Matcher:
                 self._take(olds[0], news[0])
         self.take_equivalent(name)
         self.take_similar(name, least=0)
-        self.take_equal(name)
+        self._take_equal(name, same_bytes=False)
 
     def take_equivalent(self, key: _Key) -> None:
         def shapes(function: Function) -> Hashable:

@@ -74,7 +74,7 @@ class Ranking:
             group.arch,
             ordered(group.categories),
             finding.summary,
-            "\n".join(_unified(rows)),
+            "\n".join([*_unified(finding.side_rows[:_MOST_SIDE_ROWS]), *_unified(excerpt.rows)]),
             rows,
             source or lines.find(finding.before, excerpt.changed_before, "before"),
             finding.in_loop,

@@ -24,7 +24,7 @@ class Kernel(Record, frozen=True):
     status: KernelStatus
     categories: list[Category]
     resources: ResourceChange
-    noise: list[Noise] = []  # noqa: RUF012
+    noise: list[Noise] = []
     renamed_from: str | None = None
     file: str = ""
 

@@ -74,5 +74,5 @@ def require_matches(patterns: Sequence[str], readable: Mapping[str, str]) -> Non
             examples = "; ".join(text[:60] for text in list(readable.values())[:3])
             raise InputError(
                 f"No kernel matches {pattern!r}.",
-                f"--kernel takes a shell glob on the mangled or demangled name, such as: {examples}",
+                f"--kernel takes a shell glob on a mangled or demangled name. Some are: {examples}",
             )

@@ -48,7 +48,7 @@ class Relocation(NamedTuple):
     offset: int
     type: int
     symbol: int
-    addend: int
+    addend: int = 0
 
 
 class Elf:
@@ -86,7 +86,7 @@ class Elf:
 
     def relocations(self, table: Section) -> list[Relocation]:
         if table.type == REL:
-            return [Relocation(*row, 0) for row in struct.iter_unpack("<QII", self.contents(table))]
+            return [Relocation(*row) for row in struct.iter_unpack("<QII", self.contents(table))]
         return [Relocation(*row) for row in struct.iter_unpack("<QIIq", self.contents(table))]
 
     def notes(self) -> Iterator[tuple[int, memoryview]]:
@@ -105,7 +105,8 @@ class Elf:
         names_index = first[6] if names_index == _EXTENDED_INDEX else names_index
         entries = take(self.data, table, count * _SECTION.size, "the section table")
         rows = list(_SECTION.iter_unpack(entries))
-        names = bytes(take(self.data, *rows[names_index][4:6], "the section names"))
+        offset, size = rows[names_index][4:6]
+        names = bytes(take(self.data, offset, size, "the section names"))
         return [Section(i, _string(names, row[0]), *row[1:]) for i, row in enumerate(rows)]
 
 

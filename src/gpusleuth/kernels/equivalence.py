@@ -61,7 +61,7 @@ class Judge:
         else:
             orders = before.graph.canonical.order, after.graph.canonical.order
             pairs = [*zip(*orders, strict=True), *_shared_jumps(before, after)]
-        if any(hidden_differences(before.function, after.function, pairs)):
+        if list(hidden_differences(before.function, after.function, pairs)):
             return Verdict(False)
         return self._compare_references(before.function, after.function, pairs)
 
@@ -124,7 +124,9 @@ class Judge:
         return self._names[module]
 
 
-def hidden_differences(before: Function, after: Function, pairs: IndexPairs) -> Iterator[int]:
+def hidden_differences(
+    before: Function, after: Function, pairs: Iterable[tuple[int, int]]
+) -> Iterator[int]:
     """The places in `pairs` whose encodings differ in bits that the text does not show."""
     old, new = before.listing, after.listing
     shown = "scheduling bits" in before.module.lacks, "scheduling bits" in after.module.lacks

@@ -137,7 +137,7 @@ class Inventory:
             return "Leave out --ptx, or embed PTX: nvcc -gencode arch=compute_90,code=compute_90."
         return (
             "Give a cubin, fatbin, code object, offload bundle, a host binary or archive that "
-            "embeds one, PTX, or a listing from cuobjdump -sass, nvdisasm, llvm-objdump or clang -S."
+            "embeds one, PTX, or a listing from cuobjdump, nvdisasm, llvm-objdump or clang -S."
         )
 
 

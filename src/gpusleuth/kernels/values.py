@@ -119,7 +119,7 @@ class _Tracer:
     def _read(self, block: int, register: int, condition: int = 0) -> int:
         """Return the newest write that the read sees, having joined it with the others."""
         latest, guarded = self._latest[block], self._guarded[block]
-        writes = guarded.get(register, ())
+        writes = guarded.get(register, [])
         conditions = set()
         for written_if, node in reversed(writes):
             self._join(node, writes[-1][1])

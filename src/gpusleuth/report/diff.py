@@ -39,8 +39,9 @@ _COLUMNS = {
 
 
 def describe(result: DiffResult) -> Document:
-    tone = "bad" if result.status == "changed" else "good"
-    return Document(headline(result), tone, blocks(result))
+    return Document(
+        headline(result), "bad" if result.status == "changed" else "good", blocks(result)
+    )
 
 
 def headline(result: DiffResult) -> str:

@@ -150,7 +150,8 @@ class _Reader:
         self._module.symbols = [s for s in self._table.named.values() if s.kind != "external"]
 
     def _listing(self, body: _Body) -> Listing:
-        texts, branches, references = list(body.texts), {}, {}
+        texts, references = list(body.texts), {}
+        branches: dict[int, tuple[int, ...]] = {}
         for index, text in enumerate(texts):
             mnemonic, _, operand = text.partition(" ")
             if operand in body.labels:

@@ -54,7 +54,7 @@ def disassemble(code_object: memoryview, *options: str) -> process.Output:
     with tempfile.NamedTemporaryFile(prefix="gpusleuth-") as file:
         file.write(code_object)
         file.flush()
-        argv = [tools.require("llvm-objdump"), "--disassemble", *options, file.name]
+        argv: process.Argv = [tools.require("llvm-objdump"), "--disassemble", *options, file.name]
         return process.capture(argv, check=False)
 
 

@@ -11,7 +11,8 @@ from gpusleuth.kernels.malformed import Malformed, take
 MAGIC = b"\x50\xed\x55\xba"
 
 # The magic, version 1 and a header of 16 bytes: too long to turn up by chance.
-_START = re.compile(re.escape(MAGIC + b"\x01\x00\x10\x00"))
+_START = MAGIC + b"\x01\x00\x10\x00"
+_SCAN_BYTES = 1 << 18
 _HEADER = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _KINDS: dict[int, Kind] = {1: "ptx", 2: "cubin"}
@@ -24,7 +25,7 @@ def read_all(data: memoryview) -> Iterator[Image]:
     """For a file or section that holds fatbins and padding alone, so that the rest is damage."""
     position = 0
     while found := re.compile(rb"[^\0]").search(data, position):
-        if not _START.match(data, found.start()):
+        if data[found.start() :][: len(_START)] != _START:
             raise Malformed(f"it is damaged (no fatbin starts at offset {found.start():#x})")
         images, position = _read_one(data, found.start())
         yield from images
@@ -33,18 +34,23 @@ def read_all(data: memoryview) -> Iterator[Image]:
 def scan(data: memoryview) -> Iterator[Image]:
     """For a section that holds other data too."""
     position = 0
-    while found := _START.search(data, position):
-        position = found.end()
-        if _has_plausible_entry(data, found.start()):
-            images, position = _read_one(data, found.start())
+    while position < len(data):
+        # A view has no `find`, and copying it in pieces is faster than a regular expression.
+        offset = bytes(data[position : position + _SCAN_BYTES + len(_START)]).find(_START)
+        if offset < 0:
+            position += _SCAN_BYTES
+        elif _has_plausible_entry(data, position + offset):
+            images, position = _read_one(data, position + offset)
             yield from images
+        else:
+            position += offset + 1
 
 
 def _has_plausible_entry(data: memoryview, start: int) -> bool:
     if start + _HEADER.size + _ENTRY.size > len(data):
         return False
     kind, header_size = _ENTRY.unpack_from(data, start + _HEADER.size)[:2]
-    return 0 < kind < 256 and _ENTRY.size <= header_size < 1 << 16
+    return kind in range(1, 256) and header_size in range(_ENTRY.size, 1 << 16)
 
 
 def _read_one(data: memoryview, start: int) -> tuple[list[Image], int]:

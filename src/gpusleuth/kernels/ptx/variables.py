@@ -20,7 +20,7 @@ _FLOATS = {4: "<f", 8: "<d"}
 
 def declare(found: re.Match[str]) -> Symbol:
     """The qualifiers but the element type count as part of the space: alignment, `.managed`."""
-    space, qualifiers, name, dimensions, initializer = found.groups()
+    space, qualifiers, name, dimensions, _ = found.groups()
     count = math.prod(int(size or 0) for size in re.findall(r"\[(\d*)\]", dimensions))
     described = space + re.sub(r" ?\.[busf]\d+\b", "", qualifiers)
     size = _element_size(qualifiers) * count

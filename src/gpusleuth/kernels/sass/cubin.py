@@ -37,7 +37,7 @@ class Cubin(Module):
         self._by_index = {i: self._symbol(entry) for i, entry in enumerate(file.symbols)}
         self._banks: dict[int, AddressMap] = {}
         self._read_data()
-        self._figures = nvinfo.per_symbol(nvinfo.records(bytes(file.contents_of(".nv.info"))))
+        self._figures = nvinfo.per_symbol(bytes(file.contents_of(".nv.info")))
         self._details: dict[Function, tuple[int, bytes, linking.Surroundings]] = {}
         self._read_functions()
         self.facets = {
@@ -130,9 +130,7 @@ class Cubin(Module):
         code = bytes(file.contents(section))
         if not code or len(code) % INSTRUCTION_BYTES:
             raise Malformed(f"the code of {name} is not a whole number of instructions")
-        info = nvinfo.function_attributes(
-            nvinfo.records(bytes(file.contents_of(f".nv.info.{name}")))
-        )
+        info = nvinfo.function_attributes(bytes(file.contents_of(f".nv.info.{name}")))
         is_kernel = bool(file.symbols[index].other & _KERNEL)
         relocations = self._code_relocations(section)
         linked_to = [(at, _describe(place)) for at, place in sorted(relocations.items())]
@@ -146,7 +144,7 @@ class Cubin(Module):
         function.resources = nvinfo.resources(
             self.arch,
             self._figures.get((nvinfo.REGISTER_COUNT, index), section.info >> 24),
-            _count_local_accesses(code),
+            _count_local_accesses(code) if local or not is_kernel else 0,
             local,
             nvinfo.declared_shared(self.arch, shared.size if shared else 0, is_linked=is_linked),
             info.block_size if is_kernel else None,

@@ -89,7 +89,7 @@ def require_support(arch: str) -> None:
         raise MissingProgram(
             f"{tools.require('nvdisasm')} is too old or too new for {arch}: "
             f"it reads {', '.join(f'sm_{number}' for number in numbers) or 'nothing'}.",
-            "Install the nvdisasm of the toolkit that built the file, or choose others with --arch.",
+            "Install the nvdisasm of the toolkit that built the file, or narrow --arch.",
         )
 
 

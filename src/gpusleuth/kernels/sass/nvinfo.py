@@ -1,9 +1,10 @@
 """The attribute records that a cubin keeps beside each function."""
 
+import functools
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpusleuth.kernels import occupancy
@@ -31,8 +32,6 @@ _NAMED: dict[int, tuple[str, Category]] = {
 _RESTATING = {0x0A, 0x0F, 0x1C, 0x1D, 0x25, 0x27, 0x28, 0x29, 0x2D, 0x2E, 0x31, 0x39, 0x3A, 0x40}
 _RESTATING |= {0x44, 0x46, 0x47, 0x55, 0x57, 0x59, 0x5C, 0x65, _BRANCH_TARGETS, _TOOLKIT_VERSION}
 
-Records = Iterable[tuple[int, bytes]]
-
 
 def records(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Each attribute with its value."""
@@ -47,7 +46,7 @@ def records(data: bytes) -> Iterator[tuple[int, bytes]]:
             yield attribute, data[position - 2 : position]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Attributes:
     """What the records say of one function."""
 
@@ -58,9 +57,10 @@ class Attributes:
     branch_targets: dict[int, tuple[int, ...]]
 
 
-def function_attributes(found: Records) -> Attributes:
+@functools.lru_cache(maxsize=4096)
+def function_attributes(data: bytes) -> Attributes:
     values = defaultdict(list)
-    for attribute, value in found:
+    for attribute, value in records(data):
         values[attribute].append(value)
     properties = {}
     for attribute, listed in values.items():
@@ -91,10 +91,10 @@ def compiler_constants(content: bytes, info: Attributes, linked: list[str]) -> d
     return {"constants in c[0x2]": Property("data", " ".join(words + linked))}
 
 
-def per_symbol(found: Records) -> dict[tuple[int, int], int]:
+def per_symbol(data: bytes) -> dict[tuple[int, int], int]:
     """The module-wide figures, by attribute and symbol index."""
     figures = {}
-    for attribute, value in found:
+    for attribute, value in records(data):
         if attribute in (REGISTER_COUNT, FRAME_SIZE, STACK_SIZE):
             symbol, figure = struct.unpack("<II", value)
             if figure != _UNBOUNDED_STACK:

@@ -117,15 +117,15 @@ class _Reader:
             self.module.symbols += [s for _, s in symbols.placed if s.name or not is_table]
         return {int(found[2]): maps[name] for name, found in matches.items() if found[2]}
 
-    def _records(self, name: str, values: Mapping[str, int]) -> nvinfo.Records:
-        return nvinfo.records(self._sections.get(name, DataSection(name)).resolved(values))
+    def _records(self, name: str, values: Mapping[str, int]) -> bytes:
+        return self._sections.get(name, DataSection(name)).resolved(values)
 
     def _read_function(self, body: _Body) -> None:
         places = {f"{label}@srel": offset for label, offset in body.labels.items()}
         info = nvinfo.function_attributes(self._records(f".nv.info.{body.name}", places))
         listing = self._listing(body)
         function = self.module.add(body.name, listing, is_kernel=not listing.fixed_at_entry)
-        function.properties = info.properties
+        function.properties = dict(info.properties)
         if constants := self._sections.get(f".nv.constant2.{body.name}"):
             function.properties |= nvinfo.compiler_constants(constants.resolved(places), info, [])
         function.resources = self._resources(body, function, info.block_size)
