@@ -140,11 +140,16 @@ def start_detached(argv: Argv, *, log: Path, cwd: Path | None = None) -> subproc
         return subprocess.Popen(
             argv,
             cwd=cwd,
+            env=_inherited(),
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+
+
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _GIT_LOCATIONS}
 
 
 @functools.cache
@@ -183,13 +188,12 @@ def _child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """`sweep` looks for stragglers even after an orderly exit, which costs a scan of /proc."""
     number = str(next(_child_numbers))
-    inherited = {name: value for name, value in os.environ.items() if name not in _GIT_LOCATIONS}
     _tell_watchdog("")
     try:
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**inherited, **(env or {}), _MARK: number},
+            env={**_inherited(), **(env or {}), _MARK: number},
             start_new_session=True,
             **streams,
         )

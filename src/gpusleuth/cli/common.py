@@ -49,7 +49,7 @@ class Common:
 
         shown = "json" if self.as_json else "terminal" if self.output else self.format
         if shown == "terminal":
-            _draw(describe(), sys.stdout)
+            draw(describe(), sys.stdout)
         else:
             click.echo(render(shown).rstrip("\n"))
         if self.output:
@@ -118,11 +118,11 @@ def _render(name: str, result: object, describe: Callable[[], "Document"]) -> st
 
         return html.render(describe())
     plain = io.StringIO()
-    _draw(describe(), plain)
+    draw(describe(), plain)
     return plain.getvalue()
 
 
-def _draw(document: "Document", stream: Any) -> None:
+def draw(document: "Document", stream: Any) -> None:
     from rich.console import Console
 
     from gpusleuth.report import terminal

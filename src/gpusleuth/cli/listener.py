@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
+from gpusleuth.cli.common import draw
 from gpusleuth.events import Listener, Progress, Question
-from gpusleuth.report.document import printable
+from gpusleuth.report.document import Document, printable
 from gpusleuth.units import duration
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ _PLAIN_LINE_INTERVAL_SECONDS = 2.0
 class TerminalListener(Listener):
     def __init__(self, *, may_ask: bool) -> None:
         self._is_live = sys.stderr.isatty()
-        self.can_ask = may_ask and self._is_live and sys.stdin.isatty()
+        if may_ask:
+            self.allow_questions()
         self._status: Status | None = None
         self._last_plain_line = -_PLAIN_LINE_INTERVAL_SECONDS
 
@@ -28,6 +30,15 @@ class TerminalListener(Listener):
 
     def __exit__(self, *_: object) -> None:
         self.clear()
+
+    def allow_questions(self) -> None:
+        """`--yes` accepts a plan; it does not answer for the steps of an interactive run."""
+        self.can_ask = self._is_live and sys.stdin.isatty()
+
+    def draw(self, document: Document) -> None:
+        self.clear()
+        draw(document, sys.stderr)
+        click.echo(err=True)
 
     def progress(self, progress: Progress) -> None:
         line = printable(progress.activity)

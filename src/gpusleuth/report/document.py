@@ -87,6 +87,12 @@ def spans(line: Line) -> Sequence[Span]:
     return [line] if isinstance(line, str | Code | Strong) else line
 
 
+def prose(text: str) -> list[Span]:
+    """A sentence of ours, in which backticks mark code."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return [Code(part) if index % 2 else part for index, part in enumerate(parts) if part]
+
+
 def section(heading: str, items: Sequence[Line]) -> list[Block]:
     """A heading over a list, or nothing when the list is empty."""
     return [Heading(heading), Bullets(items)] if items else []

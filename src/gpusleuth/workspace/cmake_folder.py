@@ -71,6 +71,10 @@ class CMakeFolder:
         """What the last install from this folder wrote."""
         return self._read("install_manifest.txt").splitlines()
 
+    def has_target(self, name: str) -> bool:
+        rules = self._read("build.ninja", "Makefile")
+        return re.search(rf"(?m)^(?:build )?{re.escape(name)} ?:", rules) is not None
+
     def _read(self, *patterns: str) -> str:
         files = [file for pattern in patterns for file in sorted(self.path.glob(pattern))]
         return "\n".join(file.read_text(errors="replace") for file in files)

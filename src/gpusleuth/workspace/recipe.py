@@ -49,7 +49,7 @@ class Test(_Table, frozen=True):
 class Recipe(_Table, frozen=True):
     sparse: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
-    env: dict[str, str] = {}  # noqa: RUF012
+    env: dict[str, str] = {}
     stages: tuple[Stage, ...] = msgspec.field(default=(), name="stage")
     test: Test = Test()
 
@@ -79,9 +79,13 @@ def is_under(path: str, patterns: Iterable[str]) -> bool:
 
 def find(checkout: Path, chosen: Path | str | None = None) -> Recipe:
     """The chosen recipe, or the checkout's, or an empty one."""
+    return load(file) if (file := locate(checkout, chosen)) else Recipe()
+
+
+def locate(checkout: Path, chosen: Path | str | None = None) -> Path | None:
     if chosen is not None:
-        return load(Path(chosen))
-    return load(checkout / FILE_NAME) if (checkout / FILE_NAME).exists() else Recipe()
+        return Path(chosen).absolute()
+    return checkout / FILE_NAME if (checkout / FILE_NAME).exists() else None
 
 
 def load(file: Path) -> Recipe:

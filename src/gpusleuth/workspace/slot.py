@@ -48,12 +48,16 @@ class Build(Record, frozen=True):
 class SlotState(msgspec.Struct):
     """Saved before and after each step, so that a killed build is never taken for a whole one."""
 
+    #: The run that used the slot last.
+    owner: str = ""
     built: Revision | None = None
     pins: Pins = NO_PINS
-    clean: bool = False
-    trees: Trees = {}  # noqa: RUF012
-    current_stages: list[str] = []  # noqa: RUF012
-    installed: prefix.Stamps = {}  # noqa: RUF012
+    trees: Trees = {}
+    current_stages: list[str] = []
+    installed: prefix.Stamps = {}
+    #: The shared libraries that were built, and whether a test was seen not to load other copies.
+    libraries: dict[str, str] = {}
+    libraries_checked: bool = False
 
 
 class Slot:
@@ -72,9 +76,8 @@ class Slot:
     def environment(self) -> dict[str, str]:
         return environment.for_commands(self.recipe, self.root, self.prefix)
 
-    def holds(self, revision: Revision, pins: Pins = NO_PINS, *, clean: bool = False) -> bool:
-        state = self.state
-        return (state.built, state.pins) == (revision, pins) and (state.clean or not clean)
+    def holds(self, revision: Revision, pins: Pins = NO_PINS) -> bool:
+        return (self.state.built, self.state.pins) == (revision, pins)
 
     def build(
         self,
@@ -96,18 +99,23 @@ class Slot:
         self._move_to(revision, pins, stages, log)
         failed = self._run_stages(log, clean, stop)
         if failed is None:
-            self.state.built, self.state.pins, self.state.clean = revision, pins, clean
+            self.state.built, self.state.pins = revision, pins
             self._save()
         return Build(time.monotonic() - started, clean, failed)
 
-    def forget(self) -> None:
-        """Assume nothing about what is built: somebody else may have worked here."""
-        self.state.built, self.state.current_stages = None, []
+    def claim(self, owner: str) -> None:
+        """A new owner builds on what is here, but takes none of it to be up to date."""
+        if self.state.owner != owner:
+            self.state.owner, self.state.built, self.state.current_stages = owner, None, []
+            self._save()
+
+    def note_libraries(self, libraries: dict[str, str], *, checked: bool = False) -> None:
+        self.state.libraries, self.state.libraries_checked = libraries, checked
         self._save()
 
     def _wipe(self) -> None:
         assert isinstance(self.checkout, Worktree)
-        self.state = SlotState()
+        self.state = SlotState(self.state.owner)
         self._save()
         self.checkout.clean()
         # A build folder may also lie beside the checkout, as `../build`.
@@ -218,17 +226,21 @@ def lock_for(folder: Path) -> FileLock:
 
 
 @contextlib.contextmanager
-def lease(parent: Path) -> Iterator[Path]:
-    """The folder of a slot that no other run is using. One with a build in it comes first."""
-    used = sorted(path for path in parent.glob("[0-9]*") if path.is_dir())
+def lease(parent: Path, spare: Collection[str] = ()) -> Iterator[Path]:
+    """The folder of a slot that is not in use, and that none of the owners in `spare` used last.
+
+    One with a build in it comes first.
+    """
+    used = sorted(path for path in parent.glob("*") if path.name.isdigit())
     for folder in itertools.chain(used, (parent / str(n) for n in itertools.count(1))):
         try:
             held = lock_for(folder).acquire(blocking=False)
         except Timeout:
             continue
         with held:
-            yield folder
-            return
+            if read_state(folder).owner not in spare:
+                yield folder
+                return
 
 
 def _append(log: Path, note: str) -> None:

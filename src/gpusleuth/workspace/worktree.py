@@ -118,14 +118,14 @@ class Worktree:
         # Left by a git that was killed; nobody else works here.
         for lock in git_dir.glob("*.lock"):
             lock.unlink()
-        _borrow_objects(git_dir, module.source)
+        borrow_objects(git_dir, module.source)
         return repository
 
     def _initialise(self, repository: Repository, module: Module) -> None:
         source, git_dir = module.source, repository.root / ".git"
         object_format = source.text("rev-parse", "--show-object-format")
         repository.run("init", "-q", "--template=", f"--object-format={object_format}")
-        _borrow_objects(git_dir, source)
+        borrow_objects(git_dir, source)
         settings = {"core.hooksPath": os.devnull, "gc.auto": "0", "core.fsmonitor": "false"}
         settings["lfs.storage"] = str(source.git_path("lfs"))
         # With the remotes, a partial clone still fetches what it lacks.
@@ -144,7 +144,7 @@ class Worktree:
             repository.run("sparse-checkout", "set", "--cone", "--", *self._sparse)
 
 
-def _borrow_objects(git_dir: Path, source: Repository) -> None:
+def borrow_objects(git_dir: Path, source: Repository) -> None:
     alternates = git_dir / "objects" / "info" / "alternates"
     known = alternates.read_bytes().splitlines() if alternates.exists() else []
     if (objects := os.fsencode(source.git_path("objects").resolve())) not in known:

@@ -1,0 +1,50 @@
+"""Warnings that follow from a run's settings and its record."""
+
+import re
+from collections.abc import Iterator
+
+from gpusleuth.bisect.entries import Built, Interrupted, Ran, Restarted, Unpinned
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
+
+LONG_TEST_SECONDS = 5 * 60
+LONG_BUILD_SECONDS = 30 * 60
+
+
+def cautions_before_start(settings: Settings) -> Iterator[str]:
+    recipe = settings.recipe
+    commands = [c for stage in recipe.stages for c in (stage.configure, stage.build, stage.install)]
+    checkout = re.compile(rf"{re.escape(settings.repository)}(?![\w.-])")
+    if not settings.in_place and any(checkout.search(command or "") for command in commands):
+        yield (
+            f"A build command names your checkout, {settings.repository}, which does not move with "
+            "the commit under test. Paths relative to the root do."
+        )
+    if settings.goal == "metric" and (settings.jobs or 1) > 1 and not settings.scheduler:
+        yield "With --jobs, probes share this machine and may disturb each other's --metric."
+
+
+def cautions_about(ledger: Ledger) -> Iterator[str]:
+    settings = ledger.settings
+    runs = [entry for entry in ledger.entries if isinstance(entry, Ran)]
+    if any(ran.outcome.seconds > LONG_TEST_SECONDS for ran in runs) and not settings.is_exact:
+        yield "The test takes over 5 minutes. `gpusleuth tests KEYWORD` finds a narrower one."
+    if any(isinstance(e, Built) and e.seconds > LONG_BUILD_SECONDS for e in ledger.entries):
+        yield "A build takes over 30 minutes. Build only the test's target, and install ccache."
+    printed = next((ran.outcome.printed_seed for ran in runs if ran.outcome.printed_seed), None)
+    if printed is not None and not settings.has_seed:
+        yield (
+            f"The test prints a seed ({printed}), and its command has no {SEED_PLACEHOLDER}. Pass "
+            f"{SEED_PLACEHOLDER} to its seed option, and gpusleuth will pin a seed that fails."
+        )
+    signature = ledger.criterion.signature if ledger.criterion else None
+    if signature and signature.timed_out and settings.recipe.test.timeout is None:
+        yield (
+            "The bad end ran past a time-out that was derived from the good end's time. If it is "
+            "only slow, give --timeout."
+        )
+    for entry in ledger.entries:
+        if isinstance(entry, Restarted | Unpinned):
+            yield entry.reason
+        elif isinstance(entry, Interrupted) and entry.worker:
+            yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."

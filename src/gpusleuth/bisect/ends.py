@@ -1,0 +1,80 @@
+"""Turn what the user typed for the two ends into a range."""
+
+import re
+
+from gpusleuth.errors import InputError
+from gpusleuth.events import Listener, Question
+from gpusleuth.git import Repository
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_UNIT = r"(?:second|minute|hour|day|week|month|year)s?"
+_NUMBER = r"(?:\d+|an?|one|two|three|four|five|six|seven|eight|nine|ten)"
+_DAY = rf"\d{{4}}-\d\d?-\d\d?|{_MONTH} \d\d?,? \d{{4}}|\d\d? {_MONTH},? \d{{4}}"
+# Git reads any text at all as a date, a mistyped tag included, so dates are recognised here.
+_DATE = re.compile(
+    rf"(?:{_NUMBER}[ .]?{_UNIT}[ .])+ago|yesterday|last[ .](?:{_UNIT}|\w+day)"
+    rf"|(?P<day>{_DAY})|(?:{_DAY})[T ]\d\d?:\d\d.*",
+    re.IGNORECASE,
+)
+_CANDIDATES_SHOWN = 5
+
+
+def resolve(
+    repository: Repository, good: str, bad: str, *, find_fix: bool, listener: Listener
+) -> tuple[str, str]:
+    """The older end and the newer. When a fix is sought, either may be given as the good one."""
+    newest = repository.find_commit(bad) or "HEAD"
+    first = _commit_for(repository, good, newest, listener)
+    second = _commit_for(repository, bad, first if find_fix else "HEAD", listener)
+    if first == second:
+        raise InputError(
+            f"The good and the bad end are the same commit, {first[:12]}.",
+            "Give --good a commit from before the failure began.",
+        )
+    if repository.is_ancestor(first, second):
+        return first, second
+    if repository.is_ancestor(second, first):
+        if find_fix:
+            return second, first
+        raise InputError(
+            f"The good end {good} is newer than the bad end {bad}.",
+            "Swap them; or add --find-fix to find the commit that made the test pass.",
+        )
+    raise _unrelated(repository, good, bad, repository.merge_base(first, second))
+
+
+def _unrelated(repository: Repository, good: str, bad: str, base: str | None) -> InputError:
+    problem = f"The good end {good} is not an ancestor of the bad end {bad}"
+    if base:
+        return InputError(f"{problem}.", f"Start where they part: --good {base[:12]}")
+    if repository.is_shallow():
+        remedy = "Get its history with `git fetch --unshallow`."
+        return InputError(f"{problem} in this shallow clone.", remedy)
+    return InputError(
+        f"{problem}: their histories are unrelated.", "Choose a commit from `git log`."
+    )
+
+
+def _commit_for(repository: Repository, typed: str, tip: str, listener: Listener) -> str:
+    if sha := repository.find_commit(typed):
+        return sha
+    date = _DATE.fullmatch(typed.strip())
+    if date is None:
+        raise repository.unknown_revision(typed)
+    # Git fills in a missing time of day with the present one, and does not read "a" as 1.
+    moment = f"{date[0]} 00:00:00" if date["day"] else re.sub(r"(?i)^an?\b", "1", date[0])
+    limits = ("--first-parent", f"-{_CANDIDATES_SHOWN}", f"--before={moment}")
+    rows = repository.text("log", *limits, "--format=%H %ci  %s", tip, "--").splitlines()
+    if not rows:
+        remedy = "Run `git fetch --unshallow`." if repository.is_shallow() else "Give a later date."
+        raise InputError(f"No commit in this clone is older than {typed!r}.", remedy)
+    commits = [row.split(" ", 1) for row in rows]
+    choice = "1"
+    if listener.can_ask:
+        for number, (sha, description) in enumerate(commits, 1):
+            listener.note(f"{number}. {sha[:12]} {description}")
+        numbers = [str(number + 1) for number in range(len(commits))]
+        choice = listener.ask(Question(f"Which commit stands for {typed!r}?", numbers, "1")) or "1"
+    sha, description = commits[int(choice) - 1]
+    listener.note(f"{typed!r} is {sha[:12]} {description}")
+    return sha

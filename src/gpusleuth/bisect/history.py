@@ -1,0 +1,77 @@
+"""The range of a run, as git has it."""
+
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from gpusleuth.bisect.actions import Span
+from gpusleuth.bisect.lines import Bump, Graph, History
+from gpusleuth.bisect.settings import Settings
+from gpusleuth.git import Repository
+from gpusleuth.workspace.submodules import Module, modules_of
+from gpusleuth.workspace.worktree import Revision
+
+
+class GitSource:
+    def __init__(self, settings: Settings) -> None:
+        self.origin = Repository(Path(settings.repository))
+        self._settings = settings
+
+    def history(self) -> History:
+        settings = self._settings
+        return History(
+            self,
+            settings.old,
+            settings.new,
+            paths=settings.paths,
+            first_parent=settings.first_parent,
+        )
+
+    def modules(self, revision: Revision) -> list[Module]:
+        overrides, sparse = dict(revision.submodules), self._settings.recipe.sparse
+        return modules_of(self.origin, revision.commit, overrides, sparse)
+
+    def repository_of(self, revision: Revision) -> Repository:
+        """The one that holds the commit under study."""
+        if not revision.submodules:
+            return self.origin
+        return next(m.source for m in self.modules(revision) if m.path == revision.path)
+
+    def commits_in(self, span: Span) -> list[str]:
+        """Oldest first."""
+        if self._settings.first_parent and not span.up_to.submodules:
+            whole = self.history().whole
+            inside = slice(whole.positions[span.after] + 1, whole.positions[span.up_to] + 1)
+            return [revision.commit for revision in whole.points[inside]]
+        excluded = [f"^{revision.sha}" for revision in (span.after, span.beside) if revision]
+        arguments = ("rev-list", "--reverse", "--topo-order", span.up_to.sha, *excluded, "--")
+        return self.repository_of(span.up_to).text(*arguments).split()
+
+    def graph(self, tip: Revision, excluded: str) -> Graph:
+        arguments = ("rev-list", "--parents", "--topo-order", tip.sha, f"^{excluded}", "--")
+        rows = map(str.split, self.repository_of(tip).text(*arguments).splitlines())
+        return {sha: parents for sha, *parents in rows}
+
+    def parents(self, revision: Revision) -> Sequence[str]:
+        return self.repository_of(revision).commit(revision.sha).parents
+
+    def bumps(self, previous: Revision, revision: Revision) -> Sequence[Bump]:
+        raw = self.repository_of(revision).paths(
+            "diff-tree", "-r", "-z", previous.sha, revision.sha
+        )
+        changes = [(fields.split(), path) for fields, path in zip(raw[::2], raw[1::2], strict=True)]
+        moved = [(path, f[2], f[3]) for f, path in changes if f[:2] == [":160000", "160000"]]
+        sources = {module.path: module.source for module in self.modules(revision)} if moved else {}
+        bumps = []
+        for link, old, new in moved:
+            path = os.path.join(revision.path, link)
+            base = sources[path].merge_base(old, new) if path in sources else None
+            if base is not None and base != new:
+                bumps.append(Bump(path, base, new, len(changes) == 1 and base == old))
+        return bumps
+
+    def touching(self, chain: Sequence[str], paths: Sequence[str]) -> set[str]:
+        pairs = "".join(f"{commit} {previous}\n" for previous, commit in pairwise(chain))
+        arguments = ("diff-tree", "--stdin", "-r", "-s", "--format=%H", "--", *paths)
+        return set(self.origin.run(*arguments, stdin=pairs.encode()).text.split())

@@ -1,0 +1,37 @@
+"""When a fresh build passes, the failure that the user saw may live in their own build folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpusleuth.errors import GpusleuthError
+from gpusleuth.git import Repository
+from gpusleuth.stale.check import stale
+from gpusleuth.stale.refresh import find_build_folders
+from gpusleuth.workspace.cmake_folder import read_cache
+
+
+def describe_stale_builds(repository: Repository) -> Iterator[str]:
+    for folder in _build_folders_of(repository.root):
+        try:
+            findings = stale(folder).findings
+        except GpusleuthError:
+            continue
+        if outdated := [finding for finding in findings if finding.stale is not False]:
+            first = next((finding for finding in outdated if finding.stale), outdated[0])
+            yield (
+                f"Your build folder {folder} {'is' if first.stale else 'may be'} stale, and a "
+                "fresh "
+                f"build passes, so the failure was probably a stale build all along: {first.why} "
+                f"`gpusleuth stale {folder} --fix` mends it."
+            )
+
+
+def _build_folders_of(root: Path) -> list[Path]:
+    """Those inside the checkout, and those beside it that were configured from it."""
+    beside = [
+        cache.parent
+        for cache in sorted(root.parent.glob("*/CMakeCache.txt"))
+        if (source := read_cache(cache.parent).get("CMAKE_HOME_DIRECTORY"))
+        and Path(source.value).resolve().is_relative_to(root)
+    ]
+    return list(dict.fromkeys([*find_build_folders(root), *beside]))

@@ -1,0 +1,162 @@
+"""Start, resume, inspect, mark and remove bisect runs."""
+
+from pathlib import Path
+from typing import Unpack
+
+from msgspec.structs import replace
+
+from gpusleuth import storage
+from gpusleuth.bisect import script, summary
+from gpusleuth.bisect.entries import Built, Marked
+from gpusleuth.bisect.history import GitSource
+from gpusleuth.bisect.judge import Verdict
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.observe import marked_bounds
+from gpusleuth.bisect.options import Options, settings_for
+from gpusleuth.bisect.prober import job_of
+from gpusleuth.bisect.reading_by_model import with_reading
+from gpusleuth.bisect.result import BisectResult, Removed
+from gpusleuth.bisect.session import Session, discard_builds
+from gpusleuth.bisect.settings import Settings
+from gpusleuth.bisect.store import Store
+from gpusleuth.errors import InputError
+from gpusleuth.events import SILENT, Listener
+from gpusleuth.execute.pool import open_pool
+from gpusleuth.execute.probe import DiscardRequest
+from gpusleuth.git import Repository
+from gpusleuth.workspace import in_place
+from gpusleuth.workspace.worktree import Revision
+
+_RepoPath = str | Path | None
+
+
+def bisect(
+    good: str,
+    bad: str | None = None,
+    *,
+    dry_run: bool = False,
+    emit_script: str | Path | None = None,
+    name: str | None = None,
+    listener: Listener = SILENT,
+    **options: Unpack[Options],
+) -> BisectResult:
+    """Find the commit between `good` and `bad` (by default HEAD) at which a test began to fail.
+
+    With `dry_run` or `emit_script` none of the user's commands is run, and the status is
+    `planned`. Any other run is stored, under `name` if one is given, and can be resumed.
+    """
+    if unknown := sorted(set(options).difference(Options.__annotations__)):
+        raise TypeError(f"bisect() got an unexpected keyword argument {unknown[0]!r}")
+    settings = settings_for(good, bad, options, listener)
+    if dry_run or emit_script:
+        return plan(settings, emit_script)
+    return start(settings, name, listener)
+
+
+def plan(settings: Settings, emit_script: str | Path | None = None) -> BisectResult:
+    result = summary.planned(settings)
+    if emit_script is None:
+        return result
+    return replace(result, next_steps=(script.write(Path(emit_script), settings, result.plan),))
+
+
+def start(settings: Settings, name: str | None, listener: Listener) -> BisectResult:
+    store = Store.create(settings, name)
+    with store.running():
+        listener.note(f"Run {store.name}; its record and logs are in {store.folder}")
+        return Session(store, listener).run()
+
+
+def resume(
+    run: str | None = None,
+    *,
+    repo: _RepoPath = None,
+    interactive: bool | None = None,
+    listener: Listener = SILENT,
+) -> BisectResult:
+    """Go on with a stored run, by default the latest. `interactive` changes its mode."""
+    store = _open(repo, run)
+    if interactive is False and store.settings.goal == "manual":
+        raise InputError("This run has no test, so only you can judge it.", "Leave out --script.")
+    with store.running():
+        in_place.recover(Repository(Path(store.settings.repository)))
+        ended = store.saved_result()
+        if ended and ended.status != "machine-unhealthy":
+            return summary.still_kept(ended)
+        return Session(store, listener).run(interactive=interactive)
+
+
+def report(
+    run: str | None = None, *, repo: _RepoPath = None, model: str | None = None
+) -> BisectResult:
+    """A run as it stands. With `model`, that model's reading is added to the likely cause."""
+    result = _as_it_stands(_open(repo, run))
+    return with_reading(result, model) if model else result
+
+
+def mark(
+    verdict: Verdict, revision: str | None = None, *, run: str | None = None, repo: _RepoPath = None
+) -> BisectResult:
+    """Overrule the verdict on a commit, by default the one probed last. This runs nothing."""
+    store = _open(repo, run)
+    ledger, source = Ledger(store.settings, store.entries()), GitSource(store.settings)
+    marked = Marked(_revision_to_mark(ledger, source, revision), verdict)
+    ledger.apply(marked)
+    marked_bounds(ledger, source.history().whole)
+    store.append(marked)
+    return _as_it_stands(store)
+
+
+def stop(run: str | None = None, *, repo: _RepoPath = None) -> BisectResult:
+    """Interrupt a run that another process is carrying out. It can be resumed."""
+    store = _open(repo, run)
+    store.stop()
+    return _as_it_stands(store)
+
+
+def reset(
+    run: str | None = None, *, repo: _RepoPath = None, listener: Listener = SILENT
+) -> Removed:
+    """Delete a run's record, logs and builds."""
+    store = _open(repo, run)
+    settings = store.settings
+    with store.running():
+        in_place.recover(Repository(Path(settings.repository)))
+        try:
+            with open_pool(scheduler=settings.scheduler, resource=settings.resource) as pool:
+                discard_builds(pool, DiscardRequest(job_of(store)))
+        except InputError as error:
+            listener.warn(f"The builds on the workers were left there. {error.message}")
+        storage.remove(store.folder)
+    return Removed(store.name)
+
+
+def _open(repo: _RepoPath, run: str | None) -> Store:
+    return Store.open(Repository.around(repo), run)
+
+
+def _as_it_stands(store: Store) -> BisectResult:
+    is_running = store.is_running()
+    if ended := store.saved_result():
+        return summary.still_kept(ended)
+    ledger = Ledger(store.settings, store.entries())
+    result = summary.summarise(store, ledger, GitSource(store.settings).history(), None)
+    return replace(result, status="running", next_steps=()) if is_running else result
+
+
+def _revision_to_mark(ledger: Ledger, source: GitSource, typed: str | None) -> Revision:
+    settings = ledger.settings
+    probed = [entry.revision for entry in ledger.entries if isinstance(entry, Built)]
+    if typed is None:
+        if not probed:
+            raise InputError("No commit has been probed yet.", "Name the commit to mark.")
+        return next(iter(ledger.unreviewed), probed[-1])
+    if sha := source.origin.find_commit(typed):
+        is_before = sha != settings.old and source.origin.is_ancestor(sha, settings.old)
+        if is_before or not source.origin.is_ancestor(sha, settings.new):
+            raise InputError(f"{typed} is outside the range of this run.", "Check the revision.")
+        return Revision(sha)
+    for inside in (revision for revision in reversed(probed) if revision.submodules):
+        if sha := source.repository_of(inside).find_commit(typed):
+            return inside.at(sha)
+    raise source.origin.unknown_revision(typed)

@@ -1,0 +1,245 @@
+"""Decide a run's next action from its ledger. Pure: the same record gives the same decision."""
+
+import dataclasses
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusleuth.bisect import planner
+from gpusleuth.bisect.actions import Action, Batch, Conclusion, Ending, Probe, Span, Suspects
+from gpusleuth.bisect.confirm import confirm
+from gpusleuth.bisect.entries import Built, Purpose, Restarted
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.lines import History, Line
+from gpusleuth.bisect.observe import Known, known_around, observe
+from gpusleuth.bisect.planner import Trial, Window
+from gpusleuth.bisect.posterior import Posterior
+from gpusleuth.bisect.triage import triage
+from gpusleuth.workspace.worktree import Revision
+
+#: A run that gets this far ends with the range that it has narrowed down.
+MOST_RUNS = 5000
+#: No model of a real test deserves more belief than this.
+_HIGHEST_CONFIDENCE = 0.9999
+_WORTH_KEEPING = 0.001
+
+
+@dataclass(frozen=True)
+class _Level:
+    line: Line
+    known: Known
+    posterior: Posterior
+    window: Window
+
+
+class Search:
+    def __init__(self, ledger: Ledger, history: History, width: int = 1) -> None:
+        self._ledger = ledger
+        self._settings = ledger.settings
+        self._history = history
+        self._width = width
+
+    def decide(self, built: Collection[Revision]) -> Action:
+        """`built` holds the commits that can be tested now, with builds that count."""
+        action = self._check_health() or self._next_step(built)
+        if not isinstance(action, Batch):
+            return action
+        criterion = self._ledger.criterion
+        probes = tuple(
+            dataclasses.replace(
+                probe,
+                clean=probe.clean or self._ledger.clean_only,
+                seed=criterion.seed
+                if criterion and probe.purpose in ("search", "confirm")
+                else probe.seed,
+            )
+            for probe in action.probes
+        )
+        return dataclasses.replace(action, probes=probes)
+
+    def _check_health(self) -> Action | None:
+        health, good = self._ledger.health, self._settings.good
+        if health.unhealthy:
+            reason = "The health check failed after a time-out or a GPU fault, so that run is void."
+            return Conclusion("machine-unhealthy", reason)
+        if (worker := health.due()) is None:
+            return None
+        held = [ran.revision for ran in health.held[worker]]
+        passes = [ran.seed for ran in self._ledger.runs_at(good) if ran.outcome.succeeded]
+        revision = held[-1] if held and self._settings.recipe.test.health else good
+        probe = Probe(revision, "health", seed=passes[-1] if passes else None, worker=worker)
+        return Batch((probe,), keep=(good, *held))
+
+    def _next_step(self, built: Collection[Revision]) -> Action:
+        if self._ledger.criterion is None:
+            action = triage(self._ledger)
+            return self._with_head_start(action) if isinstance(action, Batch) else action
+        if retries := self._retries():
+            return Batch(retries[: self._width], keep=(self._settings.good, *built))
+        found = self._descend(main_line(self._ledger, self._history), Known(), (), built)
+        if not isinstance(found, tuple):
+            assert found is not None
+            return found
+        suspects, levels = found
+        if self._is_exhausted():
+            return Conclusion("ambiguous", f"It was not settled in {MOST_RUNS:,} runs.", suspects)
+        check = confirm(self._ledger, suspects, levels[0].posterior)
+        if isinstance(check, Conclusion):
+            return self._whole_range(check.reason)
+        status: Ending = "ambiguous" if suspects.spans else "found"
+        return check or Conclusion(status, "", suspects, self._confidence(levels))
+
+    def _is_exhausted(self) -> bool:
+        return self._ledger.run_count >= MOST_RUNS
+
+    def _whole_range(self, reason: str) -> Conclusion:
+        old, new = Revision(self._settings.old), Revision(self._settings.new)
+        return Conclusion("ambiguous", reason, Suspects(new, (old,), (Span(old, new),)))
+
+    def _with_head_start(self, batch: Batch) -> Batch:
+        """While the good end builds, idle workers build the bad end and the first suspects."""
+        ends, line = (
+            (self._settings.good, self._settings.bad),
+            main_line(self._ledger, self._history),
+        )
+        if self._width == 1 or any(isinstance(entry, Built) for entry in self._ledger.entries):
+            return dataclasses.replace(batch, keep=(*ends, *self._early_builds()))
+        cuts = np.linspace(0, len(line.points) - 1, self._width).round().astype(int).tolist()
+        others = dict.fromkeys([ends[1], *(line.points[cut] for cut in cuts[1:-1])])
+        others.pop(ends[0], None)
+        return Batch((*batch.probes, *(Probe(revision, "triage", runs=0) for revision in others)))
+
+    def _early_builds(self) -> list[Revision]:
+        first = self._ledger.entries[: 2 * self._width] if self._width > 1 else []
+        return [entry.revision for entry in first if isinstance(entry, Built)]
+
+    def _retries(self) -> tuple[Probe, ...]:
+        """A build may have failed because of what an earlier one left, so it starts afresh."""
+        probes = []
+        for revision, evidence in self._ledger.evidence.items():
+            if evidence.misses and not evidence.set_aside and revision not in self._ledger.marks:
+                miss = evidence.misses[-1]
+                purpose: Purpose = "confirm" if miss.purpose == "confirm" else "search"
+                rebuild = isinstance(miss, Built) or self._settings.goal == "build"
+                probes.append(Probe(revision, purpose, clean=rebuild or purpose == "confirm"))
+        return tuple(probes)
+
+    def _descend(
+        self, line: Line, known: Known, outer: tuple[_Level, ...], built: Collection[Revision]
+    ) -> Action | tuple[Suspects, tuple[_Level, ...]] | None:
+        """None when the culprit is not among the commits that this line brought in."""
+        posterior = observe(self._ledger, line, known, with_confirmation=self._ledger.clean_only)
+        # The levels share the chance of a wrong answer that the user allows.
+        confidence = 1 - (1 - self._settings.confidence) / 2 ** (len(outer) + 1)
+        at_hand = {line.positions[revision] for revision in built if revision in line.positions}
+        step = planner.plan(posterior, at_hand, self._ledger.costs(), confidence, self._width)
+        if isinstance(step, planner.NoCulprit) or self._gives_up_on_culprit(posterior):
+            return self._no_culprit(posterior)
+        if isinstance(step, list) and not self._is_exhausted():
+            return self._batch(line, posterior, step, at_hand)
+        window = planner.credible_window(posterior, confidence) if isinstance(step, list) else step
+        levels = (*outer, _Level(line, known, posterior, window))
+        is_single = window.up_to - window.after == 1
+        itself = len(line.points) - 1 if line.kind == "merge" else 0
+        if is_single and line.kind != "main" and window.up_to == itself:
+            return None
+        if not is_single or window.up_to == 0 or self._is_exhausted():
+            return self._several(levels), levels
+        return self._enter(levels, built)
+
+    def _enter(
+        self, levels: tuple[_Level, ...], built: Collection[Revision]
+    ) -> Action | tuple[Suspects, tuple[_Level, ...]]:
+        level = levels[-1]
+        culprit = level.line.points[level.window.up_to]
+        sides = [self._history.previous(level.line, level.window.up_to)]
+        for branch in self._history.brought_in(sides[0], culprit):
+            known = known_around(level.posterior, level.line, level.window, branch)
+            if (inside := self._descend(branch, known, levels, built)) is not None:
+                return inside
+            if branch.kind == "merge":
+                sides.append(branch.points[-2])
+        return Suspects(culprit, tuple(sides), via=_entrances(levels)), levels
+
+    def _several(self, levels: Sequence[_Level]) -> Suspects:
+        line, window = levels[-1].line, levels[-1].window
+        inside = line.points[window.after + 1 : window.up_to]
+        evidence = self._ledger.evidence
+        set_aside = tuple(r for r in inside if r in evidence and evidence[r].set_aside)
+        new, old = line.points[window.up_to], line.points[max(window.after, 0)]
+        spans = [Span(old, new)]
+        if line.kind != "main":
+            above = levels[-2]
+            entrance = above.line.points[above.window.up_to]
+            beside = self._history.previous(above.line, above.window.up_to)
+            if window.after < 0:
+                # Even the line's start may be affected, which leaves all that came in with it.
+                spans = [*spans[: line.kind == "submodule"], Span(beside, entrance)]
+                new, old = entrance, beside
+            elif new == entrance:
+                spans = [
+                    Span(old, line.points[-2], beside),
+                    Span(beside, entrance, line.points[-2]),
+                ]
+            else:
+                spans = [Span(old, new, beside if line.kind == "merge" else None)]
+        return Suspects(new, (old,), tuple(spans), _entrances(levels), set_aside)
+
+    def _batch(
+        self, line: Line, posterior: Posterior, trials: Sequence[Trial], at_hand: Collection[int]
+    ) -> Batch:
+        probes = [Probe(line.points[t.position], "search", t.runs, t.until_failure) for t in trials]
+        keep = [self._settings.good] if self._needs_good_build(posterior) else []
+        if at_hand and posterior.is_flaky():
+            reached = posterior.up_to(np.array(list(at_hand), dtype=float))
+            doubt = dict(zip(at_hand, np.minimum(reached, 1 - reached).tolist(), strict=True))
+            ranked = sorted(at_hand, key=doubt.__getitem__, reverse=True)
+            keep += [line.points[p] for p in ranked if doubt[p] > _WORTH_KEEPING]
+        low, high = posterior.quantiles(np.array([0.05, 0.95]))
+        builds_left = math.ceil(math.log2(max(high - low, 1))) + 2
+        return Batch(tuple(probes), tuple(keep), builds_left=builds_left)
+
+    def _needs_good_build(self, posterior: Posterior) -> bool:
+        """It serves the health check. A flaky search that never needed one has better uses."""
+        if not posterior.is_flaky() or posterior.without_culprit > 0.05:
+            return True
+        return self._ledger.health.was_needed and not self._settings.recipe.test.health
+
+    def _gives_up_on_culprit(self, posterior: Posterior) -> bool:
+        if posterior.without_culprit < 0.5:
+            return False
+        spent = self._ledger.run_count * self._ledger.costs().run
+        fails_at_good = self._ledger.evidence[self._settings.good].total.failures > 0
+        is_over_budget = spent > 4 * self._settings.triage_seconds and self._ledger.run_count >= 40
+        return self._is_exhausted() or (fails_at_good and is_over_budget)
+
+    def _no_culprit(self, posterior: Posterior) -> Action:
+        good, bad = (self._ledger.evidence[e] for e in (self._settings.good, self._settings.bad))
+        reason = (
+            f"Both ends fail alike: the good end in {good.total.failures} of {good.total.runs} "
+            f"runs, the bad end in {bad.total.failures} of {bad.total.runs}."
+        )
+        if not (self._ledger.clean_only or (good.clean.runs and bad.clean.runs)):
+            return Restarted(f"{reason} Those builds were incremental, so they were redone.")
+        return Conclusion("no-culprit", reason, confidence=posterior.without_culprit)
+
+    def _confidence(self, levels: Sequence[_Level]) -> float:
+        chances = [
+            observe(self._ledger, level.line, level.known, with_confirmation=True).between(
+                level.window.after, level.window.up_to
+            )
+            for level in levels
+        ]
+        return min(math.prod(chances), max(_HIGHEST_CONFIDENCE, self._settings.confidence))
+
+
+def main_line(ledger: Ledger, history: History) -> Line:
+    """A mark or a disagreement can fall between the suspects, so either brings back all commits."""
+    is_marked_between = any(r not in history.narrowed.positions for r in ledger.marks)
+    return history.whole if ledger.is_restarted or is_marked_between else history.narrowed
+
+
+def _entrances(levels: Sequence[_Level]) -> tuple[Revision, ...]:
+    return tuple(level.line.points[level.window.up_to] for level in levels[:-1])

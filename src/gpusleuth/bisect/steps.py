@@ -1,0 +1,122 @@
+"""A run's record as the steps that a person would list: a build, and the runs made on it."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from gpusleuth.bisect import metric
+from gpusleuth.bisect.entries import Built, Marked, Purpose, Ran
+from gpusleuth.bisect.judge import Judgement, Verdict
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.result import Step
+from gpusleuth.bisect.signature import describe_failure
+from gpusleuth.workspace.worktree import Revision
+
+_PHASES: dict[Purpose, Literal["triage", "search", "confirm"]] = {
+    "triage": "triage",
+    "seed": "triage",
+    "search": "search",
+    "confirm": "confirm",
+    "sweep": "confirm",
+}
+
+
+@dataclass
+class _Visit:
+    built: Built
+    runs: list[Ran] = field(default_factory=list)
+
+
+def steps_of(
+    ledger: Ledger, folder: Path, positions: Mapping[Revision, int] | None = None, since: int = 0
+) -> list[Step]:
+    visits: list[_Visit | Marked] = []
+    current: dict[tuple[Revision, str], _Visit] = {}
+    for entry in ledger.entries[since:]:
+        if isinstance(entry, Marked):
+            visits.append(entry)
+        elif isinstance(entry, Built):
+            current[entry.revision, entry.worker] = _Visit(entry)
+            visits.append(current[entry.revision, entry.worker])
+        elif isinstance(entry, Ran) and entry.purpose != "health":
+            visit = current.get((entry.revision, entry.worker))
+            if visit is not None:
+                visit.runs.append(entry)
+    steps = (_step(ledger, visit, folder, positions or {}) for visit in visits)
+    return [step for step in steps if step]
+
+
+def _step(
+    ledger: Ledger, visit: _Visit | Marked, folder: Path, positions: Mapping[Revision, int]
+) -> Step | None:
+    if isinstance(visit, Marked):
+        where = visit.revision
+        return Step(
+            where.sha,
+            visit.verdict,
+            "your mark",
+            0,
+            0,
+            None,
+            "mark",
+            where.path or None,
+            position=positions.get(where),
+        )
+    built, runs = visit.built, visit.runs
+    if not runs and not built.failure:
+        return None
+    observed: Sequence[Built | Ran] = runs if runs else [built]
+    judged = [(seen, _judgement(ledger, seen)) for seen in observed]
+    counted = [judgement.verdict for _, judgement in judged if judgement.verdict != "skip"]
+    failures = counted.count("bad")
+    verdict: Verdict = "skip" if not counted else "bad" if failures else "good"
+    if 0 < failures < len(counted) and _is_baseline(
+        ledger, built.revision, failures / len(counted)
+    ):
+        verdict = "good"
+    telling, judgement = next(pair for pair in reversed(judged) if pair[1].verdict == verdict)
+    reason = judgement.reason
+    if 0 < failures < len(counted):
+        reason = f"shows the regression in {failures} of {len(counted)} runs"
+    if verdict != "skip" and (misses := [j.reason for _, j in judged if j.verdict == "skip"]):
+        reason += f" (retried after {misses[-1]})"
+    if ledger.marks.get(built.revision, verdict) != verdict:
+        verdict, reason = ledger.marks[built.revision], f"your mark overrules this: {reason}"
+    values = metric.values_of(runs)
+    return Step(
+        sha=built.revision.sha,
+        verdict=verdict,
+        reason=reason,
+        runs=len(counted),
+        failures=failures,
+        log=str(folder / (telling.log or built.log)),
+        phase=_PHASES.get(telling.purpose, "search"),
+        submodule=built.revision.path or None,
+        clean=built.clean,
+        seconds=round(built.seconds + sum(ran.outcome.seconds for ran in runs), 3),
+        build_log=str(folder / built.log),
+        metric=statistics.median(values) if values else None,
+        position=positions.get(built.revision),
+    )
+
+
+def _judgement(ledger: Ledger, seen: Built | Ran) -> Judgement:
+    if isinstance(seen, Ran) and ledger.health.is_void(seen):
+        return Judgement("skip", "void: the machine was not shown to be healthy after it")
+    if judgement := ledger.judgement_of(seen):
+        return judgement
+    assert isinstance(seen, Ran)
+    if seen.outcome.not_run:
+        return Judgement("skip", seen.outcome.not_run)
+    if seen.outcome.failed:
+        return Judgement("bad", describe_failure(seen.outcome))
+    return Judgement("good", "passed")
+
+
+def _is_baseline(ledger: Ledger, revision: Revision, rate: float) -> bool:
+    """Whether some failures are no more than the good end's, as far as the ends tell."""
+    ends = [ledger.evidence.get(end) for end in (ledger.settings.good, ledger.settings.bad)]
+    good, bad = (e.total.failures / e.total.runs if e and e.total.runs else 0.0 for e in ends)
+    return revision == ledger.settings.good or (good > 0 and rate < (good + bad) / 2)

@@ -1,0 +1,178 @@
+"""A run on disk: its settings, the entries of its record, and its logs."""
+
+import contextlib
+import os
+import re
+import signal
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from gpusleuth import storage
+from gpusleuth.bisect.entries import Entry
+from gpusleuth.bisect.result import BisectResult
+from gpusleuth.bisect.settings import Settings
+from gpusleuth.errors import GpusleuthError, InputError
+from gpusleuth.git import Repository
+
+FORMAT = 1
+
+_FILE_NAME = "record.sqlite"
+_SCHEMA = f"""
+    CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE entries (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    PRAGMA user_version = {FORMAT};
+"""
+_VALID_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+#: `status` holds the lock for a moment to see whether anyone else does.
+_LOCK_WAIT_SECONDS = 2.0
+_STOP_WAIT_SECONDS = 30.0
+_ENTRY = msgspec.json.Decoder(Entry)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self._lock = FileLock(folder / "running.lock", thread_local=False)
+        with self._database() as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version != FORMAT:
+            raise InputError(
+                f"The run {self.name} has format {version}; this release reads format {FORMAT}.",
+                "Upgrade gpusleuth.",
+            )
+        self.settings = msgspec.json.decode(self._fact("settings") or "", type=Settings)
+
+    @classmethod
+    def create(cls, settings: Settings, name: str | None = None) -> "Store":
+        """The folder gets its name once it is complete, so a kill leaves no half-made run."""
+        if name is not None and not _VALID_NAME.fullmatch(name):
+            raise InputError(f"{name!r} cannot name a run.", "Use letters, digits and dashes.")
+        runs = _runs_folder(Repository(Path(settings.repository)))
+        folder = runs / (name or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}")
+        if folder.exists():
+            raise InputError(f"There is already a run named {name}.", "Resume it, or reset it.")
+        runs.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=".", dir=runs))
+        (draft / "logs").mkdir()
+        (draft / "started").write_text(str(time.time_ns()))
+        with _connect(draft) as database:
+            database.executescript(_SCHEMA)
+            database.execute("INSERT INTO facts VALUES ('settings', ?)", [_encode(settings)])
+        return cls(draft.rename(folder))
+
+    @classmethod
+    def open(cls, repository: Repository, name: str | None = None) -> "Store":
+        """The run of that name, or the latest."""
+        folders = _run_folders(repository)
+        chosen = [folder for folder in folders if name in (None, folder.name)]
+        if chosen:
+            return cls(chosen[-1])
+        if not folders:
+            raise InputError(
+                f"No bisect of {repository.root} is stored.",
+                "Start one with `gpusleuth bisect --good REV`.",
+            )
+        known = ", ".join(folder.name for folder in folders[-5:])
+        raise InputError(f"There is no run named {name!r}.", f"The latest are: {known}.")
+
+    def append(self, entry: Entry) -> None:
+        with self._database() as database:
+            database.execute("INSERT INTO entries (json) VALUES (?)", [_encode(entry)])
+
+    def entries(self, skip: int = 0) -> list[Entry]:
+        with self._database() as database:
+            query = "SELECT json FROM entries WHERE number > ? ORDER BY number"
+            return [_ENTRY.decode(json) for (json,) in database.execute(query, [skip])]
+
+    def save_result(self, result: BisectResult, entry_count: int) -> None:
+        self._set_fact("result", (entry_count, result))
+
+    def saved_result(self) -> BisectResult | None:
+        """The result that the run ended with, unless the record has grown since."""
+        if (saved := self._fact("result")) is None:
+            return None
+        entry_count, result = msgspec.json.decode(saved, type=tuple[int, BisectResult])
+        return None if self.entries(entry_count) else result
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            held = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        except Timeout:
+            raise InputError(
+                f"The run {self.name} is going on in process {self._fact('process')}.",
+                "Watch it with `gpusleuth bisect status`, or end it with `gpusleuth bisect stop`.",
+            ) from None
+        with held:
+            self._set_fact("process", os.getpid())
+            yield
+
+    def is_running(self) -> bool:
+        return _is_running(self.folder)
+
+    def stop(self) -> None:
+        """Interrupt the process that holds the run, as Ctrl+C would, and wait for it."""
+        if self.is_running() and (process_id := self._fact("process")):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(process_id), signal.SIGINT)
+            with contextlib.suppress(Timeout), self._lock.acquire(timeout=_STOP_WAIT_SECONDS):
+                pass
+
+    def other_live_runs(self) -> tuple[str, ...]:
+        others = (folder for folder in self.folder.parent.glob("[!.]*") if folder != self.folder)
+        return tuple(folder.name for folder in others if _is_running(folder))
+
+    def _fact(self, name: str) -> str | None:
+        with self._database() as database:
+            row = database.execute("SELECT json FROM facts WHERE name = ?", [name]).fetchone()
+        return str(row[0]) if row else None
+
+    def _set_fact(self, name: str, value: object) -> None:
+        with self._database() as database:
+            database.execute("REPLACE INTO facts VALUES (?, ?)", [name, _encode(value)])
+
+    def _database(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        return _connect(self.folder)
+
+
+@contextlib.contextmanager
+def _connect(folder: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with contextlib.closing(sqlite3.connect(folder / _FILE_NAME, timeout=60)) as db, db:
+            yield db
+    except sqlite3.Error as error:
+        raise GpusleuthError(
+            f"Cannot use the record in {folder}: {error}.",
+            "If the disk is full, free some space and run `gpusleuth bisect resume`.",
+        ) from None
+
+
+def _encode(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _is_running(folder: Path) -> bool:
+    lock = folder / "running.lock"
+    try:
+        with FileLock(lock, blocking=False) if lock.exists() else contextlib.nullcontext():
+            return False
+    except Timeout:
+        return True
+
+
+def _runs_folder(repository: Repository) -> Path:
+    return storage.space_for(repository.root) / "runs"
+
+
+def _run_folders(repository: Repository) -> list[Path]:
+    """Oldest first."""
+    started = _runs_folder(repository).glob("[!.]*/started")
+    return [file.parent for file in sorted(started, key=lambda file: int(file.read_text()))]

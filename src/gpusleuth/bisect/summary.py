@@ -1,0 +1,210 @@
+"""Gather a run's record, and its conclusion if it has one, into the result."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpusleuth import storage
+from gpusleuth.bisect import advice, command_line
+from gpusleuth.bisect.actions import Conclusion, Suspects
+from gpusleuth.bisect.blame import Blame
+from gpusleuth.bisect.cautions import cautions_about, cautions_before_start
+from gpusleuth.bisect.confirm import measured_shift
+from gpusleuth.bisect.entries import Built, Marked, ModeSet
+from gpusleuth.bisect.history import GitSource
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.lines import History
+from gpusleuth.bisect.observe import Known, observe
+from gpusleuth.bisect.plan import plan_for
+from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Mention, Mode
+from gpusleuth.bisect.search import main_line
+from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
+from gpusleuth.bisect.steps import steps_of
+from gpusleuth.bisect.store import Store
+from gpusleuth.diff.result import DiffResult
+from gpusleuth.execute.pool import THIS_MACHINE
+from gpusleuth.execute.probe import IN_PLACE
+from gpusleuth.units import count
+from gpusleuth.workspace import environment
+from gpusleuth.workspace.slot import read_state
+from gpusleuth.workspace.worktree import Revision
+
+
+def planned(settings: Settings, history: History | None = None) -> BisectResult:
+    source = GitSource(settings)
+    return BisectResult(
+        status="planned",
+        plan=plan_for(settings, source, history or source.history()),
+        mode="interactive" if settings.interactive else "script",
+        find_fix=settings.find_fix,
+        command=command_line.of(settings),
+        warnings=tuple(cautions_before_start(settings)),
+    )
+
+
+def summarise(
+    store: Store,
+    ledger: Ledger,
+    history: History,
+    conclusion: Conclusion | None,
+    kernels: DiffResult | None = None,
+    warnings: Sequence[str] = (),
+) -> BisectResult:
+    """With no conclusion, the run is paused."""
+    result = planned(store.settings, history)
+    steps = steps_of(ledger, store.folder, history.whole.positions)
+    skipped = sum(step.verdict == "skip" for step in steps if step.phase != "triage")
+    many_skipped = 2 * skipped > sum(step.phase != "triage" for step in steps)
+    result = replace(
+        result,
+        status=conclusion.status if conclusion else "paused",
+        reason=conclusion.reason if conclusion else "",
+        confidence=conclusion.confidence if conclusion else None,
+        run=store.name,
+        mode=_mode(ledger),
+        seed=ledger.criterion.seed if ledger.criterion else None,
+        signature=describe_criterion(ledger) if ledger.criterion else None,
+        steps=tuple(steps),
+        posterior=_beliefs(ledger, history),
+        kernels=kernels,
+        awaiting=next((revision.sha for revision in ledger.unreviewed), None),
+        folder=str(store.folder),
+        folder_bytes=storage.bytes_under(store.folder),
+        kept=tuple(_kept(store, ledger)) if conclusion else (),
+        warnings=(*result.warnings, *cautions_about(ledger), *warnings),
+    )
+    if many_skipped:
+        warning = (
+            f"Over half of the steps were set aside ({skipped}). Their reasons may show a fault in "
+            "the recipe; --pin or --expect may make them testable."
+        )
+        result = replace(result, warnings=(*result.warnings, warning))
+    if conclusion and conclusion.suspects:
+        name = _with_culprit if conclusion.status == "found" else _with_candidates
+        result = name(result, ledger, conclusion.suspects, store.folder)
+    return replace(result, next_steps=(*result.next_steps, *advice.for_status(result, ledger)))
+
+
+def describe_criterion(ledger: Ledger) -> str:
+    settings = ledger.settings
+    if settings.goal == "kernel":
+        return f"a kernel that matches {settings.kernel!r}: {settings.when}"
+    assert ledger.criterion is not None
+    return ledger.criterion.describe()
+
+
+def still_kept(result: BisectResult) -> BisectResult:
+    """A later run may have taken over a build that this one kept."""
+    kept = [
+        k for k in result.kept if k.worker or read_state(Path(k.path).parent).owner == result.run
+    ]
+    return replace(result, kept=tuple(kept))
+
+
+def _mode(ledger: Ledger) -> Mode:
+    modes = {ledger.settings.interactive}
+    modes |= {entry.interactive for entry in ledger.entries if isinstance(entry, ModeSet)}
+    if modes == {True}:
+        return "interactive"
+    has_marks = any(isinstance(entry, Marked) for entry in ledger.entries)
+    return "hybrid" if True in modes or has_marks else "script"
+
+
+def _beliefs(ledger: Ledger, history: History) -> tuple[Belief, ...]:
+    if ledger.criterion is None:
+        return ()
+    line = main_line(ledger, history)
+    posterior = observe(ledger, line, Known(), with_confirmation=True)
+    knots = [history.whole.positions[line.points[knot]] for knot in posterior.knots.tolist()]
+    masses = posterior.mass[1:].tolist()
+    return tuple(map(Belief, knots, knots[1:], (round(mass, 6) for mass in masses)))
+
+
+def _kept(store: Store, ledger: Ledger) -> Iterator[KeptBuild]:
+    last = {(e.worker, e.slot): e for e in ledger.entries if isinstance(e, Built)}
+    for built in last.values():
+        slot = Path(built.folder).parent
+        if built.slot == IN_PLACE or built.failure:
+            continue
+        if built.worker != THIS_MACHINE:
+            yield KeptBuild(built.revision.sha, built.folder, None, built.worker)
+        elif read_state(slot).owner == store.name:
+            yield KeptBuild(built.revision.sha, built.folder, storage.bytes_under(slot))
+
+
+def _mention(source: GitSource, revision: Revision) -> Mention:
+    subject = source.repository_of(revision).commit(revision.sha).subject
+    return Mention(revision.sha, subject, revision.path or None)
+
+
+def _with_culprit(
+    result: BisectResult, ledger: Ledger, suspects: Suspects, folder: Path
+) -> BisectResult:
+    source = GitSource(ledger.settings)
+    blame = Blame(ledger, source, suspects, folder)
+    sides = suspects.old if len(suspects.old) > 1 else ()
+    result = replace(
+        result,
+        culprit=blame.culprit(),
+        via=tuple(_mention(source, revision) for revision in suspects.via),
+        sides=tuple(_mention(source, revision) for revision in sides),
+        shift=measured_shift(ledger, suspects) if ledger.settings.goal == "metric" else None,
+        likely_cause=blame.likely_cause(result.kernels),
+        kept=_only(result.kept, suspects),
+    )
+    return replace(
+        result,
+        reproduce=_reproduce(result, ledger, blame),
+        warnings=(*result.warnings, *advice.cautions_on_culprit(result, ledger, blame)),
+        next_steps=tuple(advice.for_culprit(result, blame)),
+    )
+
+
+def _with_candidates(
+    result: BisectResult, ledger: Ledger, suspects: Suspects, folder: Path
+) -> BisectResult:
+    source = GitSource(ledger.settings)
+    candidates = [sha for span in suspects.spans for sha in source.commits_in(span)]
+    candidates = list(dict.fromkeys(candidates or [suspects.new.sha]))
+    skipped = {step.sha for step in result.steps if step.verdict == "skip"}.intersection(candidates)
+    if skipped:
+        reason = f"{count(len(skipped), 'commit')} that gave no verdict hide which of these it is."
+        if untried := len(set(candidates) - {step.sha for step in result.steps}):
+            reason += f" Another {untried:,}, among or behind those, were not tried."
+    else:
+        reason = "The runs do not single out one of these commits."
+    return replace(
+        result,
+        reason=result.reason or reason,
+        candidates=tuple(candidates),
+        via=tuple(_mention(source, revision) for revision in suspects.via),
+        kept=_only(result.kept, suspects),
+    )
+
+
+def _only(kept: Sequence[KeptBuild], suspects: Suspects) -> tuple[KeptBuild, ...]:
+    return tuple(build for build in kept if build.sha in (suspects.new.sha, suspects.old[0].sha))
+
+
+def _reproduce(result: BisectResult, ledger: Ledger, blame: Blame) -> str | None:
+    """A shell line that shows the failure in the kept build, and leaves the user's checkout be."""
+    recipe, failing = ledger.settings.recipe, blame.failing
+    builds = [e for e in ledger.entries if isinstance(e, Built) and e.revision == failing]
+    if not builds or builds[-1].slot == IN_PLACE or ledger.settings.goal in ("kernel", "manual"):
+        return None
+    root = Path(builds[-1].folder)
+    if ledger.settings.goal == "build":
+        commands = [c for stage in recipe.stages for c in (stage.configure, stage.build) if c]
+    else:
+        seed = blame.failed_run.seed if blame.failed_run else None
+        commands = [(recipe.test.command or "").replace(SEED_PLACEHOLDER, str(seed))]
+    needs_environment = recipe.env or any(stage.install for stage in recipe.stages)
+    needs_environment = needs_environment or any("GPUSLEUTH_" in command for command in commands)
+    exports = (
+        environment.as_shell(recipe, '"$PWD"', '"${PWD%/*}/prefix"') if needs_environment else []
+    )
+    is_simple = len(commands) == 1 and not set(commands[0]) & set(";&|#\n")
+    run = commands if is_simple else [f"bash -c {shlex.quote(command)}" for command in commands]
+    return f"({' && '.join([f'cd {shlex.quote(str(root))}', *exports, *run])})"

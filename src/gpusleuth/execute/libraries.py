@@ -1,0 +1,64 @@
+"""Make sure that a test loads the libraries just built, and not an installed copy of them."""
+
+import os
+import re
+from pathlib import Path
+
+from gpusleuth.git import Repository
+from gpusleuth.workspace.slot import Slot
+
+_LIBRARY = re.compile(r"(.+\.so)(?:\.\d+)*")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
+_TRACED = re.compile(r"(calling init|initialize program): (.+)")
+
+
+def built_libraries(slot: Slot) -> dict[str, str]:
+    """The folder of each shared library that the build made, by its name without a version."""
+    untracked = Repository(slot.root).paths("ls-files", "-z", "--others", "*.so", "*.so.*")
+    files = [slot.root / name for name in untracked] + sorted(slot.prefix.rglob("*.so*"))
+    return {
+        name: str(file.parent)
+        for file in files
+        if (name := _unversioned(file.name)) and file.parent.name != "stubs"
+    }
+
+
+def ahead_of_installed(built: dict[str, str], search_path: str, prefix: Path) -> str:
+    """LD_LIBRARY_PATH outranks a program's own RUNPATH, so built libraries must come first."""
+    folders = search_path.split(os.pathsep)
+    foreign = [Path(f) for f in folders if not Path(f).is_relative_to(prefix)]
+    rivals = {_unversioned(file.name) for folder in foreign for file in folder.glob("*.so*")}
+    first = [folder for name, folder in built.items() if name in rivals]
+    return os.pathsep.join(dict.fromkeys([*first, *folders]))
+
+
+def tracing(traces: Path) -> dict[str, str]:
+    """Has the dynamic loader write into `traces` what each process loads."""
+    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(traces / "process")}
+
+
+def installed_copy_loaded(traces: Path, built: dict[str, str], slot: Slot) -> str | None:
+    """A library that was built here, but that the traced run only ever took from elsewhere."""
+
+    def is_ours(path: str) -> bool:
+        real = (slot.root / path).resolve()
+        return "/" in path and (real.is_relative_to(slot.root) or real.is_relative_to(slot.folder))
+
+    ours, foreign = set(), {}
+    for trace in traces.iterdir():
+        events = _TRACED.findall(trace.read_text(errors="replace"))
+        runs_our_program = any(is_ours(p) for kind, p in events if kind == "initialize program")
+        for path in (path for kind, path in events if kind == "calling init"):
+            if (name := _unversioned(os.path.basename(path))) not in built:
+                continue
+            if is_ours(path):
+                ours.add(name)
+            # The shell or Python may use the system's zlib while the project builds its own.
+            elif runs_our_program or not path.startswith(_SYSTEM_FOLDERS):
+                foreign[name] = path
+    return next((path for name, path in foreign.items() if name not in ours), None)
+
+
+def _unversioned(file_name: str) -> str | None:
+    found = _LIBRARY.fullmatch(file_name)
+    return found[1] if found else None

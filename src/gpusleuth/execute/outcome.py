@@ -1,0 +1,50 @@
+"""What one run of a test showed: raw facts, with no verdict on them."""
+
+from typing import Literal
+
+from gpusleuth.records import Record
+
+
+class FailedTest(Record, frozen=True):
+    """`lines` are the distinct lines of its message, masked."""
+
+    name: str
+    kind: Literal["failed", "crashed", "timed-out"]
+    lines: tuple[str, ...] = ()
+
+
+class Outcome(Record, frozen=True, omit_defaults=True):
+    status: int
+    seconds: float
+    timed_out: bool = False
+    signal: str | None = None
+    #: Whether the output is that of a known test runner.
+    recognised: bool = False
+    failing: tuple[FailedTest, ...] = ()
+    passed: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    unnamed_passes: int = 0
+    #: Distinct lines of the output, masked: the first that look like errors, and the last.
+    lines: tuple[str, ...] = ()
+    #: Why this run says nothing about the test.
+    not_run: str | None = None
+    command_missing: bool = False
+    #: Whether the output matched `--expect`.
+    expected: bool = False
+    metric: float | None = None
+    gpu_trouble: str | None = None
+    printed_seed: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        """A runner's word counts even where a pipe or `|| true` hid its exit status."""
+        return not self.not_run and bool(self.status or self.timed_out or self.failing)
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.not_run and not self.failed
+
+    @property
+    def casts_doubt_on_machine(self) -> bool:
+        hung = self.timed_out or any(test.kind == "timed-out" for test in self.failing)
+        return hung or (self.failed and self.gpu_trouble is not None)

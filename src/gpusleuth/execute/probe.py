@@ -1,0 +1,223 @@
+"""Build a commit in a slot, and run its test there. Requests and replies can cross a network."""
+
+import contextlib
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from filelock import Timeout
+
+from gpusleuth import process, storage
+from gpusleuth.errors import CommandFailed, GpusleuthError
+from gpusleuth.execute import libraries, reading, shipping
+from gpusleuth.execute.outcome import Outcome
+from gpusleuth.git import Repository
+from gpusleuth.records import Record
+from gpusleuth.workspace import slot as slots
+from gpusleuth.workspace.in_place import UsersCheckout
+from gpusleuth.workspace.recipe import Recipe
+from gpusleuth.workspace.slot import Slot
+from gpusleuth.workspace.worktree import Pins, Revision
+
+#: The name of the slot whose checkout is the user's own.
+IN_PLACE = "in-place"
+
+#: Files that a worker made, by their path on the machine that asked for them.
+Files = dict[str, bytes]
+
+_ALMOST_FULL_BYTES = 4 << 20
+
+
+class Job(Record, frozen=True):
+    """What all probes of a run share. `mirror` names the worker's copy of the repository."""
+
+    run: str
+    repository: str
+    recipe: Recipe
+    pins: Pins
+    stages: tuple[str, ...] | None = None
+    mirror: str | None = None
+
+
+class BuildRequest(Record, frozen=True):
+    """With no `slot`, one is chosen that none of the `live_runs` owns."""
+
+    job: Job
+    revision: Revision
+    slot: str | None
+    clean: bool
+    log: str
+    live_runs: tuple[str, ...] = ()
+
+
+class BuildReply(Record, frozen=True):
+    slot: str
+    folder: str
+    clean: bool
+    seconds: float
+    failure: Outcome | None = None
+    files: Files = {}
+
+
+class RunRequest(Record, frozen=True):
+    job: Job
+    revision: Revision
+    slot: str
+    command: str
+    log: str
+    timeout: float | None = None
+    watched: tuple[str, ...] | None = None
+
+
+class RunReply(Record, frozen=True):
+    """`outcome` is None when the slot no longer holds that revision."""
+
+    outcome: Outcome | None
+    files: Files = {}
+
+
+class ArtifactRequest(Record, frozen=True):
+    job: Job
+    revision: Revision
+    slot: str
+    folder: str
+
+
+class DiscardRequest(Record, frozen=True):
+    job: Job
+    keep: tuple[str, ...] = ()
+
+
+def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
+    job, files = request.job, Files()
+    with (
+        _slot(job, request.slot, request.live_runs) as slot,
+        _writing(job, request.log, files) as log,
+    ):
+        log.touch()
+        try:
+            built = slot.build(
+                request.revision,
+                log=log,
+                pins=job.pins,
+                clean=request.clean,
+                stages=job.stages,
+                stop=stop,
+            )
+        except CommandFailed as error:
+            if not slot.checkout.is_private:
+                raise
+            log.write_text(f"checkout error: {error.message}\n", encoding="utf-8")
+            built = slots.Build(0, request.clean, slots.FailedStep("", "checkout", "git", 1))
+        failure = None
+        if built.failed:
+            _stop_if_disk_is_full(log, slot)
+            ended = process.Exit(built.failed.status, built.seconds)
+            failure = reading.read_failed_build(log, ended, expect=job.recipe.test.expect)
+        elif job.recipe.test.command:
+            slot.note_libraries(libraries.built_libraries(slot))
+    return BuildReply(slot.folder.name, str(slot.root), built.clean, built.seconds, failure, files)
+
+
+def run(request: RunRequest, stop: threading.Event) -> RunReply:
+    job, files = request.job, Files()
+    with _slot(job, request.slot) as slot:
+        if not slot.holds(request.revision, job.pins):
+            return RunReply(None)
+        with _writing(job, request.log, files) as log:
+            outcome = _run_test(request, slot, log, stop)
+    return RunReply(outcome, files)
+
+
+def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | None:
+    """None when the slot no longer holds that revision."""
+    files = Files()
+    with _slot(request.job, request.slot) as slot:
+        if not slot.holds(request.revision, request.job.pins):
+            return None
+        for pattern in request.job.recipe.artifacts:
+            for source in filter(Path.is_file, slot.root.glob(pattern)):
+                name = str(Path(request.folder, source.relative_to(slot.root)))
+                with _writing(request.job, name, files) as copy:
+                    shutil.copyfile(source, copy)
+    return files
+
+
+def discard(request: DiscardRequest, stop: threading.Event) -> None:
+    """Delete the slots that the run used last, except those to keep."""
+    job = request.job
+    for folder in slots.slots_folder(_origin(job), job.recipe).glob("*"):
+        if folder.is_dir() and folder.name not in request.keep:
+            with contextlib.suppress(Timeout), slots.lock_for(folder).acquire(blocking=False):
+                if slots.read_state(folder).owner == job.run:
+                    storage.remove(folder)
+
+
+def _origin(job: Job) -> Repository:
+    return shipping.mirror(job.mirror) if job.mirror else Repository(Path(job.repository))
+
+
+def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event) -> Outcome:
+    env, built = slot.environment(), slot.state.libraries
+    traces = slot.folder / "loaded"
+    storage.remove(traces)
+    traces.mkdir()
+    if built:
+        path = libraries.ahead_of_installed(built, env["LD_LIBRARY_PATH"], slot.prefix)
+        env["LD_LIBRARY_PATH"] = path
+        env |= {} if slot.state.libraries_checked else libraries.tracing(traces)
+    log.write_bytes(b"")
+    ended = process.run_shell(
+        request.command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop
+    )
+    if not ended.ok:
+        _stop_if_disk_is_full(log, slot)
+    test = request.job.recipe.test
+    outcome = reading.read_test(
+        log, ended, expect=test.expect, metric=test.metric, watched=request.watched
+    )
+    if copy := libraries.installed_copy_loaded(traces, built, slot):
+        why = f"the test loaded {copy}, not the library that was just built"
+        return msgspec.structs.replace(outcome, not_run=why)
+    if built and not slot.state.libraries_checked and request.command != test.health:
+        slot.note_libraries(built, checked=True)
+    return outcome
+
+
+def _stop_if_disk_is_full(log: Path, slot: Slot) -> None:
+    """That would otherwise pass for a broken commit."""
+    if shutil.disk_usage(slot.root).free < _ALMOST_FULL_BYTES or reading.mentions_full_disk(log):
+        raise GpusleuthError(
+            f"A disk is full (see {log}); that step was not counted.",
+            "Free some space, then run `gpusleuth bisect resume`.",
+        )
+
+
+@contextlib.contextmanager
+def _slot(job: Job, name: str | None, live_runs: tuple[str, ...] = ()) -> Iterator[Slot]:
+    origin = _origin(job)
+    parent = slots.slots_folder(origin, job.recipe)
+    with contextlib.ExitStack() as held:
+        if name is None:
+            name = held.enter_context(slots.lease(parent, (job.run, *live_runs))).name
+        else:
+            held.enter_context(slots.lock_for(parent / name))
+        checkout = UsersCheckout(origin) if name == IN_PLACE else None
+        slot = Slot(parent / name, origin, job.recipe, checkout)
+        slot.claim(job.run)
+        yield slot
+
+
+@contextlib.contextmanager
+def _writing(job: Job, destination: str, files: Files) -> Iterator[Path]:
+    """The path to write to. On a worker, what is written there goes back with the reply."""
+    if job.mirror is None:
+        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+        yield Path(destination)
+        return
+    with tempfile.TemporaryDirectory(dir=storage.home()) as scratch:
+        yield Path(scratch, "file")
+        files[destination] = Path(scratch, "file").read_bytes()

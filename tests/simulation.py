@@ -1,0 +1,170 @@
+"""Drive the product's own search over a made-up history, with no git and no processes.
+
+The property tests and the benchmarks share this.
+"""
+
+import random
+from dataclasses import dataclass
+
+from gpusleuth.bisect.actions import Batch, Conclusion
+from gpusleuth.bisect.entries import Built, Ran
+from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.lines import History
+from gpusleuth.bisect.placement import Placement
+from gpusleuth.bisect.search import Search
+from gpusleuth.bisect.settings import Settings
+from gpusleuth.execute.outcome import Outcome
+from gpusleuth.execute.pool import THIS_MACHINE
+from gpusleuth.workspace.recipe import Recipe, Test
+
+PASS = Outcome(0, 1.0)
+FAIL = Outcome(1, 1.0, lines=("error: wrong sum",))
+BROKEN = Outcome(2, 1.0, lines=("error: expected ';'",))
+
+
+class Graph:
+    """Commits are "0", "1" and so on, each after its parents."""
+
+    def __init__(self, parents):
+        self.parents_of = parents
+        self.tip = str(len(parents) - 1)
+
+    @classmethod
+    def straight(cls, commits):
+        return cls({str(n): [str(n - 1)] if n else [] for n in range(commits + 1)})
+
+    @classmethod
+    def tangled(cls, rng, commits):
+        """Branches fork from anywhere, merge into each other, and all end up in the last."""
+        parents, tips = {"0": []}, ["0"]
+        while len(parents) <= commits or len(tips) > 1:
+            sha, roll = str(len(parents)), rng.random()
+            target = 0 if rng.random() < 0.4 else rng.randrange(len(tips))
+            other = rng.randrange(len(tips))
+            if len(parents) > commits:
+                target, other, roll = 0, len(tips) - 1, 0
+            if roll < 0.06 and other and tips[other] != tips[target]:
+                parents[sha] = [tips[target], tips[other]]
+                tips[target] = sha
+                del tips[other]
+            elif roll > 0.94:
+                parents[sha] = [tips[target]]
+                tips.append(sha)
+            else:
+                parents[sha] = [tips[target]]
+                tips[target] = sha
+        return cls(parents)
+
+    def ancestors(self, *commits):
+        seen, stack = set(), list(commits)
+        while stack:
+            if (commit := stack.pop()) not in seen:
+                seen.add(commit)
+                stack += self.parents_of[commit]
+        return seen
+
+    def descendants(self, commit):
+        found = {commit}
+        for sha, parents in self.parents_of.items():
+            if not found.isdisjoint(parents):
+                found.add(sha)
+        return found
+
+    def graph(self, tip, excluded):
+        inside = self.ancestors(tip.sha) - self.ancestors(excluded)
+        return {sha: self.parents_of[sha] for sha in sorted(inside, key=int, reverse=True)}
+
+    def parents(self, revision):
+        return self.parents_of[revision.sha]
+
+    def bumps(self, previous, revision):
+        return []
+
+    def touching(self, chain, paths):
+        return set(chain)
+
+
+@dataclass
+class World:
+    """A run costs 1. `culprit` None means that no commit changes the failure rate."""
+
+    graph: Graph
+    culprit: str | None
+    rng: random.Random
+    before: float = 0.0
+    after: float = 1.0
+    unbuildable: frozenset = frozenset()
+    build_cost: float = 20.0
+
+    def __post_init__(self):
+        self.affected = self.graph.descendants(self.culprit) if self.culprit else set()
+
+    def outcome(self, sha, clean, seed):
+        rate = self.after if sha in self.affected else self.before
+        return FAIL if self.rng.random() < rate else PASS
+
+
+@dataclass
+class Simulated:
+    conclusion: Conclusion
+    named: set
+    ledger: Ledger
+    build_rounds: int
+
+    def builds(self, *purposes):
+        return self._count(Built, purposes)
+
+    def runs(self, *purposes):
+        return self._count(Ran, purposes)
+
+    def _count(self, kind, purposes):
+        entries = [entry for entry in self.ledger.entries if isinstance(entry, kind)]
+        return sum(not purposes or entry.purpose in purposes for entry in entries)
+
+
+def simulate(world, *, width=1, goal="test", command="test", decide=Search.decide, **options):
+    graph = world.graph
+    settings = Settings("", "0", graph.tip, goal, Recipe(test=Test(command)), **options)
+    ledger, placement = Ledger(settings), Placement(settings, width)
+    history = History(graph, "0", graph.tip, paths=(), first_parent=False)
+    search, build_rounds = Search(ledger, history, width), 0
+    for _ in range(20_000):
+        action = decide(search, placement.built(clean_only=ledger.clean_only))
+        if isinstance(action, Conclusion):
+            return Simulated(action, _named(graph, action), ledger, build_rounds)
+        if not isinstance(action, Batch):
+            ledger.apply(action)
+            continue
+        seated = placement.assign(action, [THIS_MACHINE])
+        build_rounds += not all(seat.is_ready_for(probe) for probe, seat in seated)
+        for probe, seat in seated:
+            _probe(world, ledger, placement, probe, seat)
+    raise AssertionError("the search does not end")
+
+
+def _probe(world, ledger, placement, probe, seat):
+    revision, purpose = probe.revision, probe.purpose
+    if not seat.is_ready_for(probe):
+        failure = BROKEN if revision.sha in world.unbuildable else None
+        clean = probe.clean or seat.slot is None
+        slot = seat.slot or str(len(placement.seats))
+        built = Built(revision, purpose, seat.worker, slot, clean, world.build_cost, failure)
+        ledger.apply(built)
+        placement.note(built, seat)
+    for _ in range(probe.runs if seat.holds else 0):
+        seed = probe.seed or (world.rng.randrange(1, 10**5) if ledger.settings.has_seed else None)
+        outcome = world.outcome(revision.sha, seat.clean, seed)
+        ran = Ran(revision, purpose, seat.worker, seat.clean, outcome, seed)
+        ledger.apply(ran)
+        if ledger.ends_batch(probe, ran):
+            break
+
+
+def _named(graph, conclusion):
+    if (suspects := conclusion.suspects) is None:
+        return set()
+    named = set() if suspects.spans else {suspects.new.sha}
+    for span in suspects.spans:
+        excluded = [revision.sha for revision in (span.after, span.beside) if revision]
+        named |= graph.ancestors(span.up_to.sha) - graph.ancestors(*excluded)
+    return named
