@@ -1,5 +1,6 @@
 """`gpusleuth stale`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -39,6 +40,8 @@ def command(
     from gpusleuth.report.stale import describe
     from gpusleuth.stale.check import stale
 
+    # A large graph is millions of objects with no garbage, which the collector would go over often.
+    gc.disable()
     with common.listener() as listener:
         result = stale(
             build_dir,

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from gpusleuth import units
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.stale.checks import undeclared
@@ -13,7 +12,7 @@ from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import name_of, read_bytes
+from gpusleuth.stale.paths import is_under, name_of, read_bytes
 from gpusleuth.stale.reads import Read
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*+[A-Za-z]")
@@ -69,6 +68,11 @@ def _description(step: Step) -> str:
 def changed_files(folder: BuildFolder, revision: str, repo: str | Path | None) -> set[str]:
     """The files that a commit, or a range `A..B`, changed."""
     repository = Repository.around(repo or folder.source_dir)
+    if not is_under(os.path.realpath(folder.source_dir), str(repository.root)):
+        raise InputError(
+            f"{folder.root} builds {folder.source_dir}, which is not in {repository.root}.",
+            "Leave out --repo, or pass the checkout that this folder builds.",
+        )
     older, dots, newer = revision.replace("...", "..").rpartition("..")
     tip = repository.commit(repository.resolve(newer or "HEAD"))
     if dots:
@@ -98,12 +102,6 @@ def compare(folder: BuildFolder, log_path: str, changed: set[str], revision: str
                 unchecked[step] = folder.reads(step).unknown
     warnings = ["The bot's build stopped early, so it may not have come to these files."]
     warnings = warnings if faults and log.stopped_early else []
-    if not any(map(folder.is_in_project, changed)):
-        raise InputError(
-            f"None of the {units.count(len(changed), 'file')} that {revision} changed lies under"
-            f" {folder.source_dir}.",
-            "Pass --repo the checkout that this folder builds.",
-        )
     return Survey(faults, unchecked, warnings)
 
 

@@ -90,7 +90,9 @@ def _undo_killed_audit(build_dir: str | Path) -> list[str]:
     if not journal.is_left_over:
         return []
     with exclusive(locate(root)):
-        journal.recover()
+        # The audit may have been alive, and have ended just now.
+        if Journal(root).is_left_over:
+            journal.recover()
     return ["An earlier audit was killed. The files that it had changed were put back."]
 
 

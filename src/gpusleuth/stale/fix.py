@@ -72,14 +72,15 @@ class _Mender:
     def mend(self, folder: BuildFolder, found: Survey, doubtful: Sequence[Step]) -> bool:
         """Return whether every command passed."""
         faults = [fault for fault in found.faults if fault.needs_rebuild]
-        steps = {*doubtful, *(fault.step for fault in faults if fault.step)}
+        steps = {fault.step for fault in faults if fault.step}
         # Asked before anything is deleted, since the right program may be missing.
         default_build = folder.tool.build_command([])
         self._set_aside(
             folder, {f.input for f in faults if f.kind == "leftover-header" and f.input}
         )
         invalidate(folder, steps, delete=True)
-        steps |= folder.pending
+        invalidate(folder, doubtful, delete=False)
+        steps |= {*doubtful, *folder.pending}
         generators = [step for step in steps if folder.reads(step).role == "generator"]
         affected = steps | folder.graph.downstream(path for s in steps for path in s.outputs)
         commands = _builds(folder, generators) + _builds(folder, _last_steps(folder, affected))

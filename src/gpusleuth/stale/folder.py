@@ -1,9 +1,9 @@
 """One look at a build folder: its graph, its commands and the times of its files."""
 
+import functools
 import os
 import re
 from collections.abc import Collection
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -15,7 +15,7 @@ from gpusleuth.stale.readers.cmake_cache import read_cache
 from gpusleuth.stale.readers.make import Make
 from gpusleuth.stale.readers.make_plain import find_makefile
 from gpusleuth.stale.readers.ninja import Ninja
-from gpusleuth.stale.reads import CommandReader, Reads
+from gpusleuth.stale.reads import CommandReader
 from gpusleuth.stale.times import MISSING, FileTimes
 
 _SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|proc|sys|dev|run|nix|snap|var/(lib|cache))/")
@@ -67,15 +67,14 @@ class BuildFolder:
         self.tool: BuildTool = Ninja(root, cache) if is_ninja else Make(root, cache)
         self.graph = self.tool.graph
         self.cmake = CMakeProject(cache, self.graph.configure_inputs) if cache else None
-        self.times = FileTimes(self._trusts_ctime)
+        self.times = FileTimes(root, self._trusts_ctime)
         compilers = {value for name, value in cache.items() if name.endswith("_COMPILER")}
         self._reader = CommandReader(root, compilers)
         self.scanner = self._reader.scanner
+        self.reads = self._reader.reads
+        self.is_in_project = functools.cache(self._is_in_project)
 
-    def reads(self, step: Step) -> Reads:
-        return self._reader.reads(step)
-
-    @cached_property
+    @functools.cached_property
     def holds_sources(self) -> bool:
         """Whether the build is in-source."""
         if self.cmake:
@@ -84,7 +83,7 @@ class BuildFolder:
         sources = [path for path in given if SOURCE.fullmatch(path)] or given
         return not sources or any(is_under(path, self.root) for path in sources)
 
-    @cached_property
+    @functools.cached_property
     def source_dir(self) -> str:
         if self.cmake:
             return self.cmake.source_dir
@@ -96,7 +95,7 @@ class BuildFolder:
         """Whether the build or its configuration, and no person, is taken to have written it."""
         return path.startswith(f"{self.root}/") and not self.holds_sources
 
-    def is_in_project(self, path: str) -> bool:
+    def _is_in_project(self, path: str) -> bool:
         inside = [top for top in (self.root, self.source_dir) if is_under(path, top)]
         return bool(inside) and not _PACKAGES.search(path, len(inside[0]))
 
@@ -115,17 +114,24 @@ class BuildFolder:
             return False
         return not self.is_build_file(path) or "/_deps/" in path
 
-    @cached_property
+    @functools.cached_property
     def built(self) -> dict[Step, int]:
-        """When each step last ran, for those whose outputs are all there."""
+        """When each step last ran. One that lacks a file will run anyway, and is left out."""
         found = {}
         mtime = self.times.mtime
         for step in self.graph.commands:
-            if not step.always and (newest := max(map(mtime, step.outputs))) != MISSING:
+            newest = MISSING if step.always else max(map(mtime, step.outputs))
+            if newest != MISSING and not self._is_forced(step):
                 found[step] = step.logged or newest
         return found
 
-    @cached_property
+    def _is_forced(self, step: Step) -> bool:
+        """An input that never exists, often called FORCE, has a step run in every build."""
+        if MISSING not in map(self.times.mtime, step.inputs):
+            return False
+        return not all(self.times.exists(p) or self.graph.is_alias(p) for p in step.inputs)
+
+    @functools.cached_property
     def pending(self) -> set[Step]:
         """The built steps that the build tool itself would run again."""
         mtime, graph = self.times.mtime, self.graph
@@ -173,7 +179,7 @@ class BuildFolder:
                 return top + path[len(real) :]
         return path
 
-    @cached_property
+    @functools.cached_property
     def _real_tops(self) -> list[tuple[str, str]]:
         return [(top, os.path.realpath(top)) for top in (self.root, self.source_dir)]
 

@@ -13,7 +13,9 @@ SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|c\+\+|C|cu|hip|cl|m|mm|S|s)")
 
 
 def absolute(folder: str, path: str) -> str:
-    return os.path.normpath(path if path.startswith("/") else f"{folder}/{path}")
+    joined = path if path[:1] == "/" else f"{folder}/{path}"
+    is_normal = "/." not in joined and "//" not in joined and joined[-1] != "/"
+    return joined if is_normal else os.path.normpath(joined)
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -43,3 +45,12 @@ def read_text(path: str) -> str:
 
 def read_text_if_any(path: str) -> str:
     return read_text(path) if os.path.isfile(path) else ""
+
+
+def read_build_file(path: str, *, required: bool = True) -> str:
+    remedy = "Configure the folder again, or build in a new one."
+    if required and not os.path.isfile(path):
+        raise InputError(f"The build file {path} is missing.", remedy)
+    if "\0" in (text := read_text_if_any(path)):
+        raise InputError(f"The build file {path} is damaged: it is not text.", remedy)
+    return text

@@ -30,12 +30,14 @@ _READS_NOTHING = {
     *(":", "true", "echo", "printf", "touch", "mkdir", "rm", "chmod", "ln", "test", "[", "set"),
     *("echo_append", "make_directory", "remove", "remove_directory", "touch_nocreate", "sleep"),
     *("create_symlink", "cmake_symlink_library", "cmake_symlink_executable", "tr"),
-    *("cmake_transform_depfile", "cmake_echo_color"),
+    *("cmake_transform_depfile", "cmake_echo_color", "cmake_ninja_dyndep"),
 }
 _COPIES = {"cp", "mv", "copy", "copy_if_different", "rename"}
 _READS_ARGUMENTS = {"cat", "cmp", "compare_files", "head", "tail", "od", "cut", "wc", "sort"}
 _NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")
 _NAMES_SCRIPT = re.compile(r"-T|--?(script|version-script|dynamic-list|retain-symbols-file)")
+_EXTERNAL_PROJECT = re.compile(r"-stamp/.*-(\w+)$")
+_ANOTHER_BUILD = "it runs another build; check that build's folder too"
 _SCRATCH_SUFFIXES = (".d", ".log", ".tmp", ".stamp")
 
 
@@ -72,15 +74,17 @@ class CommandReader:
 
     def reads(self, step: Step) -> Reads:
         """Compiles of one shape share their answer, which leaves out their own sources."""
-        shape = step.shape if len(step.discovered) else None
-        found = self._known.get(shape) or self._known.get(step)
-        if found is None:
-            found = self._read_command(step)
-            self._known[shape if shape and found.role == "compile" else step] = found
-        return found
+        if step not in self._known:
+            shape = step.shape if len(step.discovered) else None
+            found = self._known[step] = self._known.get(shape) or self._read_command(step)
+            if shape and found.role == "compile":
+                self._known[shape] = found
+        return self._known[step]
 
     def _read_command(self, step: Step) -> Reads:
         assert step.recipe
+        if stage := _EXTERNAL_PROJECT.search(step.output):
+            return Reads("sub-build", unknown=_ANOTHER_BUILD if stage[1] == "build" else "")
         reads = Reads()
         roles = set()
         for call in shell.invocations(step.recipe.command, self._root):
@@ -95,6 +99,8 @@ class CommandReader:
         reads.role = next((role for role in ranked if role in roles), "generator")
         if reads.role == "compile":
             reads.unknown = ""
+            # Files named after the object, such as its module map, are not those of its shape.
+            reads.files = {p: r for p, r in reads.files.items() if not p.startswith(step.output)}
         return reads
 
     def _read_call(self, call: Invocation, step: Step, reads: Reads) -> Role | None:
@@ -103,7 +109,7 @@ class CommandReader:
         if name == "cmake" and arguments[:1] == ["-E"] and len(arguments) > 1:
             name, arguments = arguments[1], arguments[2:]
         if name in _BUILD_TOOLS or (name == "cmake" and "--build" in arguments):
-            reads.unknown = "it runs another build; check that build's folder too"
+            reads.unknown = _ANOTHER_BUILD
             return "sub-build"
         if name in _READS_NOTHING or "".join(arguments[-1:]).endswith("/cmake_clean_target.cmake"):
             return None

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from gpusleuth.stale.checks import configure
-from gpusleuth.stale.checks.leftovers import unowned_headers
+from gpusleuth.stale.checks.leftovers import hidden_by, unowned_headers
 from gpusleuth.stale.checks.survey import survey
 from gpusleuth.stale.checks.undeclared import Edges, possible_reads
 from gpusleuth.stale.cmake_project import UNKNOWN, may_name
@@ -69,55 +70,72 @@ def refresh(build_dir: Path, changed: Collection[Path]) -> list[str]:
     paths = {p for path in changed for p in (str(path), folder.spelled(os.path.realpath(path)))}
     found = survey(folder)
     faults = [fault for fault in found.faults if fault.needs_rebuild]
+    leftovers = [f.input for f in faults if f.kind == "leftover-header" and f.stale and f.input]
     steps = {fault.step for fault in faults if fault.step and fault.kind != "leftover-header"}
     if paths:
         steps.update(step for step in found.unchecked if step in folder.built)
-        steps |= _unsafe_steps(folder, paths, steps)
-    hiding = _outputs_that_hide(folder, paths)
-    steps.update(folder.graph.producer[path] for path in hiding if path in folder.graph.producer)
+        steps |= _with_shorter_lists(folder, paths)
+        steps |= _affected_unseen(folder, paths, steps)
+    removed = deletable(folder, {*leftovers, *_headers_in_the_way(folder, paths)})
     # Under Ninja the outputs can stay, so that a generator which changes nothing rebuilds nothing.
     invalidate(folder, steps, delete=folder.tool.name == "make")
-    for path in deletable(folder, hiding):
-        os.unlink(path)
-    touched = {step.output for step in steps}.union(hiding)
-    if folder.cmake and (hiding or _must_configure(folder, paths)):
+    for path in removed:
+        Path(path).unlink(missing_ok=True)
+    touched = {step.output for step in steps}.union(removed)
+    is_outdated = any(fault.kind in ("unchecked-glob", "configure-input") for fault in faults)
+    if folder.cmake and (removed or is_outdated or _must_configure(folder, paths)):
         touched.add(request_configure(folder))
     return sorted(touched)
 
 
-def _unsafe_steps(folder: BuildFolder, changed: set[str], known: set[Step]) -> set[Step]:
-    """The steps that read, or may read, something that changed or that the build will change."""
+def _with_shorter_lists(folder: BuildFolder, changed: set[str]) -> set[Step]:
+    """Make does not notice that a `$(wildcard)` has lost a file."""
+    if not folder.graph.unwatched_rules or all(map(os.path.exists, changed)):
+        return set()
+    return {step for step in folder.built if folder.reads(step).role != "compile"}
+
+
+def _affected_unseen(folder: BuildFolder, changed: set[str], redone: set[Step]) -> set[Step]:
+    """The steps with an unwatched read of something that changed, or that the build will change."""
     graph = folder.graph
-    unsafe: set[Step] = set()
-    if graph.unwatched_rules:
-        # Make does not notice when a list of objects gets shorter, or takes in an old one.
-        is_listed = (path in graph.consumers or path in graph.header_ids for path in changed)
-        if not all(is_listed):
-            unsafe.update(step for step in folder.built if folder.reads(step).role != "compile")
-    hidden = {step: paths for step in folder.built if (paths := _undeclared(folder, step))}
+    # This graph is the old one, and the new one may lack any of its edges.
+    trusts_edges = changed.isdisjoint(graph.configure_inputs)
+    unwatched = {step: _unwatched(folder, step, trusts_edges) for step in folder.built}
+    affected: set[Step] = set()
     while True:
-        redone = unsafe | known
-        changing = changed.union(*(step.outputs for step in redone))
-        changing.update(*(step.outputs for step in graph.downstream(changing) | folder.pending))
-        affected = {step for step, paths in hidden.items() if not paths.isdisjoint(changing)}
-        if affected <= redone:
-            return unsafe
-        unsafe |= affected
+        changing = changed.union(*(step.outputs for step in redone | affected | folder.pending))
+        changing.update(*(step.outputs for step in graph.downstream(changing)))
+        found = {step for step, paths in unwatched.items() if not paths.isdisjoint(changing)}
+        if found <= affected:
+            return affected
+        affected |= found
 
 
-def _undeclared(folder: BuildFolder, step: Step) -> set[str]:
-    paths = [read.path for read in possible_reads(folder, step)]
-    candidates = [path for path in paths if not folder.is_installed(path)]
-    edges = Edges(folder, step) if candidates else None
-    return folder.reads(step).absent.union(p for p in candidates if edges and not edges.covers(p))
+def _unwatched(folder: BuildFolder, step: Step, trusts_edges: bool) -> set[str]:
+    reads = folder.reads(step)
+    paths = {r.path for r in possible_reads(folder, step) if not folder.is_installed(r.path)}
+    if not trusts_edges and reads.role != "compile":
+        paths.update(folder.known_inputs(step) if reads.role == "generator" else ())
+    elif paths:
+        paths = set(filterfalse(Edges(folder, step).covers, paths))
+    return paths | reads.absent
 
 
-def _outputs_that_hide(folder: BuildFolder, changed: set[str]) -> list[str]:
-    """A generated header that became a source file would be left behind, and found first."""
+def _headers_in_the_way(folder: BuildFolder, changed: set[str]) -> list[str]:
+    """Generated headers that would hide a source file, should this commit lack their rule."""
+    graph = folder.graph
+    generated = [path for path in graph.headers if path in graph.producer and path not in changed]
+    generated += unowned_headers(folder) if folder.cmake else ()
     names = {name_of(path) for path in changed if os.path.exists(path)}
-    generated = [path for path in folder.graph.headers if path in folder.graph.producer]
-    remade = [*generated, *(unowned_headers(folder) if folder.cmake else ())]
-    return [path for path in remade if name_of(path) in names and path not in changed]
+    found = [path for path in generated if name_of(path) in names]
+    if not changed.isdisjoint(graph.configure_inputs):
+        steps, headers = graph.mentions_of(filter(os.path.isfile, generated))
+        reader_of = dict(zip(headers.tolist(), steps.tolist(), strict=True))
+        pairs = ((graph.headers[header], graph.steps[step]) for header, step in reader_of.items())
+        found += [
+            header for header, step in pairs if step.recipe and hidden_by(folder, step, header)
+        ]
+    return found
 
 
 def _must_configure(folder: BuildFolder, changed: set[str]) -> bool:

@@ -91,5 +91,4 @@ class StaleResult(Result, frozen=True, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        mended = self.repair is not None and self.repair.mended
-        return 1 if self.status == "faults" and not mended else 0
+        return int(not self.repair.mended if self.repair else self.status == "faults")

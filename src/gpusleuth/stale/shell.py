@@ -18,7 +18,6 @@ _TOKEN = re.compile(
 )
 _QUOTING = re.compile(r"""\\(.)|'([^']*+)'|"((?:[^"\\]|\\.)*+)\"""", re.S)
 _SPECIAL = re.compile(r"""['"\\$`*?]""")
-_SUBSTITUTION = re.compile(r"""(?:[^\\'$`]++|\\.|'[^']*+')*+[$`]""", re.S)
 _ASSIGNMENT = re.compile(r"\w+=")
 #: Words after which the rest of the line is a command of its own.
 _PREFIXES = {"if", "then", "else", "elif", "fi", "do", "done", "!", "{", "}", "exec", "env", "nice"}
@@ -77,8 +76,7 @@ def invocations(command: str, cwd: str, depth: int = 0) -> Iterator[Invocation]:
 
 def _add_word(invocation: Invocation, text: str, redirect: str) -> None:
     if _SPECIAL.search(text):
-        unquoted = _QUOTING.sub("", text)
-        invocation.computed |= bool(_SUBSTITUTION.match(text)) or "*" in unquoted or "?" in unquoted
+        invocation.computed |= _is_computed(text)
         text = _unquote(text)
     if not redirect:
         invocation.words.append(text)
@@ -86,6 +84,11 @@ def _add_word(invocation: Invocation, text: str, redirect: str) -> None:
         invocation.redirected_in.append(absolute(invocation.cwd, text))
     else:
         invocation.redirected_out.append(absolute(invocation.cwd, text))
+
+
+def _is_computed(word: str) -> bool:
+    in_double_quotes = "".join(re.sub(r"\\.", "", part) for _, _, part in _QUOTING.findall(word))
+    return bool(re.search("[$`]", in_double_quotes) or re.search("[$`*?]", _QUOTING.sub("", word)))
 
 
 def _unquote(word: str) -> str:

@@ -7,14 +7,16 @@ from collections.abc import Callable
 #: The mtime of a missing file. It is later than any other, as it too calls for a rebuild.
 MISSING = 2**63 - 1
 
+_TICK_NS = 15 * 10**6
+
 
 class FileTimes:
     """Each file is looked at once. Times are in nanoseconds."""
 
-    def __init__(self, trusts_ctime: Callable[[str], bool]) -> None:
+    def __init__(self, build_dir: str, trusts_ctime: Callable[[str], bool]) -> None:
         self._trusts_ctime = trusts_ctime
         self._files: dict[str, tuple[int, int]] = {}
-        self._folders: dict[str, int] = {"": 0}
+        self._folders: dict[str, int] = {"": 0, build_dir: 0}
 
     def exists(self, path: str) -> bool:
         return self.mtime(path) != MISSING
@@ -42,9 +44,12 @@ class FileTimes:
         return times
 
     def _swapped(self, folder: str) -> int:
-        """When a link on the way to `folder` was last pointed elsewhere."""
+        """When `folder`, or one above it, was last linked or moved into its place."""
         if folder not in self._folders:
-            status = os.lstat(folder)
-            own = status.st_ctime_ns if stat.S_ISLNK(status.st_mode) else 0
-            self._folders[folder] = max(own, self._swapped(folder.rpartition("/")[0]))
+            parent, status = folder.rpartition("/")[0], os.lstat(folder)
+            # A move stamps the folder's ctime and its parent's mtime at once, but not its mtime.
+            with_parent = abs(status.st_ctime_ns - os.stat(parent or "/").st_mtime_ns) < _TICK_NS
+            was_moved = with_parent and status.st_ctime_ns - status.st_mtime_ns > _TICK_NS
+            own = status.st_ctime_ns if was_moved or stat.S_ISLNK(status.st_mode) else 0
+            self._folders[folder] = max(own, self._swapped(parent))
         return self._folders[folder]

@@ -75,12 +75,18 @@ class Journal:
         self.lost: set[str] = set()
 
     @contextlib.contextmanager
-    def guarding(self, products: Collection[str], *, holds_sources: bool) -> Iterator[None]:
-        """`products` are the objects and programs, which are copied only on `expect`."""
+    def guarding(
+        self, products: Collection[str], sources: Collection[str], *, holds_sources: bool
+    ) -> Iterator[None]:
+        """`products`, the objects and programs, are copied only on `expect`.
+
+        `sources` are files outside the folder, to be put back if a command is seen to write them.
+        """
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "copies").mkdir(parents=True)
         self._holds_sources = holds_sources
-        self._before = {path: state for path in _tree(self._root) if (state := _state(path))}
+        paths = {*_tree(self._root), *sources}
+        self._before = {path: state for path in paths if (state := _state(path))}
         room = SPARE_COPY_BYTES
         for path in sorted(self._before.keys() - products, key=lambda p: self._before[p].size):
             room -= self._before[path].size
@@ -147,12 +153,12 @@ class Journal:
         self._discard()
 
     def restore(self, until: int | None = None) -> None:
-        paths = self._touched(thoroughly=until is None)
+        paths = self._touched()
         folders = {os.path.dirname(path) for path in paths} | paths
+        if until is not None:
+            paths, folders = _unchanged_since(paths, until), _unchanged_since(folders, until)
         for path in sorted(paths):
-            now = _state(path)
-            if until is None or now is None or now.ctime <= until:
-                self._put_back(path, now)
+            self._put_back(path, _state(path))
         for path in folders:
             before, now = self._before.get(path), _state(path)
             if before and now and stat.S_ISDIR(before.mode) and now.mtime != before.mtime:
@@ -160,15 +166,16 @@ class Journal:
         for log in self.folder.glob("*.trace"):
             log.unlink()
 
-    def _touched(self, *, thoroughly: bool) -> set[str]:
+    def _touched(self) -> set[str]:
         """Among sources, only what a rerun wrote: their owner may be editing the others."""
         logs = (read_text(str(log)) for log in self.folder.glob("*.trace"))
         written = {path for log in logs for path in trace.parse(log, self._root).written}
         real_root = os.path.realpath(self._root)
         paths = {self._root + p[len(real_root) :] for p in written if is_under(p, real_root)}
-        paths.update(self._expected, (path for path in written if is_under(path, self._root)))
+        paths.update(self._expected, written & self._copies.keys())
+        paths.update(path for path in written if is_under(path, self._root))
         if not self._holds_sources:
-            paths.update(_tree(self._root), self._before if thoroughly else ())
+            paths.update(_tree(self._root), (p for p in self._before if is_under(p, self._root)))
         return paths
 
     def _put_back(self, path: str, now: _State | None) -> None:
@@ -189,12 +196,20 @@ class Journal:
         shutil.rmtree(self.folder)
 
 
+def _unchanged_since(paths: set[str], moment: int) -> set[str]:
+    """For a missing file, it is its folder that tells."""
+    states = {path: _state(path) or _state(os.path.dirname(path)) for path in paths}
+    return {path for path, state in states.items() if state and state.ctime <= moment}
+
+
 def _remove(path: str, now: _State) -> None:
     (shutil.rmtree if stat.S_ISDIR(now.mode) else os.unlink)(path)
 
 
 def _replace(path: str, copy: str, before: _State, now: _State | None) -> _State:
-    if now:
+    # Written in place where that is safe, which leaves the time of its folder alone.
+    is_plain = now and stat.S_ISREG(now.mode) and now.mode == before.mode
+    if now and not (is_plain and os.stat(path).st_nlink == 1 and os.access(path, os.W_OK)):
         _remove(path, now)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     shutil.copyfile(copy, path, follow_symlinks=False)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from gpusleuth import process
 from gpusleuth.events import Listener, Progress
@@ -35,6 +36,8 @@ class Replay:
     trace: Trace | None
     #: A digest of each file that came out otherwise than it was.
     differences: dict[str, bytes]
+    #: It updates a file of its own, such as a counter, so no run is like the one before.
+    keeps_state: bool = False
 
 
 class Replayer:
@@ -98,9 +101,10 @@ class Replayer:
         reads = self._folder.reads(step)
         if reads.role == "compile":
             return {*step.outputs, f"{step.output}.d", f"{os.path.splitext(step.output)[0]}.d"}
-        named = [*reads.written, *(r.path for r in reads.files.values() if not r.certain)]
-        existing = (path for path in named if os.path.isfile(path) or path in reads.written)
-        return {*step.outputs, *filter(self._folder.is_in_project, existing)}
+        # Untraced, any file on an unknown program's command line may be one that it writes.
+        named = [r.path for r in reads.files.values() if r.via == "argument" and not r.certain]
+        written = [] if self._tracing else [*reads.written, *named]
+        return {*step.outputs, *filter(self._folder.is_in_project, written)}
 
     def _run(self, step: Step, number: int) -> Replay:
         assert step.recipe
@@ -117,23 +121,34 @@ class Replayer:
             env=_ENVIRONMENT | sanitizer,
             stop=self._stop,
         )
-        seen = trace.parse(read_text(str(traced)), self._folder.root) if traced.exists() else None
-        if seen:
-            seen.read.discard(str(script))
+        seen = self._read_trace(traced) if traced.exists() else None
         if not ended.ok:
             said = read_text(str(log)).strip().rpartition("\n")[2][-200:]
             return Replay(said or f"exit status {ended.status}", seen, {})
-        return Replay(None, seen, self._differences(step, seen))
+        return Replay(None, seen, self._differences(step, seen), self._keeps_state(step, seen))
+
+    def _read_trace(self, log: Path) -> Trace:
+        seen = trace.parse(read_text(str(log)), self._folder.root)
+        seen.read.discard(str(log.with_suffix(".sh")))
+        groups = (seen.read, seen.executed, seen.written, seen.absent)
+        return Trace(*(set(map(self._folder.spelled, paths)) for paths in groups))
+
+    def _keeps_state(self, step: Step, seen: Trace | None) -> bool:
+        private = (seen.read & seen.written if seen else set()) - set(step.outputs)
+        return any(
+            self._journal.copy_of(path) and not path.endswith(".d") and not self._is_used(path)
+            for path in private
+        )
+
+    def _is_used(self, path: str) -> bool:
+        return path in self._folder.graph.header_ids or path in self._folder.graph.consumers
 
     def _differences(self, step: Step, seen: Trace | None) -> dict[str, bytes]:
-        graph = self._folder.graph
         written = seen.written if seen else self._writes(step)
         side_outputs = [
             path
             for path in written
-            if path in graph.header_ids
-            or path in graph.consumers
-            or any(is_under(path, output) for output in step.outputs)
+            if self._is_used(path) or any(is_under(path, output) for output in step.outputs)
         ]
         found = {}
         for path in {*step.outputs, *side_outputs}:

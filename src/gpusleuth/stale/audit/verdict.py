@@ -37,7 +37,9 @@ def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything
     obstacle = trace.obstacle()
     journal = Journal(folder.root)
     products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
-    with exclusive(folder.root), journal.guarding(products, holds_sources=folder.holds_sources):
+    sources = _sources_at_risk(folder, steps)
+    guard = journal.guarding(products, sources, holds_sources=folder.holds_sources)
+    with exclusive(folder.root), guard:
         replayer = Replayer(folder, journal, listener, tracing=not obstacle)
         replays = replayer.run(steps)
         verdicts = _Verdicts(folder, survey, replays, _compare(folder, replayer, replays))
@@ -55,6 +57,15 @@ def _steps_to_rerun(folder: BuildFolder, survey: Survey, everything: bool) -> li
         wanted.update(step for step in folder.built if folder.reads(step).role == "generator")
         wanted.update(f.step for f in survey.faults if f.step and _is_testable(f))
     return [s for s in folder.built if s in wanted and folder.reads(s).role != "sub-build"]
+
+
+def _sources_at_risk(folder: BuildFolder, steps: list[Step]) -> list[str]:
+    """Some generators write into the source tree without saying so."""
+    reads = [folder.reads(step) for step in steps]
+    paths = {path for known in reads for path in (*known.files, *known.written)}
+    if any(known.unknown for known in reads):
+        paths.update(folder.graph.headers, folder.graph.consumers)
+    return [path for path in paths if folder.is_in_project(path) and os.path.isfile(path)]
 
 
 def _is_testable(fault: Fault) -> bool:
@@ -75,7 +86,7 @@ def _compare(
     time.sleep(max(0, finished + _TICK_SECONDS - time.monotonic()))
     for step, again in replayer.run(differing).items():
         repeated = again.differences.items() & replays[step].differences.items()
-        stale[step] = True if repeated else None
+        stale[step] = True if repeated and not again.keeps_state else None
     return stale
 
 
@@ -92,20 +103,29 @@ class _Verdicts:
 
     def faults(self) -> list[Fault]:
         by_step: dict[Step | None, list[Fault]] = defaultdict(list)
-        orphans = set(leftovers.unowned_headers(self._folder))
-        writers = {p: step for step, seen in self._traces.items() for p in seen.written & orphans}
         for fault in self._survey.faults:
-            if fault.input not in writers:
-                by_step[fault.step].append(fault)
+            by_step[fault.step].append(fault)
         for step in self._replays:
             by_step[step] = list(self._settled(step, self._with_trace(step, by_step[step])))
-        side_outputs = [
-            leftovers.side_output(self._folder, writer, path, reader)
-            for path, writer in writers.items()
-            for reader in self._folder.graph.readers_of([path])
-            if reader is not writer
-        ]
-        return [*(f for found in by_step.values() for f in found), *filter(None, side_outputs)]
+        writers = {
+            path: step
+            for step, seen in self._traces.items()
+            for path in seen.written
+            if path not in self._folder.graph.producer and os.path.isfile(path)
+        }
+        faults = [fault for found in by_step.values() for fault in found]
+        explained = ("leftover-header", "undeclared-output")
+        kept = [f for f in faults if f.input not in writers or f.kind not in explained]
+        return [*kept, *self._side_outputs(writers)]
+
+    def _side_outputs(self, writers: dict[str, Step]) -> Iterator[Fault]:
+        graph = self._folder.graph
+        for path, writer in writers.items():
+            readers = graph.readers_of([path]) if path in graph.header_ids else []
+            for reader in dict.fromkeys([*readers, *graph.consumers.get(path, ())]):
+                if reader is not writer and reader.recipe:
+                    fault = leftovers.side_output(self._folder, writer, path, reader)
+                    yield from [fault] if fault else []
 
     def _with_trace(self, step: Step, faults: list[Fault]) -> list[Fault]:
         """What a generator was seen to read replaces what it was thought to."""
@@ -141,7 +161,7 @@ class _Verdicts:
     def _unexplained(self, step: Step) -> Fault:
         folder, name = self._folder, self._folder.show(step.output)
         listed = filter(os.path.isdir, self._traces[step].read if step in self._traces else ())
-        for path in sorted(listed):
+        for path in sorted(listed, key=folder.times.mtime, reverse=True):
             is_source = folder.is_in_project(path) and not folder.is_build_file(f"{path}/")
             if is_source and folder.times.mtime(path) > folder.built[step]:
                 cause = f"The command for {name} lists {path}, where files have come or gone."
@@ -179,7 +199,7 @@ def _traced_reads(folder: BuildFolder, seen: Trace, guessed: dict[str, Read]) ->
     for path, opened in sorted(paths.items()):
         if path.startswith(("/proc/", "/sys/", "/dev/")) or not os.path.isfile(path):
             continue
-        path = folder.spelled(spellings.get(path, path))
+        path = spellings.get(path, path)
         via: Via = "program" if opened in seen.executed else "trace"
         yield Read(path, guessed[path].via if path in guessed else via)
 
@@ -211,7 +231,7 @@ def _lasting_writes(
     written = {path for r in replays.values() if r.trace for path in r.trace.written}
     outside = {
         path
-        for path in map(folder.spelled, written)
+        for path in written
         if folder.is_in_project(path) and not is_under(path, folder.root) and os.path.isfile(path)
     }
     for path in sorted(journal.lost | {path for path in outside if not journal.copy_of(path)}):

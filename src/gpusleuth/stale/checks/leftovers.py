@@ -55,9 +55,8 @@ def _named_writers(folder: BuildFolder, orphans: set[str]) -> dict[str, Step]:
 
 
 def _may_be_leftover(folder: BuildFolder, header: str, configured: "_Configured | None") -> bool:
-    if configured and configured.names(header):
-        return False
-    return bool(configured) or header in folder.graph.former_outputs
+    was_output = header in folder.graph.former_outputs
+    return not configured.names(header, plainly=was_output) if configured else was_output
 
 
 def _judge(
@@ -70,7 +69,7 @@ def _judge(
     if writer:
         return side_output(folder, writer, header, step)
     was_output = header in folder.graph.former_outputs and not _was_rewritten(folder, header)
-    hidden = _hidden_by(folder, step, header)
+    hidden = hidden_by(folder, step, header)
     if not was_output and not (configured and (hidden or _has_no_other_origin(folder, configured))):
         return None
     origin = "a rule that no longer exists made" if was_output else "no rule makes"
@@ -104,7 +103,7 @@ def _has_no_other_origin(folder: BuildFolder, configured: "_Configured") -> bool
     return not any(folder.reads(step).unknown for step in steps)
 
 
-def _hidden_by(folder: BuildFolder, step: Step, header: str) -> str | None:
+def hidden_by(folder: BuildFolder, step: Step, header: str) -> str | None:
     """The source file with other content that the step would read in its place."""
     search = folder.reads(step).search
     places = search.folders if search else ()
@@ -134,9 +133,11 @@ class _Configured:
             self._patterns.append(f"{UNKNOWN}_export.h")
         self.is_opaque = bool(copies) or any(map(project.calls, _OPAQUE_WRITERS))
 
-    def names(self, path: str) -> bool:
+    def names(self, path: str, *, plainly: bool) -> bool:
+        """Unless `plainly`, a name that could not be worked out at all counts too."""
         name = name_of(path)
-        return any(may_name(pattern, path) for pattern in self._patterns) or any(
+        patterns = [p for p in self._patterns if not plainly or name_of(p).strip(UNKNOWN)]
+        return any(may_name(pattern, path) for pattern in patterns) or any(
             call.name not in _ONLY_NAME_FILES and name in map(name_of, call.arguments)
             for call in self._project.calls_with(name)
         )

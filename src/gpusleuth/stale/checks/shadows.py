@@ -1,5 +1,6 @@
 """New headers that the compiler would now find before the one that it read."""
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.includes import SearchPath
-from gpusleuth.stale.paths import name_of
+from gpusleuth.stale.paths import SOURCE, name_of
 
 #: The most folders that an `#include` is taken to spell out.
 _MAX_INCLUDE_DEPTH = 6
@@ -22,39 +23,53 @@ def find(folder: BuildFolder) -> Iterator[Fault]:
     }
     if not compiles:
         return
-    oldest = min(folder.built[step] for step in compiles)
     searches = {id(search): search for search in compiles.values()}.values()
     places = {place for s in searches for place in (*s.folders, *s.quote_folders)}
     places.update(path.rpartition("/")[0] for path in folder.graph.headers)
-    rivals = _rivals(folder, places, oldest)
-    newest = folder.graph.highest_discovered([rivals.get(h, 0) for h in folder.graph.headers])
+    last_arrival = _Rivals(folder, places).last_arrival
+    rivals = {header: last_arrival(header) for header in folder.graph.headers}
+    newest = folder.graph.highest_discovered(list(rivals.values()))
     for step, search in compiles.items():
         if newest.get(step, 0) > folder.built[step] and step not in folder.pending:
             yield from _shadowed(folder, step, search, rivals)
 
 
-def _rivals(folder: BuildFolder, places: set[str], since: int) -> dict[str, int]:
-    """For each header with a new namesake in one of `places`, when the latest one came."""
-    holders = defaultdict(list)
-    for place in places:
-        for name in os.listdir(place) if os.access(place, os.R_OK) and os.path.isdir(place) else ():
-            holders[name].append(place)
-    arrivals: dict[str, list[tuple[int, str]]] = {}
-    found: dict[str, int] = {}
-    for header in folder.graph.headers:
-        parts = header.split("/")
+class _Rivals:
+    """Files in the searched folders that an include of some header could mean as well."""
+
+    def __init__(self, folder: BuildFolder, places: set[str]) -> None:
+        self._folder = folder
+        self._holders: dict[str, list[str]] = defaultdict(list)
+        for place in places:
+            if os.access(place, os.R_OK) and os.path.isdir(place):
+                for name in os.listdir(place):
+                    self._holders[name].append(place)
+        self._spellings = functools.cache(self._contested_spellings)
+        self._latest = functools.cache(self._latest_two)
+
+    def last_arrival(self, header: str) -> int:
+        parent, _, name = header.rpartition("/")
+        spellings = [prefix + name for prefix in self._spellings(parent)]
+        if len(self._holders.get(name, ())) > 1 and not SOURCE.fullmatch(name):
+            spellings.append(name)
+        arrivals = (time for s in spellings for time, path in self._latest(s) if path != header)
+        return max(arrivals, default=0) if spellings else 0
+
+    def _contested_spellings(self, parent: str) -> list[str]:
+        """The ends of `parent`, such as `llvm/IR/`, that lead somewhere from another place too."""
+        parts = parent.split("/")
+        found = []
         for start in range(max(1, len(parts) - _MAX_INCLUDE_DEPTH), len(parts)):
-            holding = holders.get(parts[start])
-            if not holding or (len(holding) == 1 and holding[0] == "/".join(parts[:start])):
-                continue
-            spelled = "/".join(parts[start:])
-            if spelled not in arrivals:
-                paths = [f"{place}/{spelled}" for place in holding]
-                arrivals[spelled] = sorted((_arrival(folder, path), path) for path in paths)[-2:]
-            for time, path in arrivals[spelled]:
-                if path != header and time > max(since, found.get(header, 0)):
-                    found[header] = time
-    return found
+            own, end = "/".join(parts[:start]), "/".join(parts[start:])
+            others = (place for place in self._holders.get(parts[start], ()) if place != own)
+            if any(os.path.isdir(f"{place}/{end}") for place in others):
+                found.append(f"{end}/")
+        return found
+
+    def _latest_two(self, spelled: str) -> list[tuple[int, str]]:
+        """Two, since one of them may be the header itself."""
+        paths = [f"{place}/{spelled}" for place in self._holders[spelled.partition("/")[0]]]
+        return sorted((_arrival(self._folder, path), path) for path in paths)[-2:]
 
 
 def _arrival(folder: BuildFolder, path: str) -> int:

@@ -32,8 +32,8 @@ def _sub_builds(folder: BuildFolder) -> list[Step]:
     return [
         step
         for step in folder.graph.commands
-        if step.always
-        and not folder.cmake
+        if not folder.cmake
+        and step not in folder.built
         and not any(word in step.goal for word in ("clean", "install"))
         and folder.reads(step).role == "sub-build"
     ]

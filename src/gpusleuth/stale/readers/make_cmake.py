@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from gpusleuth.errors import InputError
 from gpusleuth.stale import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
-from gpusleuth.stale.paths import absolute, name_of, read_text, read_text_if_any
+from gpusleuth.stale.paths import absolute, name_of, read_build_file
 from gpusleuth.stale.readers import depfile
 
 _RULE = re.compile(r"^([^\s#.$%][^\n]*+|\.\./[^\n]*+)((?:\n\t[^\n]*+)*+)", re.M)
@@ -24,7 +24,7 @@ _BOOKKEEPING = re.compile(r".*\.dir/(build|clean|depend|codegen|preinstall)|cmak
 
 
 def read_graph(root: str) -> Graph:
-    index = read_text(f"{root}/CMakeFiles/Makefile.cmake")
+    index = read_build_file(f"{root}/CMakeFiles/Makefile.cmake")
     if "CMAKE_MAKEFILE_DEPENDS" not in index:
         raise InputError(f"{root}/CMakeFiles/Makefile.cmake is damaged.", "Run CMake again.")
     waits_for = _target_order(root)
@@ -49,7 +49,7 @@ def _list(script: str, name: str) -> list[str]:
 
 def _target_order(root: str) -> dict[str, list[str]]:
     order: dict[str, list[str]] = defaultdict(list)
-    for targets, names in depfile.rules(read_text(f"{root}/CMakeFiles/Makefile2")):
+    for targets, names in depfile.rules(read_build_file(f"{root}/CMakeFiles/Makefile2")):
         if len(targets) == 1 and targets[0].endswith(".dir/all"):
             order[absolute(root, targets[0])] += [absolute(root, name) for name in names]
     return order
@@ -60,9 +60,9 @@ class _Target:
         self._root, self._folder, self._table = root, folder, table
         self._name = name_of(folder).removesuffix(".dir")
         self._binary_dir = os.path.dirname(os.path.dirname(folder))
-        self._makefile = read_text(f"{folder}/build.make")
-        self._info = read_text(f"{folder}/DependInfo.cmake")
-        flags = read_text_if_any(f"{folder}/flags.make")
+        self._makefile = read_build_file(f"{folder}/build.make")
+        self._info = read_build_file(f"{folder}/DependInfo.cmake")
+        flags = read_build_file(f"{folder}/flags.make", required=False)
         self._variables = dict(_VARIABLE.findall(f"{self._makefile}\n{flags}"))
 
     def steps(self, waits_for: list[str]) -> list[Step]:
@@ -116,7 +116,9 @@ class _Target:
     def _discovered(self) -> dict[str, list[str]]:
         """Taken from the depfiles, which CMake only folds into Makefiles in the next build."""
         found: dict[str, list[str]] = defaultdict(list)
-        for targets, names in depfile.rules(read_text_if_any(f"{self._folder}/depend.make")):
+        for targets, names in depfile.rules(
+            read_build_file(f"{self._folder}/depend.make", required=False)
+        ):
             for target in targets:
                 found[absolute(self._root, target)] += [absolute(self._root, n) for n in names]
         entries = _list(self._info, "CMAKE_DEPENDS_DEPENDENCY_FILES")
@@ -124,7 +126,7 @@ class _Target:
             path = absolute(self._root, name)
             # Before CMake 3.23 or so, custom depfiles are rewritten relative to the top folder.
             base = self._root if "/CMakeFiles/d/" in path else self._binary_dir
-            for targets, names in depfile.rules(read_text_if_any(path)):
+            for targets, names in depfile.rules(read_build_file(path, required=False)):
                 named = [absolute(base, target) for target in targets]
                 for target in named if form == "custom" else [absolute(self._root, output)]:
                     found[target] += [absolute(base, name) for name in names]
@@ -132,7 +134,9 @@ class _Target:
 
     def _byproducts(self, steps: list[Step]) -> list[str]:
         """Only the script that cleans the target names them."""
-        cleaned = _list(read_text_if_any(f"{self._folder}/cmake_clean.cmake"), "REMOVE_RECURSE")
+        cleaned = _list(
+            read_build_file(f"{self._folder}/cmake_clean.cmake", required=False), "REMOVE_RECURSE"
+        )
         outputs = {output for step in steps for output in step.outputs}
         paths = [absolute(self._binary_dir, name) for name in cleaned]
         return [path for path in paths if path not in outputs and "/CMakeFiles/" not in path]
@@ -143,7 +147,7 @@ class _Target:
             if said := _DESCRIPTION.search(line):
                 description = said[1]
             elif link := _LINK_SCRIPT.fullmatch(line):
-                script = read_text(f"{self._folder}/link.txt").splitlines()
+                script = read_build_file(f"{self._folder}/link.txt").splitlines()
                 commands += [(link[1] or "") + command for command in script if command]
             elif "cmake_echo_color" not in line:
                 commands.append(self._expand(line.lstrip("@")))

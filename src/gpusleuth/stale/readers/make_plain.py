@@ -20,7 +20,7 @@ MAX_SECONDS = 120
 
 _ENVIRONMENT = {"LC_ALL": "C", "MAKEFLAGS": "", "MFLAGS": "", "MAKELEVEL": ""}
 _STOP = "all makefiles are read"
-_READING = re.compile(r"^Reading makefile '(.*)'[^'\n]*$", re.M)
+_READING = re.compile(r"^Reading makefile '(.*?)'(?: \(|\.\.\.)", re.M)
 _DEFAULT_GOAL = re.compile(r"^\.DEFAULT_GOAL :?= (.+)", re.M)
 _HEAD = re.compile(r"^([^\s#][^\n]*?)::?(?: ([^\n]*))?\n(?=#  |\t|\Z)", re.M)
 _RECIPE_PLACE = re.compile(r"^#  recipe to execute \(from '(.*)', line (\d+)\)", re.M)
@@ -66,8 +66,14 @@ def read_graph(root: str) -> Graph:
     table = HeaderTable()
     builder = _StepBuilder(root, _commands(traced), depfiles, table)
     steps = builder.steps([rule for rule in _rules(database) if "%" not in rule.target])
-    rules = [absolute(root, name) for name in makefiles if name not in depfiles]
-    return Graph(root, steps, table.ids, unwatched_rules=rules)
+    paths = [absolute(root, name) for name in makefiles if name not in depfiles]
+    with_commands = [path for path in paths if re.search("[=\t]", read_text_if_any(path))]
+    graph = Graph(root, steps, table.ids, unwatched_rules=with_commands)
+    # What Autoconf's makefiles are remade from is configuration, and no step to rerun.
+    configuration = graph.upstream(Step((), [f"{root}/config.status"]), ordering=False)
+    for path in configuration & graph.producer.keys():
+        graph.producer[path].always = True
+    return graph
 
 
 def _dry_run(root: str, listing: str, makefiles: list[str]) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ from gpusleuth.stale.readers.ninja_manifest import Edge, Manifest
 
 #: How CMake names the output of a custom target, a file that never exists.
 _CUSTOM_TARGET = re.compile(r"(?:.*/)?CMakeFiles/[^/]+")
+_CMAKE_COMMANDS = ("CUSTOM_COMMAND", "VERIFY_GLOBS")
 _CHANGED_COMMAND = re.compile(r"^ninja explain: command line changed for (.*)", re.M)
 
 
@@ -71,10 +72,10 @@ class Ninja:
             order_only,
             edge,
             discovered,
-            shape=(id(edge.rule), id(edge.variables_then), edge.block.replace(name, "")),
+            shape=_shape(edge),
             logged=self._times.get(outputs[0], 0),
             restat=edge.has("restat"),
-            always=edge.rule_name == "CUSTOM_COMMAND" and bool(_CUSTOM_TARGET.fullmatch(name)),
+            always=edge.rule_name in _CMAKE_COMMANDS and bool(_CUSTOM_TARGET.fullmatch(name)),
             goal=name,
         )
 
@@ -114,3 +115,9 @@ class Ninja:
             f"{self._root} needs Ninja {' or '.join(wanted or ['1.10 to 1.13'])}.",
             "Put that version on PATH: another would discard the folder's log.",
         )
+
+
+def _shape(edge: Edge) -> Hashable:
+    language = edge.inputs[0].rpartition(".")[2] if edge.inputs else ""
+    bindings = edge.block.replace(edge.outputs[0], "")
+    return id(edge.rule), id(edge.variables_then), bindings, language

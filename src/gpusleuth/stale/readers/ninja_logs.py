@@ -55,7 +55,8 @@ def read_deps_log(path: str, root: str, table: HeaderTable) -> dict[str, Ids]:
     paths = [absolute(root, name) for name in names]
     entries = [words[start:end] for start, end in spans.values()]
     listed = np.concatenate([np.array(list(spans), np.uint32).view(np.int32), *entries])
-    if len(listed) and not 0 <= listed.min() <= listed.max() < len(paths):
+    is_in_range = not len(listed) or 0 <= listed.min() <= listed.max() < len(paths)
+    if not is_in_range or "\0" in "".join(names):
         raise InputError(f"{path} is damaged.", "Build once more: Ninja will write it again.")
     # The log also names outputs, and headers that nothing reads any more.
     read = np.zeros(len(paths), bool)

@@ -1,6 +1,5 @@
 """Parse `build.ninja`. Ninja's own tools cannot show a graph without risk to the folder's logs."""
 
-import os
 import re
 import shlex
 from collections import ChainMap
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpusleuth.errors import InputError
-from gpusleuth.stale.paths import absolute, read_text
+from gpusleuth.stale.paths import absolute, read_build_file
 
 MAX_NESTING = 32
 MAX_VALUE_CHARACTERS = 64 << 20
@@ -113,9 +112,7 @@ class Manifest:
         path = absolute(self.root, name)
         if path in parents or len(parents) > MAX_NESTING:
             raise InputError(f"{path} includes itself, or lies over {MAX_NESTING} includes deep.")
-        if not os.path.isfile(path):
-            raise InputError(f"The Ninja file {path} is missing.", "Configure the folder again.")
-        for match in _STATEMENT.finditer(_joined_lines(read_text(path))):
+        for match in _STATEMENT.finditer(_joined_lines(read_build_file(path))):
             line, block = match.groups()
             keyword, _, rest = line.partition(" ")
             if keyword == "build":
