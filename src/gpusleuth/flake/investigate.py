@@ -84,10 +84,7 @@ def classify_tests(
             stopped_by = "budget"
         except KeyboardInterrupt:
             stopped_by = "interrupt"
-    report = report_of(study, time.monotonic() - started, stopped_by)
-    if stopped_by is None and not any(verdict.runs for verdict in report.tests):
-        raise study.no_test_ran()
-    return report
+    return report_of(study, time.monotonic() - started, stopped_by)
 
 
 def _check(
@@ -117,7 +114,7 @@ def _devices(jobs: int | None, suite: Suite) -> list[dict[str, str]]:
     """Two runs on one GPU could make each other fail. One job keeps them all, as tests may need."""
     devices = one_slot_per_device() if jobs and jobs > 1 else []
     if jobs and 0 < len(devices) < jobs:
-        suite.warnings.append(
+        suite.warn(
             f"Ran {count(len(devices), 'job')} at a time, not {jobs}: one for each listed GPU."
         )
     return devices[:jobs]

@@ -63,14 +63,14 @@ def _trial_of(
     if data is not None and not re.fullmatch(SEED_SHAPE, data):
         raise InputError(f"The log's seed {data!r} is not a number.", "Check --seed-pattern.")
     if data is None and suite.has_data_seed:
-        _warn(suite, "The log shows no seed. Pass --seed, or --seed-pattern for its seed line.")
+        suite.warn("The log shows no seed. Pass --seed, or --seed-pattern for its seed line.")
     if (
         seeds
         and not seeds[0].option
         and not suite.has_data_seed
         and seeds[0].value not in suite.whole
     ):
-        _warn(suite, f"The log shows seed {seeds[0].value}, but --test has no {{seed}} to take it.")
+        suite.warn(f"The log shows seed {seeds[0].value}, but --test has no {{seed}} to take it.")
     data = data or fallback.data or ""
     runner = own.value if own else suite.pinned_seed() or as_runner_seed(data)
     return Trial(Seeds(data, runner), is_shuffled=bool(own and own.option == "--gtest_random_seed"))
@@ -92,8 +92,3 @@ def _orders(log: TestLog, is_ctest: bool) -> dict[str | None, tuple[str, ...]]:
 def as_runner_seed(seed: str) -> str:
     """Runners take 32 bits at most, and no zero: to GoogleTest that means the clock."""
     return seed if seed.isdecimal() and 0 < int(seed) < 2**32 else "1"
-
-
-def _warn(suite: Suite, text: str) -> None:
-    if text not in suite.warnings:
-        suite.warnings.append(text)

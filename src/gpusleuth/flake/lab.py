@@ -11,7 +11,7 @@ from gpusleuth.execute.pool import Pool
 from gpusleuth.flake.history import History
 from gpusleuth.flake.running import RunReply, RunRequest, carry_out
 from gpusleuth.flake.suite import Suite
-from gpusleuth.flake.trials import Experiment, Run, Trial
+from gpusleuth.flake.trials import Experiment, Run, Seeds, Trial
 
 _DEVICE_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 #: Without --timeout, a run may take this many times the first run of the whole suite.
@@ -124,6 +124,7 @@ class Lab:
         self.last_reply = reply
         trial, is_cut = flight.trial, flight.is_limited_by_budget and reply.exit.timed_out
         if self.suite.settle(reply) and not is_cut:
+            self._keep_unsteered(trial, reply)
             self._submit(flight.experiment, trial, flights)
             return
         run = self.suite.interpret(trial, reply, flight.request.command, self.timeout)
@@ -143,3 +144,11 @@ class Lab:
                 max(_SHORTEST_DEFAULT_TIMEOUT, _TIMEOUT_FACTOR * reply.exit.seconds)
             )
         self._advance(flight.experiment, run, flights)
+
+    def _keep_unsteered(self, trial: Trial, reply: RunReply) -> None:
+        """The run is made again, but some tests fail only the first time."""
+        log = reply.log
+        if log.failing and not log.unnamed_passes and self.suite.steering.runner in log.runners:
+            own_seed = next((seed.value for seed in log.seeds if seed.option), None)
+            trial = replace(trial, seeds=Seeds(trial.seeds.data, own_seed), column=None)
+            self.history.record(trial, self.suite.interpret(trial, reply, "", self.timeout))

@@ -34,6 +34,10 @@ class RunReply(Record, frozen=True):
     #: The last lines of the output.
     tail: str
 
+    @property
+    def last_line(self) -> str:
+        return self.tail.rpartition("\n")[2]
+
 
 def carry_out(request: RunRequest, stop: threading.Event) -> RunReply:
     folder = Path(request.folder)

@@ -26,6 +26,8 @@ class Steering:
         self.command = command
         #: Whether the command is the runner itself, rather than a script that calls it.
         self.is_direct = is_direct
+        #: Those of the first run.
+        self.known_tests: Sequence[str] = ()
 
     def line(self, trial: Trial) -> str:
         return self.command.render(seed=trial.seeds.data)
@@ -41,11 +43,13 @@ class Steering:
             return command.render(options, seed=trial.seeds.data)
         return command.render(env={variable: shlex.join(options)}, seed=trial.seeds.data)
 
-    def _in_two_calls(self, trial: Trial) -> str:
-        first = tuple(test for test in trial.only or () if test != trial.last)
-        calls = [replace(trial, only=only, last=None) for only in (first, (trial.last or "",))]
+    def _with_one_last(self, trial: Trial, last: str) -> str:
+        others = tuple(test for test in trial.only or () if test != last)
+        return self._in_calls([replace(trial, only=only, last=None) for only in (others, (last,))])
+
+    def _in_calls(self, calls: Sequence[Trial]) -> str:
         # What stands around the runner, such as a clean-up, must not come between the calls.
-        before, own, after = self.command.split(trial.seeds.data)
+        before, own, after = self.command.split(calls[0].seeds.data)
         inner = type(self)(CommandLine(own), is_direct=self.is_direct)
         return f"{before}{{ {'; '.join(map(inner.line, calls))}; }}{after}"
 
@@ -134,7 +138,6 @@ class PytestSteering(Steering):
     def __init__(self, command: CommandLine, *, is_direct: bool) -> None:
         super().__init__(command, is_direct=is_direct)
         self.fixes_order = not any(w.text.startswith(("-n", "--numproc")) for w in command.words)
-        self.known_tests: Sequence[str] = ()
 
     def line(self, trial: Trial) -> str:
         is_own_shuffle = trial.is_shuffled and self.seed_option is None
@@ -154,18 +157,25 @@ class PytestSteering(Steering):
             options.append("-n0")
         if trial.is_listing:
             options += ["--collect-only", "--verbosity=-1"]
-        elif not trial.is_reproducer:
-            options += ["--verbosity=1", "--maxfail=0", "--continue-on-collection-errors"]
+        elif trial.is_reproducer:
+            options.append("--verbosity=1")
+        else:
+            # A script's own -q comes after these, and lowers the verbosity again.
+            options += [f"--verbosity={1 if self.is_direct else 2}", "--maxfail=0"]
+            options.append("--continue-on-collection-errors")
         return self._render(command, options, trial, "PYTEST_ADDOPTS")
 
 
 class CTestSteering(Steering):
     runner = "ctest"
     fixes_order = False
+    _MOST_TESTS_TO_SPLIT = 300
 
     def line(self, trial: Trial) -> str:
+        if early := self._random_half(trial):
+            return self._in_calls([replace(trial, only=early), replace(trial, without=early)])
         if trial.last is not None:
-            return self._in_two_calls(trial)
+            return self._with_one_last(trial, trial.last)
         command = self._selected(trial).without(
             ["-Q", "--quiet", "--stop-on-failure", "--progress"], ["--repeat"]
         )
@@ -184,6 +194,14 @@ class CTestSteering(Steering):
                 arguments += [self.seed_option, trial.seeds.runner]
         return command.render([*arguments, "--output-on-failure"], seed=trial.seeds.data)
 
+    def _random_half(self, trial: Trial) -> tuple[str, ...]:
+        """Before 4.1 CTest seeds its shuffle with the second, so quick runs would all be alike."""
+        tests = self.known_tests
+        is_needed = trial.is_shuffled and not (self.seed_option or trial.only or trial.without)
+        if not is_needed or len(tests) > self._MOST_TESTS_TO_SPLIT:
+            return ()
+        return tuple(random.Random(trial.seeds.runner).sample(tests, len(tests) // 2))
+
 
 class LitSteering(Steering):
     runner = "lit"
@@ -191,7 +209,7 @@ class LitSteering(Steering):
 
     def line(self, trial: Trial) -> str:
         if trial.last is not None:
-            return self._in_two_calls(trial)
+            return self._with_one_last(trial, trial.last)
         command = self._selected(trial).without(["-q", "--quiet"], ["--max-failures", "--order"])
         is_sweep = trial.column is not None or trial.only is None
         # lit's own default depends on the last run's times and failures.

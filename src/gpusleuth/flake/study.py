@@ -43,7 +43,9 @@ class Study:
         for goal in (min(BROKEN_AFTER, self.sweep_runs), self.sweep_runs):
             while self._columns < goal and self._swept_tests() != ():
                 self._sweep(goal)
+                self._require_a_test()
                 self._diagnose()
+        self._require_a_test()
         self._diagnose()
         self.lab.carry_out([self._find_passing_seed()], lambda: None)
 
@@ -55,7 +57,7 @@ class Study:
         self._columns = 0 if self.known else 1
         self.lab.carry_out([run_each_test(suite, history, trial)], lambda: None)
         if self.only and suite.steering.runner is None:
-            suite.warnings.append("The command is one test to gpusleuth, so none can be chosen.")
+            suite.warn("The command is one test to gpusleuth, so none can be chosen.")
             self.known = {suite.whole: next(iter(self.known.values()))} if self.known else {}
             self.only = ()
         ran = [name for name, test in history.tests.items() if test.runs]
@@ -65,14 +67,19 @@ class Study:
             for name, sighting in self.known.items()
             if name in ran or not any(test.startswith((f"{name}::", f"{name}[")) for test in ran)
         }
-        if not ran and len(self.known) <= 1 and not (suite.has_data_seed and not self.known):
-            raise self.no_test_ran()
+        # Under another seed, or asked for one by one, tests may yet turn up.
+        if len(self.known) == 1 or not (self.known or suite.has_data_seed):
+            self._require_a_test()
 
-    def no_test_ran(self) -> InputError:
-        tail = self.lab.last_reply.tail.splitlines()[-1:] if self.lab.last_reply else []
+    def _require_a_test(self) -> None:
+        suite, reply = self.lab.suite, self.lab.last_reply
+        ran = {name for name, test in self.lab.history.tests.items() if test.runs}
+        has_died = reply is not None and bool(reply.exit.timed_out or reply.exit.signal_name)
+        if ran - {suite.whole} or (ran and (has_died or suite.steering.runner is None)):
+            return
         chosen = f" of those chosen ({', '.join(self.only[:3])})" if self.only else ""
-        return InputError(
-            f"No test ran{chosen}. {''.join(tail)}".strip(),
+        raise InputError(
+            f"No test ran{chosen}. {reply.last_line if reply else ''}".strip(),
             "Check the command and the tests' names. A seed can decide which tests exist.",
         )
 

@@ -1,27 +1,28 @@
 """The user's command: which runner it is, how to steer it, and what its output means."""
 
-import mmap
-import re
 import shlex
-import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpusleuth import process
 from gpusleuth.errors import InputError
+from gpusleuth.flake import detection
 from gpusleuth.flake.running import RunReply
-from gpusleuth.flake.steering import STEERINGS, PytestSteering, Steering
+from gpusleuth.flake.steering import STEERINGS, Steering
 from gpusleuth.flake.trials import Run, Seeds, Trial
 from gpusleuth.testlog.commandline import SEED_FIELD, CommandLine
 from gpusleuth.testlog.model import Outcome, TestLog, TestResult
 
-_MARKS_IN_PROGRAM = {
-    "gtest": (b"GTEST_SHARD_INDEX", b"InitGoogleTest", b"libgtest"),
-    "catch2": (b"Randomness seeded to", b"libCatch2"),
-}
 _NOT_EXECUTABLE = (126, 127)
-_FIRST_CTEST_WITH_SEED = (4, 1)
+_NAMES_NO_PASSES = (
+    "The command does not pass options on to {}, or names no test that passes, so it is treated "
+    "as one test. Give the runner's own command to judge each."
+)
+_IGNORES_SELECTION = (
+    "The command runs every test whichever are chosen, so none could be run alone, and a polluter "
+    "may be missed. Give the runner's own command, or pass a script's arguments on to it."
+)
 
 
 class Suite:
@@ -35,8 +36,8 @@ class Suite:
         self.has_data_seed = SEED_FIELD in command
         self.warnings: list[str] = []
         self._folder = folder
-        self._named = self.command.named_runner
-        self._direct_runner = self._named[0] if self._named else self._runner_in_program()
+        self._direct_runner = detection.direct_runner(self.command, folder)
+        self._takes_options = True
         self._is_settled = self._has_switched = False
         self.steering = self._steering_for(runner or self._direct_runner or hint)
 
@@ -57,52 +58,66 @@ class Suite:
         return next((v for v in map(self.command.value_of, options) if v and v.isdecimal()), None)
 
     def line(self, trial: Trial, timeout: float | None) -> str:
-        line = self.steering.line(trial)
+        steering = self.steering if self._takes_options else self._steering_for(None)
+        line = steering.line(trial)
         if trial.hangs and timeout is not None:
             line = f"timeout {timeout:g} bash -c {shlex.quote(line)}"
         if trial.attempts > 1:
             line = f"(for attempt in $(seq {trial.attempts}); do ({line}) || exit; done)"
         return line
 
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
     def settle(self, reply: RunReply) -> bool:
         """Learn from the first run. Return whether it has to be made again, steered otherwise."""
         if self._is_settled:
             return False
         log, guess = reply.log, self.steering.runner
-        if reply.exit.status in _NOT_EXECUTABLE and not log.runners:
+        has_not_started = (
+            not log.runners and not reply.exit.timed_out and not reply.exit.signal_name
+        )
+        is_refused = self.command.named_runner is not None and not reply.exit.ok
+        if has_not_started and (reply.exit.status in _NOT_EXECUTABLE or is_refused):
             raise InputError(
-                f"The test command cannot be run: {reply.tail}",
+                f"The test command does not start: {reply.last_line}",
                 "Check its spelling, and the folder that you run gpusleuth in.",
             )
         seen = next((runner for runner in log.runners if runner in STEERINGS), None)
-        # A program that dies before it prints anything is still the runner that it was taken for.
-        runner = seen or (guess if guess == self._direct_runner else None)
-        if runner not in (guess, None) and not self._has_switched:
-            self.steering, self._has_switched = self._steering_for(runner), True
+        if seen not in (guess, None) and not self._has_switched:
+            self.steering, self._has_switched = self._steering_for(seen), True
+            return True
+        if seen is None and self._has_switched and self._takes_options:
+            self._takes_options = False
             return True
         self._is_settled = True
-        if runner is not None and log.unnamed_passes:
-            self.warnings.append(
-                f"The command does not pass options on to {runner}, or names no test that passes, "
-                "so it is treated as one test. Give the runner's own command to judge each."
-            )
-            runner = None
-        if runner != self.steering.runner:
-            self.steering = self._steering_for(runner)
-        if isinstance(self.steering, PytestSteering):
+        if seen and log.unnamed_passes:
+            self.warn(_NAMES_NO_PASSES.format(seen))
+        # A program that dies before it prints anything is still the runner that it was taken for.
+        if (seen and log.unnamed_passes) or (seen is None and guess != self._direct_runner):
+            self.steering = self._steering_for(None)
+            return True
+        self.steering.known_tests = [test.name for test in self._own_tests(log)]
+        if guess == "pytest":
             self.steering.seed_option = next((s.option for s in log.seeds if s.option), None)
-            self.steering.known_tests = [test.name for test in log.tests]
             return self.steering.seed_option is not None
         return False
 
     def interpret(self, trial: Trial, reply: RunReply, command: str, timeout: float | None) -> Run:
         log = reply.log
-        tests = self._own_tests(log, trial)
+        tests = self._own_tests(log)
+        if trial.is_reproducer and self.steering.runner == "catch2":
+            # Its console wraps long names, which loses track of spaces.
+            spellings = {"".join(name.split()): name for name in trial.only or ()}
+            tests = [replace(t, name=spellings.get("".join(t.name.split()), t.name)) for t in tests]
         outcomes = {test.name: test.outcome for test in tests}
         messages = {test.name: test.message for test in tests if test.is_failing}
         if trial.is_listing:
             return Run(dict.fromkeys(reply.listed or outcomes, "skipped"))
-        if whole := self._outcome_of_whole(reply, is_explained=bool(messages)):
+        if self._ignores_selection(trial, outcomes):
+            self.warn(_IGNORES_SELECTION)
+        if whole := self._outcome_of_whole(reply, tests):
             outcomes[self.whole] = whole
             messages[self.whole] = reply.tail
         stoppers = [test.name for test in tests if test.outcome in ("crashed", "timed-out")]
@@ -117,54 +132,34 @@ class Suite:
             printed_seed=next((seed.value for seed in log.seeds if seed.option is None), None),
         )
 
-    def _own_tests(self, log: TestLog, trial: Trial) -> list[TestResult]:
-        if self.steering.runner is None:
-            return []
-        tests = [test for test in log.tests if test.entry in (None, test.name)]
-        if trial.is_reproducer and self.steering.runner == "catch2":
-            # Its console wraps long names, which loses track of spaces.
-            spellings = {"".join(name.split()): name for name in trial.only or ()}
-            return [replace(t, name=spellings.get("".join(t.name.split()), t.name)) for t in tests]
-        return tests
+    def _own_tests(self, log: TestLog) -> list[TestResult]:
+        """Under CTest, only its entries can be chosen, and not the tests inside them."""
+        own = (test for test in log.tests if test.entry in (None, test.name))
+        return list(own) if self.steering.runner else []
 
-    def _outcome_of_whole(self, reply: RunReply, *, is_explained: bool) -> Outcome | None:
+    def _ignores_selection(self, trial: Trial, ran: Collection[str]) -> bool:
+        known, is_alone = self.steering.known_tests, len(trial.only or ()) == 1
+        fixtures = 2 if self.steering.runner == "ctest" else 0
+        is_exact = is_alone and all(name in known for name in trial.only or ())
+        return is_exact and len(known) > 1 + fixtures and all(name in ran for name in known)
+
+    def _outcome_of_whole(self, reply: RunReply, tests: list[TestResult]) -> Outcome | None:
         """A command can fail where no test does: before the first, or after the last."""
         log, ended = reply.log, reply.exit
         ran_nothing = bool(log.runners) and not log.ran_any and not log.stops_early
-        if is_explained or (ran_nothing and not ended.timed_out):
+        has_died = ended.timed_out or ended.signal_name is not None
+        if any(test.outcome in ("crashed", "timed-out") for test in tests):
             return None
-        if ended.ok:
-            hides_failure = bool(log.failing or log.unnamed_failures)
-            is_silent = self.steering.runner is not None and not log.runners
-            return "failed" if hides_failure else None if is_silent else "passed"
-        return "timed-out" if ended.timed_out else "crashed" if ended.signal_name else "failed"
+        if has_died:
+            return "timed-out" if ended.timed_out else "crashed"
+        if ran_nothing or (ended.ok and self.steering.runner and not log.runners):
+            return None
+        is_explained = any(test.is_failing for test in tests)
+        has_failed = not ended.ok or bool(log.failing or log.unnamed_failures)
+        return "failed" if has_failed and not is_explained else "passed"
 
     def _steering_for(self, runner: str | None) -> Steering:
         steering = STEERINGS[runner](self.command, is_direct=runner == self._direct_runner)
-        if runner == "ctest" and self._ctest_version() >= _FIRST_CTEST_WITH_SEED:
+        if runner == "ctest" and detection.ctest_takes_seed(self.command, self._folder):
             steering.seed_option = "--schedule-random-seed"
         return steering
-
-    def _find(self, program: str) -> Path | None:
-        found = self._folder / program if "/" in program else shutil.which(program)
-        return Path(found) if found and Path(found).is_file() else None
-
-    def _ctest_version(self) -> tuple[int, ...]:
-        ctest = self._named and self._find(self.command.words[self._named[1]].text)
-        text = process.capture([ctest, "--version"], check=False).text if ctest else ""
-        return tuple(map(int, re.findall(r"\d+", text)[:2]))
-
-    def _runner_in_program(self) -> str | None:
-        """Knowing it beforehand spares `--only` a run of the whole suite."""
-        if any(word.text.startswith("--gtest_") for word in self.command.words):
-            return "gtest"
-        program = self._find(self.command.program)
-        if program is None or not program.stat().st_size:
-            return None
-        with program.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            if data[:4] != b"\x7fELF":
-                return None
-            marked = (
-                r for r, marks in _MARKS_IN_PROGRAM.items() if any(data.find(m) >= 0 for m in marks)
-            )
-            return next(marked, None)

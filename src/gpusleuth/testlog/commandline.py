@@ -38,6 +38,9 @@ class CommandLine:
         commands = _commands(self.text)
         self.is_simple = len(commands) == 1
         self.words = max(reversed(commands), key=_likelihood, default=[])
+        earlier = commands[: commands.index(self.words)] if commands else []
+        #: Where each `cd` before that command goes.
+        self.folders = [words[-1].text for words in earlier if words[0].text == "cd"]
 
     @property
     def named_runner(self) -> tuple[str, int] | None:

@@ -1,32 +1,24 @@
-"""Find the few lines of a log that matter, without looking at the others one by one.
+"""One line of a log, free of its wrapping, with the lines around it."""
 
-Readers name cues: strings that their lines contain. One pass over each block finds them all, and
-only a line with a cue is decoded. From there a reader can look at the lines around it.
-"""
-
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from collections.abc import Iterator
 
 from gpusleuth.testlog.cleaning import shortened
 
-#: At least this much on each side of a line can be looked at.
-_CONTEXT_BYTES = 1 << 16
 _MAX_WRAPS = 3
 
 _DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _STAMPS = (
     r"\d+s",  # autopkgtest
-    rf"(?:[^\t]+\t[^\t]+\t\ufeff?)?{_DATE}",  # GitHub Actions, and `gh run view --log`
+    rf"(?:[^\t]++\t[^\t]++\t\ufeff?)?{_DATE}",  # GitHub Actions, and `gh run view --log`
     rf"\[{_DATE}\]",  # Jenkins
     r"\d\d:\d\d:\d\d(?:\.\d+)?|\[\d\d:\d\d:\d\d(?:\.\d+)?\]",
     r"#\d+ \d+\.\d+",  # docker build
 )
 _WRAPPING = re.compile(
-    rf"[\ufeff\ufffd]*(?:[ \t]*>)*(?P<stamp>[ \t]*(?:{'|'.join(_STAMPS)})(?: |$))*"
-    r"(?:##\[(?:error|warning)\])?(?P<prefix> ?(?P<entry>\d+):(?: |$))?"
+    rf"[\ufeff\ufffd]*(?:[ \t]*+>)*(?P<stamp>[ \t]*+(?:{'|'.join(_STAMPS)})(?: |$))*"
+    r"(?:##\[(?:error|warning)\])?(?P<prefix> ?(?P<entry>\d+):(?: |$))?",
+    re.ASCII,
 )
 
 
@@ -37,7 +29,7 @@ class Line:
 
     def __init__(self, block: bytes, start: int, end: int) -> None:
         self._block, self._start, self._end = block, start, end
-        raw = shortened(block[start:end]).decode(errors="replace")
+        raw = shortened(block[start:end]).decode("utf-8", "replace")
         wrapping = _WRAPPING.match(raw)
         assert wrapping is not None
         self.entry: str | None = wrapping["entry"]
@@ -86,57 +78,3 @@ class Line:
                 return found if found.start() < len(self.text) else None
             text = joined
         return None
-
-
-class Scanner:
-    """Each group of cues belongs to one reader. `pattern`, if any, stands for one more group."""
-
-    def __init__(
-        self, cue_groups: Sequence[Iterable[str]], pattern: re.Pattern[str] | None = None
-    ) -> None:
-        owners: dict[str, int] = {}
-        for position, cues in enumerate(cue_groups):
-            for cue in cues:
-                owners[cue] = owners.get(cue, 0) | 1 << position
-        self._owners = [*owners.values(), 1 << len(cue_groups)]
-        # In the raw text a line may have a prefix, so anchors are left to the pattern's reader.
-        self._pattern = pattern and re.compile(
-            re.sub(r"^(\(\?\w+\))?\^|(?<!\\)\$$", r"\1", pattern.pattern)
-        )
-        self._cues = BytesAhoCorasick(
-            [cue.encode() for cue in owners], implementation=Implementation.DFA
-        )
-
-    def scan(self, blocks: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
-        """Yield lines with a bit set for each group that has a cue in them; last, the log's end."""
-        text, done = b"", 0
-        for block, upcoming in itertools.pairwise(itertools.chain(blocks, [b""])):
-            kept = text.rfind(b"\n", 0, max(0, done - _CONTEXT_BYTES)) + 1
-            ahead = upcoming[: upcoming.find(b"\n", _CONTEXT_BYTES) + 1 or None]
-            text, start = b"".join([text[kept:done], block, ahead]), done - kept
-            done = start + len(block)
-            yield from self._scan_block(text, block, start)
-        yield Line(text, len(text), len(text)), 0
-
-    def _scan_block(self, text: bytes, block: bytes, offset: int) -> Iterator[tuple[Line, int]]:
-        owners = self._owners
-        start = end = groups = 0
-        for cue, position, _ in self._find(block):
-            if position >= end:
-                if groups:
-                    yield Line(text, offset + start, offset + end), groups
-                start = block.rfind(b"\n", 0, position) + 1
-                end = block.index(b"\n", position)
-                groups = 0
-            groups |= owners[cue]
-        if groups:
-            yield Line(text, offset + start, offset + end), groups
-
-    def _find(self, block: bytes) -> list[tuple[int, int, int]]:
-        found = self._cues.find_matches_as_indexes(block, overlapping=True)
-        if self._pattern is None:
-            return found
-        # Latin-1 keeps the offsets, and bytes patterns would refuse escapes such as \\u.
-        matches = self._pattern.finditer(block.decode("latin-1"), 0, len(block) - 1)
-        own = [(len(self._owners) - 1, match.start(), match.end()) for match in matches]
-        return sorted(found + own, key=lambda match: match[1]) if own else found

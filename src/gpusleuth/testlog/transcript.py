@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from gpusleuth.testlog import endings, gpu, setting
 from gpusleuth.testlog.endings import Ending
-from gpusleuth.testlog.lines import Line, Scanner
+from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import GpuTrouble, JobEnd, Seed, TestLog
-from gpusleuth.testlog.runners import ctest
+from gpusleuth.testlog.runners import ctest, gtest
+from gpusleuth.testlog.scanner import Scanner
 from gpusleuth.testlog.streams import READERS, Streams
 
 _CUE_GROUPS = (
@@ -39,9 +40,10 @@ def read(blocks: Iterable[bytes], seed_line: re.Pattern[str] | None, end: Ending
     return transcript.finish(line, end)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=8)
 def _scanner(seed_line: re.Pattern[str] | None) -> Scanner:
-    return Scanner(_CUE_GROUPS[:-1], seed_line) if seed_line else Scanner(_CUE_GROUPS)
+    groups = _CUE_GROUPS[:-1] if seed_line else _CUE_GROUPS
+    return Scanner(groups, gtest.START_AND_PASS, seed_line)
 
 
 class _Transcript:

@@ -8,10 +8,13 @@ from gpusleuth.testlog.model import Outcome, Seed
 from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
 from gpusleuth.testlog.tally import Tally
 
+START_AND_PASS = ("[ RUN ", " OK ]")
+
 # Mail and web pages squeeze the spaces in a tag, and unfinished output may stand before it.
 _EVENT = re.compile(
-    r"\[ +(?P<tag>RUN|OK|FAILED|SKIPPED) +\] +(?P<name>[^\s,.]+\.[^\s,]+)(?P<rest>$|,| \()"
+    r"\[ +(?P<tag>RUN|OK|FAILED|SKIPPED) +\] +(?P<name>[^ ,.]++\.[^ ,]++)(?P<rest>$|,| \()"
 )
+_PIECE = re.compile(r"([\w/.]+)(, ?(?:where.*)?| \(\d+.*)?")
 _COUNT = re.compile(r"\[ +(PASSED|FAILED|SKIPPED) +\] (\d{1,12}) tests?[.,]")
 _BANNER = re.compile(r"\[=+\] (Running )?(\d{1,12}) tests? from \d+ test (?:suite|case)")
 _SUITE_FAILURE = re.compile(r"\[ +FAILED +\] (\S+): SetUpTestSuite or TearDownTestSuite")
@@ -31,8 +34,7 @@ _MAIL_WIDTHS = range(70, 81)
 class GoogleTestReader(RunnerReader):
     name = "gtest"
     cues = (
-        "[ RUN ",
-        " OK ]",
+        *START_AND_PASS,
         " FAILED ]",
         " FAILED  ]",
         " SKIPPED ]",
@@ -71,15 +73,18 @@ class GoogleTestReader(RunnerReader):
 
     def _on_event(self, event: re.Match[str], line: Line) -> None:
         tag, name, rest = event.groups()
-        if not rest and line.is_stamped and line.width in _MAIL_WIDTHS and tag != "RUN":
-            name = self.running if self.running and self.running.startswith(name) else name
+        if not rest and line.width in _MAIL_WIDTHS:
+            name += _rest_of_name(line)
+        reason, self._reason = self._reason, None
         if tag == "RUN":
-            self._reason, self._in_summary = None, False
+            self._in_summary = False
             self.start(name, line)
-        elif self._in_summary:
+        elif self._in_summary and tag != "OK":
             self.tally.record(name, _OUTCOMES[tag], self.name)
         else:
-            reason, self._reason = self._reason, None
+            if name != self.running:
+                self.abandon(line)
+            self._in_summary = False
             self.record(name, _OUTCOMES[tag], _message(reason) if reason and tag != "OK" else "")
 
     def _on_banner(self, line: Line, *, is_start: bool) -> None:
@@ -101,3 +106,16 @@ def _message(reason: Line) -> str:
     lines = (line.text for line in reason.following(4 * MESSAGE_LINES))
     body = itertools.takewhile(lambda t: not _TAG.search(t) and not _REASON.search(t), lines)
     return message_of([reason.text, *body])
+
+
+def _rest_of_name(line: Line) -> str:
+    """Mail may break a long name. Only among time-stamped lines can its pieces be told."""
+    rest = ""
+    for below in line.following(4):
+        piece = _PIECE.fullmatch(below.text.strip())
+        if not line.is_stamped or below.is_stamped or not piece:
+            break
+        rest += piece[1]
+        if piece[2] or below.width < line.width:
+            break
+    return rest

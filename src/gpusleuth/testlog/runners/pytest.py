@@ -44,6 +44,7 @@ _TOTALS = re.compile(
     r" in \d[\d.]*(?:s| seconds)(?: \([^()]*\))?(?: =+)?$"
 )
 _COUNT = re.compile(r"(\d{1,12}) ([a-z]+)(?:,|$)")
+_MARKS = re.compile(r"^(?:\S+\.py ([.FEsxX]+)|([.FEsxX]+)(?= +\[ *\d+%\]))")
 _HEADLINE = re.compile(r"^_+ (?:ERROR (?:at \w+ of|collecting) )?(.*[^_ ].*?) _+$")
 _FRAME = re.compile(r'File "(.+\.py)", line \d+ in (test\w*)$')
 _SEED = re.compile(r"^Using (--randomly-seed|--random-order-seed)=(\d+)")
@@ -59,6 +60,8 @@ class PytestReader(RunnerReader):
     cues = (
         ".py::",
         *_OUTCOMES,
+        "%]",
+        *(f".py {mark}" for mark in ".FEsx"),
         " ==",
         "_ ",
         *(f" {word}{after}" for word in _COUNTED for after in (" in ", ", ")),
@@ -71,6 +74,7 @@ class PytestReader(RunnerReader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._section = ""
+        self._marks: Counter[str] = Counter()
         self._failures: dict[str, str] = {}
         self._details: dict[str, tuple[str, str]] = {}
 
@@ -87,6 +91,8 @@ class PytestReader(RunnerReader):
             self._on_result(listed[2], listed[1], listed[3] or "")
         elif verbose := _VERBOSE.match(text):
             self._on_result(verbose[1], verbose[2])
+        elif marks := _MARKS.match(text):
+            self._marks.update(marks[1] or marks[2])
         elif seed := _SEED.match(text):
             self.tally.use_seed(Seed(seed[2], seed[1]))
         elif text.startswith(_NOT_FOUND):
@@ -106,6 +112,11 @@ class PytestReader(RunnerReader):
         super().notice(ending, line)
 
     def end_run(self, line: Line) -> None:
+        # Without its totals, a session's progress marks are all that counts its tests.
+        if self._marks and "pytest" in self.tally.runners:
+            self.tally.unnamed["passed"] += self._marks["."] + self._marks["X"]
+            if not (self._failures or self._details):
+                self.tally.unnamed["failed"] += self._marks["F"] + self._marks["E"]
         self._flush()
         super().end_run(line)
 
@@ -157,6 +168,7 @@ class PytestReader(RunnerReader):
             for headline, (file, message) in self._details.items():
                 self.record(_id_of(headline, file), _kind_of_failure(message), message)
         self._section, self._failures, self._details = "", {}, {}
+        self._marks.clear()
 
 
 def _detail_below(headline: Line) -> tuple[str, str]:
