@@ -1,7 +1,6 @@
 """A review as SARIF 2.1.0, for code-scanning services and editors. No posting cap applies."""
 
 import re
-from importlib import metadata
 from typing import Any
 from urllib.parse import quote
 
@@ -18,7 +17,6 @@ def render(review: Review) -> str:
     positions = {finding.rule: position for position, finding in enumerate(first_of_rule)}
     driver = {
         "name": "gpusleuth",
-        "version": metadata.version("gpusleuth"),
         "rules": [_rule(finding) for finding in first_of_rule],
     }
     notes = [{"message": _message(note)} for note in (*review.notes, *summary.unjudged(review))]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from gpusleuth.review import notes, placement, summary
-from gpusleuth.review.engine import Outcome
-from gpusleuth.review.model_pass import Judgement
+from gpusleuth.review.outcome import Judgement, Outcome
 from gpusleuth.review.profile import Profile
 from gpusleuth.review.pull_request import PullRequest
 from gpusleuth.review.result import Answer, Review, Tier, Verdict

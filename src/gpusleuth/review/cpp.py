@@ -5,9 +5,10 @@ parsed without its directives, and macro bodies and the blocks inside broken reg
 again on their own. Every view keeps the file's byte offsets.
 """
 
+import bisect
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import tree_sitter_cpp
@@ -36,7 +37,11 @@ _ATTRIBUTE_MACRO = re.compile(
     rb"|MLIR_\w+_EXPORT(?:ED)?\b|__(?:host|device|global|forceinline|shared|constant)__"
 )
 _CLASS_MACRO = re.compile(rb"((?:class|struct)\s+)([A-Z][A-Z0-9]*_[A-Z0-9_]*)(?=\s+(?!final)\w)")
-_BRACE = re.compile(rb"(\)[\w\s]{0,40})?\{|\}")
+_BRACE = re.compile(rb"[{}]")
+_ENDS_A_STATEMENT = re.compile(rb"[;{}]")
+#: What comes before a block's brace. The group is the part that is parsed with the block.
+_FUNCTION_HEAD = re.compile(rb"\)[\w\s]{0,40}()\Z")
+_CLASS_HEAD = re.compile(rb"\b((?:class|struct)\s+\w+\s*(?:final\s*)?(?::[^;(){}]*)?)\Z")
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,11 @@ class Directive:
 
 
 class Syntax:
-    def __init__(self, lexed: Lexed) -> None:
+    """With `focus`, sorted spans, function bodies that meet none of them are not parsed."""
+
+    def __init__(self, lexed: Lexed, focus: Sequence[tuple[int, int]] | None = None) -> None:
         self._lexed = lexed
+        self._focus = focus
         found = [self._directive(match) for match in _DIRECTIVE.finditer(lexed.code)]
         self._switched_off = list(_switched_off(found, len(lexed.code)))
         self.directives = [d for d in found if not self._is_switched_off(d.start)]
@@ -65,8 +73,7 @@ class Syntax:
 
     @functools.cached_property
     def root(self) -> Node:
-        code = _ATTRIBUTE_MACRO.sub(lambda macro: blanked(macro[0]), self._outside_macros)
-        return parse(_CLASS_MACRO.sub(lambda macro: macro[1] + blanked(macro[2]), code))
+        return parse(self._parseable)
 
     def declared(self, *types: str) -> list[Node]:
         """Nodes whose surroundings can be trusted, for rules that ask about scope."""
@@ -95,6 +102,19 @@ class Syntax:
         return bytes(code)
 
     @functools.cached_property
+    def _parseable(self) -> bytes:
+        code = _ATTRIBUTE_MACRO.sub(lambda macro: blanked(macro[0]), self._outside_macros)
+        code = _CLASS_MACRO.sub(lambda macro: macro[1] + blanked(macro[2]), code)
+        if (focus := self._focus) is None:
+            return code
+        view = bytearray(code)
+        for start, end in _blocks(code, _FUNCTION_HEAD):
+            starting_before = bisect.bisect_left(focus, (end, 0))
+            if not starting_before or focus[starting_before - 1][1] <= start:
+                view[start + 1 : end - 1] = blanked(code[start + 1 : end - 1])
+        return bytes(view)
+
+    @functools.cached_property
     def _macros(self) -> list[tuple[int, int, int]]:
         """Where each definition starts, and where its body starts and ends."""
         return [
@@ -112,7 +132,7 @@ class Syntax:
 
     @functools.cached_property
     def _loose_nodes(self) -> list[dict[str, list[Node]]]:
-        views = (self._macro_bodies(), self._broken_blocks())
+        views = (self._macro_bodies(), *self._broken_blocks())
         return [_collect(parse(view)) for view in views if view]
 
     def _macro_bodies(self) -> bytes:
@@ -128,14 +148,15 @@ class Syntax:
             view[start:end] = self.code[start:end]
         return bytes(view) + b";}"
 
-    def _broken_blocks(self) -> bytes:
-        errors = self._nodes.get("ERROR", [])
-        if not any(self._outside_macros.find(b";", e.start_byte, e.end_byte) >= 0 for e in errors):
-            return b""
-        view = bytearray(blanked(self.code))
-        for start, end in _function_bodies(self._outside_macros):
-            view[start:end] = self._outside_macros[start:end]
-        return bytes(view)
+    def _broken_blocks(self) -> Iterator[bytes]:
+        """Function bodies, then classes, if an error took in more than part of a statement."""
+        code = self._parseable
+        if any(_ENDS_A_STATEMENT.search(code, *e.byte_range) for e in self._nodes.get("ERROR", [])):
+            for head in (_FUNCTION_HEAD, _CLASS_HEAD):
+                view = bytearray(blanked(code))
+                for start, end in _blocks(code, head):
+                    view[start:end] = code[start:end]
+                yield bytes(view)
 
 
 @functools.cache
@@ -196,15 +217,19 @@ def _switched_off(directives: list[Directive], end_of_file: int) -> Iterator[tup
         yield start, end_of_file
 
 
-def _function_bodies(code: bytes) -> list[tuple[int, int]]:
-    """The outermost balanced blocks that follow a closing parenthesis."""
+def _blocks(code: bytes, head: re.Pattern[bytes]) -> list[tuple[int, int]]:
+    """The outermost balanced blocks that follow such a head."""
     opened: list[int | None] = []
-    bodies: list[tuple[int, int]] = []
+    blocks: list[tuple[int, int]] = []
+    after_brace = 0
     for brace in _BRACE.finditer(code):
-        if brace[0] != b"}":
-            opened.append(brace.end() - 1 if brace[1] else None)
+        if brace[0] == b"{":
+            found = head.search(code, max(brace.start() - 200, after_brace), brace.start())
+            opened.append(found.start(1) if found else None)
         elif opened and (start := opened.pop()) is not None:
-            while bodies and bodies[-1][0] > start:
-                bodies.pop()
-            bodies.append((start, brace.end()))
-    return bodies
+            while blocks and blocks[-1][0] > start:
+                blocks.pop()
+            ends_class = head is _CLASS_HEAD and code.startswith(b";", brace.end())
+            blocks.append((start, brace.end() + ends_class))
+        after_brace = brace.end()
+    return blocks

@@ -3,42 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from gpusleuth.events import Listener, Progress
 from gpusleuth.review import fingerprints, lexing
+from gpusleuth.review.outcome import Outcome
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.pull_request import NOT_A_FILE, ChangedFile, PullRequest
 from gpusleuth.review.result import Finding
 from gpusleuth.review.rules import catalogue
 from gpusleuth.review.rules.base import Breach, Context, Spot
 from gpusleuth.review.rules.description import written
-from gpusleuth.review.silencing import Silence, silences_in
+from gpusleuth.review.silencing import silences_in
 from gpusleuth.review.source_file import SourceFile
 
 #: A file that this rule reports is to be deleted, so its contents do not matter.
 _GENERATED = "generated-file"
-
-
-@dataclass
-class Outcome:
-    ran: list[Rule]
-    findings: list[Finding] = field(default_factory=list)
-    #: What heuristic rules noticed. These do not affect the verdict.
-    candidates: list[Finding] = field(default_factory=list)
-    pre_existing: list[Finding] = field(default_factory=list)
-    silences: dict[str, list[Silence]] = field(default_factory=dict)
-    #: Source files that are too large, or not text.
-    unread: list[str] = field(default_factory=list)
-
-    def is_silenced(self, finding: Finding) -> bool:
-        return any(
-            s.covers(finding.rule, finding.line) for s in self.silences.get(finding.path, ())
-        )
-
-    def keep(self, finding: Finding, among: list[Finding]) -> None:
-        if not self.is_silenced(finding):
-            among.append(finding)
+_FILES_PER_PROGRESS = 100
 
 
 def run_checks(
@@ -63,9 +43,10 @@ def run_checks(
                 _of_breach(rule, breach), outcome.findings if is_inline else outcome.candidates
             )
     for done, file in enumerate(sources):
-        if file.text and file.edits and file.path not in generated:
+        if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
-            _check_file(file, SourceFile(file.path, file.text), active, outcome)
+        if file.text and file.edits and file.path not in generated:
+            _check_file(file, SourceFile(file.path, file.text, file.added), active, outcome)
     return outcome
 
 

@@ -10,7 +10,7 @@ from gpusleuth.llm import Model
 from gpusleuth.review import gate, sanitiser
 from gpusleuth.review.assembly import assemble
 from gpusleuth.review.engine import run_checks
-from gpusleuth.review.model_pass import Judgement, judge
+from gpusleuth.review.outcome import Judgement
 from gpusleuth.review.profile import load_profile
 from gpusleuth.review.result import AnswerCheck, Review, RuleList
 from gpusleuth.review.rules import catalogue
@@ -46,6 +46,8 @@ def review(
         threads = read_threads(pull, loaded)
         judgement = Judgement()
         if client:
+            from gpusleuth.review.model_pass import judge
+
             listener.progress(Progress(f"Asking {model}"))
             judgement = judge(client, model_turns, pull, loaded, outcome, threads)
         return assemble(pull, loaded, outcome, judgement, threads)

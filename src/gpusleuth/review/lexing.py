@@ -14,7 +14,8 @@ _SLASH_COMMENTS = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _RAW_STRING = rb'"(?<=R")(?:(?<!\wR")|(?<=[uUL8]R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
 # After a digit, an apostrophe separates thousands.
 _CHARACTER = rb"'(?:(?<!\w')|(?<=[uUL]')|(?<=u8'))(?:[^'\\\n]|\\.){1,10}'"
-_CONTINUED_COMMENT = rb"//(?:[^\n\\]++|\\\r?\n|\\)*+"
+# A run of comment lines is one token, since most of a header's lines are comments.
+_CONTINUED_COMMENT = rb"//(?:[^\n\\]++|\\\r?\n|\\|\n[ \t]*+//)*+"
 _TRIPLE_QUOTED = rb'"""(?:\\.|.)*?(?:"""|\Z)' + rb"|'''(?:\\.|.)*?(?:'''|\Z)"
 
 

@@ -4,14 +4,13 @@ import html
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import msgspec
 
 from gpusleuth.llm import Model, ModelFailed
 from gpusleuth.review import fingerprints, gate, model_prompt
-from gpusleuth.review.engine import Outcome
 from gpusleuth.review.model_tools import tools_for
+from gpusleuth.review.outcome import Judgement, Outcome
 from gpusleuth.review.patches import split_lines
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.pull_request import PullRequest
@@ -23,17 +22,6 @@ from gpusleuth.units import count
 
 _UNLISTED_RULE = "model-finding"
 _CODE_SPAN = re.compile(r"((?<![`\\])`[^`]+`(?!`))")
-
-
-@dataclass
-class Judgement:
-    rules: set[str] = field(default_factory=set)
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    #: The model found that correctness or security is materially affected.
-    is_material: bool = False
-    #: Files that it did not see, or on which a finding of its was dropped.
-    doubtful_paths: set[str] = field(default_factory=set)
 
 
 def judge(

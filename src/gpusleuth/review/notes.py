@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from gpusleuth.review import globs
-from gpusleuth.review.engine import Outcome
+from gpusleuth.review.outcome import Outcome
 from gpusleuth.review.profile import Profile
 from gpusleuth.review.pull_request import PullRequest
 from gpusleuth.review.sanitiser import quote, quote_all

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -135,7 +135,7 @@ def load_profile(name: str, read_file: Callable[[str], bytes]) -> Profile:
 
 
 def _built_in(name: str) -> dict[str, Any]:
-    folder = resources.files("gpusleuth.review") / "profiles"
+    folder = Path(__file__).parent / "profiles"
     return _extended((folder / f"{name}.toml").read_bytes(), name)
 
 
@@ -151,7 +151,9 @@ def _extended(data: bytes, name: str) -> dict[str, Any]:
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """Tables are merged key by key; any other value, a list included, is replaced."""
-    tables = (key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict))
+    tables = (
+        key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)
+    )
     return base | over | {key: _merged(base[key], over[key]) for key in tables}
 
 

@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,15 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 
+#: Parsing is most of a review's time, so in a longer file untouched functions are passed over.
+_PARSED_WHOLE_BYTES = 8192
+
+
 @dataclass(frozen=True)
 class SourceFile:
     path: str
     text: bytes
+    changed_lines: Collection[int] | None = None
 
     @property
     def is_cpp(self) -> bool:
@@ -36,7 +42,12 @@ class SourceFile:
 
     @functools.cached_property
     def syntax(self) -> cpp.Syntax:
-        return cpp.Syntax(self.lexed)
+        if self.changed_lines is None or len(self.text) <= _PARSED_WHOLE_BYTES:
+            return cpp.Syntax(self.lexed)
+        starts = [*self.line_starts, len(self.text)]
+        return cpp.Syntax(
+            self.lexed, [(starts[n - 1], starts[n]) for n in sorted(self.changed_lines)]
+        )
 
     @functools.cached_property
     def tree_as_written(self) -> "Node":

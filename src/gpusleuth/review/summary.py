@@ -7,11 +7,11 @@ from gpusleuth.review import sanitiser
 from gpusleuth.review.placement import MINOR_REPEATS
 from gpusleuth.review.result import Finding, OpenThread, Review
 from gpusleuth.review.sanitiser import quote
-from gpusleuth.units import count
 
 _AIMED_CHARACTERS = 2400
-#: How many entries each list may have, tried in turn until the summary is short enough.
-_LIST_LENGTHS = (20, 12, 8, 5)
+#: How many entries of a list are given in full, tried in turn until the summary is short.
+_LIST_LENGTHS = (20, 12, 8, 4)
+_MOST_ENTRIES = 40
 
 
 def write(review: Review, link_hosts: Sequence[str]) -> str:
@@ -60,30 +60,32 @@ def unjudged(review: Review) -> Iterator[str]:
 
 
 def _summary(review: Review, most: int, link_hosts: Sequence[str]) -> str:
-    def listed(entries: Sequence[str], noun: str, limit: int = most) -> list[str]:
-        safe = [
-            e if not sanitiser.breaches(e, link_hosts) else "(withheld)" for e in entries[:limit]
-        ]
-        rest = [f"And {count(len(entries) - limit, f'more {noun}')}."] if entries[limit:] else []
+    def listed(entries: Sequence[str], limit: int = _MOST_ENTRIES) -> list[str]:
+        safe = ["(withheld)" if sanitiser.breaches(e, link_hosts) else e for e in entries[:limit]]
+        rest = [f"And {len(entries) - limit:,} more."] if entries[limit:] else []
         return [f"- {entry}" for entry in (*safe, *rest)]
 
     earlier = [f"**{thread.tier}** {open_thread(thread)}" for thread in review.open_threads]
-    found = listed(_finding_entries(review.findings, most), "finding") + listed(
-        earlier, "open thread"
-    )
-    hints = [
-        f"Worth a look: [{f.rule}] at {at}. {f.problem}" for f, at in by_rule(review.candidates)
-    ]
-    notes = [*left_out(review.findings), *review.notes, *unjudged(review)]
+    found = listed(_finding_entries(review.findings, most)) + listed(earlier, most)
+    notes = [*left_out(review.findings), *review.notes, *_hints(review, most), *unjudged(review)]
     older = [f"[{finding.rule}] at {at}." for finding, at in by_rule(review.pre_existing)]
     sections = {
         "Scope": [review.scope],
         "Findings": found or ["No findings under the rules that were judged."],
-        "Notes": listed(notes, "note", len(notes)) + listed(hints, "hint", 2 * most),
-        "CI status": listed(review.failing_checks, "failing check", 20),
-        "Pre-existing issues (out of scope)": listed(older, "rule", 5),
+        "Notes": listed(notes),
+        "CI status": listed(review.failing_checks),
+        "Pre-existing issues (out of scope)": listed(older, 5),
     }
     return "\n\n".join(f"## {name}\n" + "\n".join(rows) for name, rows in sections.items() if rows)
+
+
+def _hints(review: Review, most: int) -> list[str]:
+    groups = list(by_rule(review.candidates))
+    return [
+        f"Worth a look: [{first.rule}] at {at}."
+        + (f" {first.problem}" if len(groups) <= most else "")
+        for first, at in groups
+    ]
 
 
 def _finding_entries(findings: Sequence[Finding], most: int) -> list[str]:

@@ -13,12 +13,13 @@ _BUILT_IN = rb"(?:unsigned|signed|char|short|int|long|float|double|bool|(?:std::
 _BUILT_IN_TYPE = re.compile(_BUILT_IN)
 #: Finds the casts that the parser reads as something else, or loses to an error.
 _PARENTHESISED = re.compile(
-    rb"\(\s*(?:const\s+)?((?:%s ?)+|[A-Za-z_][\w:]*)(\s*\*+)?\s*\)\s*(?=[\w(\"~!*&+-])"
+    rb"\(\s*(?:const\s+)?((?:%s ?)+|[A-Za-z_][\w:]*\b)(\s*\*+)?\s*\)\s*(?=[\w(\"~!*&+-])"
     rb"(?!const\b|override\b|noexcept\b|final\b|->|&&|!=|.=|and\b|or\b)" % _BUILT_IN
 )
 _BEFORE_AN_OPERAND = re.compile(rb"(?:[=(,+/%|^!~?{;-]|<<|&&|\s[<>*&:]|\breturn)\Z")
 _OPERATOR_NAME = re.compile(rb"operator\s*\W{1,3}\Z")
 _DECLARED_TYPE = re.compile(rb"(?:class|struct|enum|using|typename)\s+(\w+)\b(?!::)")
+_QUALIFIERS = (b"const", b"override", b"noexcept", b"final")
 _PLAIN_NAME = re.compile(rb"[\w:]+")
 #: A pointer cannot be cast to these, so `static_cast` is sure to mean the same.
 _NARROW = re.compile(rb"unsigned|(?:unsigned )?(?:int|short|char)|float|double|u?int(?:8|16|32)_t")
@@ -42,22 +43,15 @@ def _is_type(name: bytes, types: set[bytes]) -> bool:
 def _is_certain(file: SourceFile, cast: Node, types: set[bytes]) -> bool:
     target = file.syntax.text(cast.child_by_field_name("type")).strip()
     operand = file.syntax.text(cast.child_by_field_name("value"))
-    if target == b"void" or not operand or not _starts_an_operand(file, cast):
+    is_broken = any(child.type == "ERROR" or child.is_missing for child in cast.children)
+    if target == b"void" or is_broken or operand in _QUALIFIERS or not operand:
         return False
-    is_ambiguous = _PLAIN_NAME.fullmatch(target) and operand[:1] in b"(*&+-["
-    return not is_ambiguous or _is_type(target, types)
-
-
-def _starts_an_operand(file: SourceFile, cast: Node) -> bool:
-    """In a declaration that the parser took apart, `f(T) const` can look like a cast."""
-    value = cast.child_by_field_name("value")
-    before = file.syntax.code[max(cast.start_byte - 1, 0) : cast.start_byte + 1]
-    follows_name = re.match(rb"\w\(", before) and not _before(file, cast.start_byte).endswith(
-        b"return"
-    )
-    broken = any(child.type == "ERROR" or child.is_missing for child in cast.children)
-    is_qualifier = file.syntax.text(value) in (b"const", b"override", b"noexcept", b"final")
-    return not (follows_name or broken or is_qualifier)
+    is_known = not _PLAIN_NAME.fullmatch(target) or _is_type(target, types)
+    before = _before(file, cast.start_byte + 1)
+    # Around a macro, the parser can take the arguments of `f(x) y` or `T<U>(x) y` for a cast.
+    if re.search(rb"\w(?<!return)\(\Z", before):
+        return False
+    return is_known or not (operand[:1] in b"(*&+-[" or before.endswith(b">("))
 
 
 def _before(file: SourceFile, offset: int) -> bytes:

@@ -13,18 +13,22 @@ from gpusleuth.review.rules.base import FileCheck, Spot
 from gpusleuth.review.source_file import SourceFile
 
 _VECTOR = re.compile(rb"(?:::)?std::vector\s*<.*>", re.DOTALL)
+_VECTOR_PARAMETER = re.compile(rb"std::vector\s*<[^;(){}]*>\s*(?:&|,|\w+\s*[,)])")
 _OWNS_MEMORY = re.compile(
     rb"(?:::)?std::(?:w?string|regex|(?:vector|deque|list|function|(?:unordered_)?(?:multi)?"
     rb"(?:map|set))\s*<.*>)|(?:llvm::)?(?:SmallVector|SmallString|DenseMap|DenseSet|StringMap"
     rb"|StringSet)\s*<.*>",
     re.DOTALL,
 )
+#: The standard exempts names that imitate the STL's, and pattern matchers have their own form.
+_FUNCTION_NAME = rb"[a-z][A-Za-z0-9]*|\w*(?:begin|end|_back|_front|emplace|hash_)\w*|m_\w+"
+_FROM_A_CALL = re.compile(rb"=\s*(?!std::vector)[\w:.>-]+\(.*\);", re.DOTALL)
 _NOT_AN_OBJECT = {"pointer_declarator", "reference_declarator"}
 _LLVM_HEADER = re.compile(rb'["<](?:mlir|llvm|clang|lld|triton)(?:-c)?/')
 
 
 def inline_in_class(file: SourceFile, _: Rule) -> Iterator[Spot]:
-    for function in file.syntax.declared("function_definition"):
+    for function in file.syntax.everywhere("function_definition"):
         for specifier in function.children:
             is_inline = specifier.type == "storage_class_specifier" and specifier.text == b"inline"
             if is_inline and _is_member(function):
@@ -47,19 +51,24 @@ def small_vector(file: SourceFile, _: Rule) -> Iterator[Spot]:
         block = declaration.parent
         if block is None or block.type not in ("compound_statement", "case_statement"):
             continue
-        if not _escapes(file, name, block) and b"static" not in _specifiers(declaration):
+        is_given = _FROM_A_CALL.search(file.syntax.text(declaration))
+        if not (is_given or _escapes(file, name, block) or b"static" in _specifiers(declaration)):
             yield Spot(declaration.start_byte)
 
 
 def _escapes(file: SourceFile, name: bytes, block: Node) -> bool:
-    """One that is handed on whole, or taken from a call, has its type set by an interface."""
-    handed_on = rb"(?:move\(|swap\((?:\w+, *)?)%s\b|\b%s\.swap\(" % ((re.escape(name),) * 2)
-    if re.search(handed_on, file.syntax.text(block)):
+    """One that is handed on whole, in a file of `std::vector` interfaces, may need that type."""
+    text, name = file.syntax.text(block), re.escape(name)
+    if re.search(rb"(?:move\(|swap\((?:\w+, *)?)%s\b|\b%s\.swap\(" % (name, name), text):
         return True
-    function = next((p for p in cpp.ancestors(block) if p.type == "function_definition"), None)
+    is_argument = re.search(rb"(?<!sort)[(\[,]\s*%s\s*[,)\]]" % name, text)
+    if is_argument and _VECTOR_PARAMETER.search(file.syntax.code):
+        return True
+    owners = ("function_definition", "lambda_expression")
+    function = next((parent for parent in cpp.ancestors(block) if parent.type in owners), None)
     returned = file.syntax.text(function and function.child_by_field_name("type"))
-    returns_it = re.search(rb"return\s+%s\s*;" % re.escape(name), file.syntax.text(block))
-    return bool(returns_it) and b"std::vector" in returned
+    is_returned = bool(re.search(rb"return\s+%s\s*;" % name, text))
+    return is_returned and (b"std::vector" in returned or not returned)
 
 
 def static_constructor(file: SourceFile, _: Rule) -> Iterator[Spot]:
@@ -109,11 +118,7 @@ def naming(file: SourceFile, rule: Rule) -> Iterator[Spot]:
     for function in file.syntax.declared("function_definition"):
         name, _ = cpp.innermost_declarator(function)
         is_typed = function.child_by_field_name("type") is not None
-        if (
-            is_typed
-            and name.type == "identifier"
-            and _is_misnamed(file, name, rb"[a-z][A-Za-z0-9]*")
-        ):
+        if is_typed and name.type == "identifier" and _is_misnamed(file, name, _FUNCTION_NAME):
             yield Spot(name.start_byte)
     for declaration in filter(_is_local, file.syntax.declared("declaration")):
         name, _ = cpp.innermost_declarator(declaration)

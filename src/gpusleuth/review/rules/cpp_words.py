@@ -32,11 +32,10 @@ _BORROWED = _word(b"const", rb"\s+std::(?:string|vector\s*<[^;(){}]*?>)\s*&\s*\w
 _AMD_TARGET_INFO = _word(b"AMD", rb"\s*::\s*TargetInfo\b")
 _BARE_TARGET_INFO = _word(b"TargetInfo", rb"(?<!:TargetInfo)\b")
 _IN_AMD_NAMESPACE = re.compile(rb"namespace\s+[\w:]*\bAMD\s*[;{]|using\s+[\w:]*AMD::TargetInfo\s*;")
-_SPACED_CALL = re.compile(
-    rb"(?:\.|->)[A-Za-z_]\w* +\(|^[ \t]+([A-Za-z_][\w:]*) +\(.*\);\s*?$", re.M
-)
+_SPACED_CALL = re.compile(rb" \((?<=\w \()(?![*&]|[\w:]+\*)")
+_CALLEE = re.compile(rb"(?:(?:\.|->|= |return )|^\s+)([A-Za-z_][\w:]*)\Z")
 _KEYWORDS = frozenset(
-    b"if for while switch return co_return throw delete new else do case sizeof asm void".split()
+    b"if for while switch return co_return throw delete new else do case catch sizeof void".split()
 )
 
 
@@ -122,11 +121,11 @@ def target_info(file: SourceFile, _: Rule) -> Iterator[Spot]:
 
 
 def call_space(file: SourceFile, _: Rule) -> Iterator[Spot]:
-    for call in _SPACED_CALL.finditer(file.syntax.code):
-        # A blanked comment or a function pointer's declaration looks the same.
-        as_written = file.text[call.start() : call.end()].partition(b"(")
-        if call[1] not in _KEYWORDS and b"/" not in as_written[0] and as_written[2][:1] != b"*":
-            yield Spot(call.start())
+    for offset in _offsets(file, _SPACED_CALL):
+        line_start = file.line_starts[file.line_at(offset) - 1]
+        callee = _CALLEE.search(file.syntax.code[max(line_start, offset - 100) : offset])
+        if callee and callee[1] not in _KEYWORDS:
+            yield Spot(offset)
 
 
 CHECKS: dict[str, FileCheck] = {

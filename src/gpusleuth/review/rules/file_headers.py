@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from gpusleuth.review.cpp import Directive
 from gpusleuth.review.profile import Licence
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
 from gpusleuth.review.source_file import SourceFile
 
 _COMMENT_SIGNS = re.compile(r"^\s*(?://+|#+|/\*+|\*+(?!/)|\|\*|\\\*)|\*/|\*\|\s*$", re.MULTILINE)
+_LONGEST_HEADER = 8192
 _SPDX = re.compile(r"SPDX-License-Identifier:(.*)")
 _NOT_DEFINED = re.compile(rb"!\s*defined\s*\(?\s*(\w+)")
 
@@ -15,7 +17,7 @@ _NOT_DEFINED = re.compile(rb"!\s*defined\s*\(?\s*(\w+)")
 def licence_header(context: Context) -> Iterator[Breach]:
     for file in context.sources():
         if file.is_new and file.text and file.text.strip():
-            comment = _leading_comment(SourceFile(file.path, file.text))
+            comment = _leading_comment(SourceFile(file.path, file.text[:_LONGEST_HEADER]))
             if faults := list(_licence_faults(comment, context.profile.licence)):
                 yield Breach(
                     file.path, 1, f"Its leading comment {' and '.join(faults)}.", file.path
@@ -42,21 +44,23 @@ def header_guard(context: Context) -> Iterator[Breach]:
 
 
 def _is_guarded(file: SourceFile) -> bool:
-    directives = [d for d in file.syntax.directives if d.name != b"include"]
-    if any((d.name, d.argument) == (b"pragma", b"once") for d in directives):
+    directives, code = file.syntax.directives, file.lexed.code
+    if not code.strip() or any((d.name, d.argument) == (b"pragma", b"once") for d in directives):
         return True
-    if len(directives) < 3:
-        return not file.lexed.code.strip()
-    test, define, following = directives[:3]
-    negated = _NOT_DEFINED.match(test.argument) if test.name == b"if" else None
-    macro = test.argument if test.name == b"ifndef" else negated[1] if negated else None
-    code = file.lexed.code
-    # `#ifndef X`, `#define X 1`, `#endif` and then the code is a default value, not a guard.
-    is_empty = following.name == b"endif" and not code[define.end : following.start].strip()
-    guards_nothing = is_empty and code[following.end :].strip()
-    return (
-        define.name == b"define" and define.argument.split()[:1] == [macro] and not guards_nothing
-    )
+    others = [directive for directive in directives if directive.name != b"include"]
+    for test, define, following in zip(others, others[1:], others[2:], strict=False):
+        if define.name == b"define" and define.argument.split()[:1] == [_tested_macro(test)]:
+            # `#ifndef X`, `#define X 1` and `#endif` beside the code set a default value.
+            encloses = following.name != b"endif" or code[define.end : following.start].strip()
+            if encloses or not (code[: test.start] + code[following.end :]).strip():
+                return True
+    return False
+
+
+def _tested_macro(test: Directive) -> bytes | None:
+    if test.name == b"if" and (negated := _NOT_DEFINED.match(test.argument)):
+        return negated[1]
+    return test.argument if test.name == b"ifndef" else None
 
 
 CHECKS: dict[str, PullCheck] = {"license-header": licence_header, "header-guard": header_guard}

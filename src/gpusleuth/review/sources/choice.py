@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +13,6 @@ from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.review.profile import BUILT_IN, Profile, load_profile
 from gpusleuth.review.pull_request import PullRequest
-from gpusleuth.review.sources.bundle import Bundle
-from gpusleuth.review.sources.github import GitHubPull
 from gpusleuth.review.sources.local import Range
 
 
@@ -64,11 +61,15 @@ class Choice:
                 "Pass --base REV [--head REV], or --bundle DIR, or --pr NUMBER.",
             )
         repository = Repository.around(self.repo)
+        # Imported when chosen: start-up is most of a small review's time.
         if self.bundle is not None:
+            from gpusleuth.review.sources.bundle import Bundle
+
             return Bundle(repository, Path(self.bundle))
         if self.pr is not None:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gpusleuth-"))
-            return GitHubPull(repository, self.pr, Path(scratch))
+            from gpusleuth.review.sources.github import fetched
+
+            return stack.enter_context(fetched(repository, self.pr))
         base = repository.resolve(self.base or "")
         return Range(repository, base, repository.resolve(self.head or "HEAD"))
 

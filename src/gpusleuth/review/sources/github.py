@@ -1,7 +1,9 @@
 """A pull request on GitHub, through GET requests of `gh`. The diff is made here, by git."""
 
+import contextlib
 import dataclasses
 import json
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,7 +123,12 @@ class GitHubPull:
         return self._get(f"{resource}?per_page=100", shape, "--paginate")
 
     def _get(self, resource: str, shape: type[T], *options: str) -> list[T]:
-        argv: process.Argv = [tools.require("gh"), "api", *options, f"repos/{{owner}}/{{repo}}/{resource}"]
+        argv: process.Argv = [
+            tools.require("gh"),
+            "api",
+            *options,
+            f"repos/{{owner}}/{{repo}}/{resource}",
+        ]
         try:
             output = process.capture(argv, cwd=self.repository.root, timeout=_TIMEOUT_SECONDS)
             return [msgspec.convert(page, shape) for page in _pages(output.text)]
@@ -143,6 +150,12 @@ class GitHubPull:
             if url.lower().removesuffix(".git").endswith((f"/{wanted}", f":{wanted}")):
                 return name
         return "origin"
+
+
+@contextlib.contextmanager
+def fetched(repository: Repository, number: int) -> Iterator[GitHubPull]:
+    with tempfile.TemporaryDirectory(prefix="gpusleuth-") as scratch:
+        yield GitHubPull(repository, number, Path(scratch))
 
 
 def _pages(text: str) -> Iterator[object]:
