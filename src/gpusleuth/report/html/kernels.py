@@ -1,0 +1,77 @@
+"""Put a diff's full resource table and side-by-side code in place of their abridged forms."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpusleuth.diff.result import DiffResult, Region, Row
+from gpusleuth.report import diff
+from gpusleuth.report.document import Block, Bullets, Heading, Listing, Table
+from gpusleuth.report.html import resources
+from gpusleuth.report.html.tokens import Piece, compare
+from gpusleuth.report.html.views import Part, View
+
+_FURTHER_REGIONS = "Further regions"
+
+
+class CodeRow(NamedTuple):
+    kind: str
+    before: Sequence[Piece]
+    after: Sequence[Piece]
+
+
+def with_views(parts: Sequence[Part], result: DiffResult) -> list[Part]:
+    """`parts` holds the blocks of `result`, perhaps among those of a larger report."""
+    return list(_with_code(_with_full_table(parts, result), result.regions))
+
+
+def _with_full_table(parts: Sequence[Part], result: DiffResult) -> list[Part]:
+    overview = diff.blocks(replace(result, regions=[], region_count=0))
+    abridged = _table_section(overview)
+    place = 1 + max((n for n, part in enumerate(parts) if part in overview), default=len(parts))
+    earlier = [part for part in parts[:place] if part not in abridged]
+    return [*earlier, *resources.section(result.kernels), *parts[place:]]
+
+
+def _table_section(blocks: Sequence[Block]) -> Sequence[Block]:
+    sections: list[list[Block]] = [[]]
+    for block in blocks:
+        if isinstance(block, Heading):
+            sections.append([])
+        sections[-1].append(block)
+    return next((s for s in sections[1:] if any(isinstance(block, Table) for block in s)), [])
+
+
+def _with_code(parts: Sequence[Part], regions: Sequence[Region]) -> Iterator[Part]:
+    by_excerpt = {region.diff: region for region in regions}
+    drawn, is_further = 0, False
+    for part in parts:
+        match part:
+            case Listing(text, "diff") if text in by_excerpt:
+                drawn += 1
+                yield _side_by_side(by_excerpt[text])
+            case Heading(text):
+                is_further = text.startswith(_FURTHER_REGIONS)
+                yield Heading(_FURTHER_REGIONS) if is_further else part
+            case Bullets(items) if is_further:
+                for region in regions[drawn : drawn + len(items)]:
+                    yield _side_by_side(region, _summary(region))
+            case _:
+                yield part
+
+
+def _summary(region: Region) -> str:
+    doubt = f". Uncertain: {region.uncertain}" if region.uncertain else ""
+    return f"{region.demangled} on {region.arch}: {', '.join(region.categories)}{doubt}"
+
+
+def _side_by_side(region: Region, summary: str = "") -> View:
+    return View("code", [_code_row(row) for row in region.rows], summary)
+
+
+def _code_row(row: Row) -> CodeRow:
+    before, after = row.before or "", row.after or ""
+    if row.kind == "changed":
+        return CodeRow(row.kind, *compare(before, after))
+    return CodeRow(row.kind, [Piece(before)], [Piece(after)])

@@ -1,0 +1,86 @@
+"""The table of every function in a diff, with the keys that the page sorts it by."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpusleuth.diff.result import Kernel
+from gpusleuth.report.document import Heading, Tone
+from gpusleuth.report.html.views import Part, View
+
+
+class Column(NamedTuple):
+    heading: str
+    field: str
+    #: The sign of a change for the worse; 0 where neither direction is.
+    worse: int
+
+
+_COLUMNS = (
+    Column("Registers", "registers", 1),
+    Column("SGPRs", "scalar_registers", 1),
+    Column("Spills", "spills", 1),
+    Column("Local bytes", "local_memory", 1),
+    Column("Shared bytes", "shared_memory", 1),
+    Column("Occupancy %", "occupancy", -1),
+    Column("Block size", "block_size", 0),
+)
+_STATUS_ORDER = ("changed", "added", "removed", "noise", "identical")
+
+
+class Figure(NamedTuple):
+    text: str
+    #: The newest value, and how far it moved; None where the input does not tell.
+    value: float | None
+    change: float | None
+    tone: Tone | None
+
+
+class KernelRow(NamedTuple):
+    kernel: Kernel
+    status_rank: int
+    figures: Sequence[Figure]
+
+
+class ResourceTable(NamedTuple):
+    columns: Sequence[Column]
+    rows: Sequence[KernelRow]
+
+
+def section(kernels: Sequence[Kernel]) -> list[Part]:
+    if not kernels:
+        return []
+    columns = [c for c in _COLUMNS if any(v is not None for k in kernels for v in _values(k, c))]
+    rows = [
+        KernelRow(k, _STATUS_ORDER.index(k.status), [_figure(k, column) for column in columns])
+        for k in sorted(kernels, key=_worst_first)
+    ]
+    heading = "Resources" if columns else "Functions"
+    return [Heading(heading), View("resources", ResourceTable(columns, rows))]
+
+
+def _worst_first(kernel: Kernel) -> tuple[float, ...]:
+    by_field = {column.field: column for column in _COLUMNS}
+    weighty = (by_field[field] for field in ("spills", "occupancy", "registers"))
+    harm = (column.worse * (_change(_values(kernel, column)) or 0) for column in weighty)
+    return _STATUS_ORDER.index(kernel.status), *(-max(amount, 0) for amount in harm)
+
+
+def _values(kernel: Kernel, column: Column) -> list[float | None]:
+    """One for each side on which the function exists."""
+    sides = (kernel.resources.before, kernel.resources.after)
+    return [getattr(side, column.field) for side in sides if side]
+
+
+def _change(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return known[1] - known[0] if len(known) == 2 else None
+
+
+def _figure(kernel: Kernel, column: Column) -> Figure:
+    values = _values(kernel, column)
+    spelt = ("?" if value is None else f"{value:,.10g}" for value in dict.fromkeys(values))
+    change = _change(values)
+    tone: Tone | None = None
+    if change:
+        tone = "plain" if not column.worse else "bad" if change * column.worse > 0 else "good"
+    return Figure(" → ".join(spelt), values[-1] if values else None, change, tone)
