@@ -31,7 +31,7 @@ PROGRAMS = {
     "g++": Program("demo", "Install it: apt-get install g++"),
     "nvcc": Program("demo", install_extra("demo")),
     "nvdisasm": Program("diff of NVIDIA machine code", install_extra("cuda")),
-    "cuobjdump": Program("diff of NVIDIA machine code", install_extra("cuda")),
+    "cuobjdump": Program("listings to give to diff; not needed", install_extra("cuda")),
     "llvm-objdump": Program(
         "diff of AMD machine code", "Install ROCm, or LLVM: apt-get install llvm-19"
     ),
