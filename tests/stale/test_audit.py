@@ -168,7 +168,7 @@ def test_without_tracing_outputs_are_still_compared(tmp_path, how):
     done = subprocess.run(argv, env=environment, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     assert "stale (confirmed)" in done.stdout
-    assert "what the commands read is unknown: strace" in done.stdout
+    assert "what commands read is unknown: strace" in done.stdout
     assert (project.src / "out").read_text() == "1\n"
 
 

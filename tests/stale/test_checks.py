@@ -264,6 +264,15 @@ def test_file_embedded_by_the_assembler(tmp_path):
     assert summary(project.check()) == {("wrong-depfile", "blob.o", "k.bin", True)}
 
 
+@pytest.mark.parametrize("name", [r'"\"k.bin\""', r'"\"" BLOB "\""'])
+def test_code_object_embedded_by_inline_assembly(tmp_path, name):
+    manifest = NINJA_COMPILE.replace("-Iinclude", r"-DBLOB=\"k.bin\"")
+    source = f'__asm__(".incbin {name[1:]});\nint main(void) {{}}\n'
+    project = Project(tmp_path, {"build.ninja": manifest, "main.c": source, "k.bin": "1"})
+    project.edit({"k.bin": "2"})
+    assert summary(project.check()) == {("wrong-depfile", "main.o", "k.bin", True)}
+
+
 MAKEFILE = """
 all: {first} app
 app: main.o
@@ -293,6 +302,15 @@ def test_makefile_with_no_header_dependencies(tmp_path):
     project.edit({"include/value.h": "#define VALUE 2\n"})
     assert summary(project.check()) == {("undeclared-include", "main.o", "value.h", True)}
     assert_fix_gives(project, "2")
+
+
+def test_static_library_found_by_a_search(tmp_path):
+    makefile = (
+        "all: liba.a app\nliba.a: a.o\n\tar rc $@ $^\napp: main.o | liba.a\n\tcc $< -L. -la -o $@\n"
+    )
+    files = {"Makefile": makefile, "a.c": "int a;", "main.c": "int main(void) {}"}
+    result = Project(tmp_path, files, "make").check()
+    assert summary(result) == {("ordering-only", "app", "liba.a", False)}
 
 
 def test_output_dated_in_the_future(tmp_path):

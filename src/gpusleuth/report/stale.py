@@ -48,7 +48,7 @@ def _headline(result: StaleResult) -> tuple[str, Tone]:
     if result.repair and not result.repair.mended:
         return "The build could not be mended", "bad"
     if result.status == "clean":
-        return f"Nothing stale, and no missing edge, in {count(result.steps, 'step')}", "good"
+        return f"No fault in {count(result.steps, 'step')}", "good"
     if result.status == "unverified":
         left = f"{count(len(result.unchecked), 'generator')} went unchecked"
         return f"No fault found, but {left if result.unchecked else 'nothing is built'}", "doubt"

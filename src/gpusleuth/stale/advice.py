@@ -17,6 +17,10 @@ CLEAN_BUILDS = (
 )
 
 _TARGET_FOLDER = re.compile(r"CMakeFiles/([^/]+)\.dir/")
+_AFTER_AN_UPGRADE = (
+    "Rebuild {output}. Build tools do not notice when {input} is upgraded: after a change of"
+    " toolchain, use a clean build, with ccache to keep it fast."
+)
 _FOR_ANY_BUILD: dict[Kind, str] = {
     "mtime-backwards": (
         "Run `touch` on {input} and build again. Copy sources without their old times"
@@ -57,7 +61,7 @@ _FOR_PLAIN_RULES: dict[Kind, str] = {
     "undeclared-include": "Have the rule write and use a depfile, or add {input} to its inputs.",
     "undeclared-output": "Add {input} to the outputs of the rule that writes it.",
     "ordering-only": "Make {input} an ordinary input of {output}, not an order-only one.",
-    "wrong-depfile": "Have the depfile list {input} by its absolute path.",
+    "wrong-depfile": "Have the depfile list {input} by its absolute path, or declare it.",
     "leftover-header": "Delete {input} and build again.",
 }
 
@@ -86,21 +90,24 @@ class Adviser:
         )
 
     def _remedy(self, fault: Fault) -> str:
+        if fault.passing and fault.input and self._folder.is_installed(fault.input):
+            return _AFTER_AN_UPGRADE
         if fault.kind in _FOR_ANY_BUILD:
             return _FOR_ANY_BUILD[fault.kind]
         if not self._folder.cmake:
             return _FOR_PLAIN_RULES.get(fault.kind, "Add {input} to the inputs of {output}.")
-        role = self._folder.reads(fault.step).role if fault.step else None
-        is_custom = fault.step is not None and not self._target_of(fault.step)
-        if is_custom or fault.kind in ("undeclared-output", "leftover-header", "unchecked-glob"):
+        is_about_the_input = fault.kind in (
+            "undeclared-output",
+            "leftover-header",
+            "unchecked-glob",
+        )
+        if is_about_the_input or not fault.step or not self._target_of(fault.step):
             return _FOR_CMAKE.get(fault.kind, "Add {input} to DEPENDS.")
-        if fault.kind == "missing-edge" and role != "link":
+        if fault.kind == "missing-edge" and not fault.from_read:
             return (
                 "Add {input} to the target's sources, or use add_dependencies on a target that"
                 " DEPENDS on it."
             )
-        if fault.step is None:
-            return _FOR_CMAKE[fault.kind]
         if _TARGET_FOLDER.search(fault.step.output):
             return "Add {input} to the OBJECT_DEPENDS property of the source file."
         return "Add {input} to the LINK_DEPENDS property of the target."

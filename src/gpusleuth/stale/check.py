@@ -59,6 +59,8 @@ def stale(
     repaired = repair(folder, found, look, listener) if fix else None
     is_known = not found.unchecked and (log is not None or bool(folder.built))
     status: Status = "faults" if findings else "clean" if is_known else "unverified"
+    can_rerun = any(folder.reads(step).role != "sub-build" for step in found.unchecked)
+    is_unsure = can_rerun or any(finding.certainty == "suspect" for finding in findings)
     return StaleResult(
         status=status,
         build_dir=displayable(folder.root),
@@ -73,7 +75,7 @@ def stale(
         explanation=explanation,
         repair=repaired,
         warnings=tuple(map(displayable, [*warnings, *found.warnings])),
-        next_steps=() if log else _next_steps(findings, found, repaired, audit),
+        next_steps=() if log else _next_steps(findings, repaired, is_unsure and not audit),
     )
 
 
@@ -109,11 +111,10 @@ def _state_of_the_build(folder: BuildFolder) -> list[str]:
 
 
 def _next_steps(
-    findings: list[Finding], found: Survey, repaired: Repair | None, audited: bool
+    findings: list[Finding], repaired: Repair | None, wants_audit: bool
 ) -> tuple[str, ...]:
     steps = []
-    has_suspects = any(finding.certainty == "suspect" for finding in findings)
-    if not audited and not repaired and (has_suspects or found.unchecked):
+    if wants_audit and not repaired:
         steps.append("Add --audit to rerun the suspect and unchecked commands, and know for sure.")
     if not repaired and any(finding.stale is not False for finding in findings):
         steps.append("Add --fix to rebuild what is stale or suspect.")

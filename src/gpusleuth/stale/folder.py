@@ -19,8 +19,7 @@ from gpusleuth.stale.reads import CommandReader
 from gpusleuth.stale.times import MISSING, FileTimes
 
 _SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|proc|sys|dev|run|nix|snap|var/(lib|cache))/")
-_PACKAGES = re.compile(r"/(site-packages|dist-packages|node_modules|\.?venv|lib/python[\d.]+)/")
-_PREFIX_PART = re.compile(r"/(bin|include|lib|lib64|libexec|share|nvvm|targets)(?=/)")
+_PACKAGES = re.compile(r"/((site|dist)-packages/|node_modules/|\.?venv/|lib/python\d|pyvenv.cfg)")
 #: How long after its content an editor may give a file its name.
 _SAVING_NS = 10**9
 
@@ -71,25 +70,31 @@ class BuildFolder:
         compilers = {value for name, value in cache.items() if name.endswith("_COMPILER")}
         self._reader = CommandReader(root, compilers)
         self.scanner = self._reader.scanner
-        self.reads = self._reader.reads
+        self.reads, self.embedded = self._reader.reads, self._reader.embedded
         self.is_in_project = functools.cache(self._is_in_project)
+        self.is_installed = functools.cache(self._is_installed)
+        self.resolved = functools.cache(os.path.realpath)
 
     @functools.cached_property
     def holds_sources(self) -> bool:
         """Whether the build is in-source."""
         if self.cmake:
             return is_under(self.cmake.source_dir, self.root)
-        given = [path for path in self.graph.consumers if path not in self.graph.producer]
-        sources = [path for path in given if SOURCE.fullmatch(path)] or given
-        return not sources or any(is_under(path, self.root) for path in sources)
+        return not self._sources or any(is_under(path, self.root) for path in self._sources)
 
     @functools.cached_property
     def source_dir(self) -> str:
         if self.cmake:
             return self.cmake.source_dir
+        common = self.root if self.holds_sources else os.path.commonpath(self._sources)
+        return self.root if common == "/" else common
+
+    @functools.cached_property
+    def _sources(self) -> list[str]:
+        """The folders of the inputs that no step makes; of those that are code, if any are."""
         given = [path for path in self.graph.consumers if path not in self.graph.producer]
-        folders = {os.path.dirname(path) for path in given if not _SYSTEM.match(path)}
-        return self.root if self.holds_sources or not folders else os.path.commonpath(folders)
+        others = (path for path in given if not _SYSTEM.match(path) and not _PACKAGES.search(path))
+        return list(set(map(os.path.dirname, list(filter(SOURCE.fullmatch, given)) or others)))
 
     def is_build_file(self, path: str) -> bool:
         """Whether the build or its configuration, and no person, is taken to have written it."""
@@ -99,14 +104,17 @@ class BuildFolder:
         inside = [top for top in (self.root, self.source_dir) if is_under(path, top)]
         return bool(inside) and not _PACKAGES.search(path, len(inside[0]))
 
-    def is_installed(self, path: str) -> bool:
+    def _is_installed(self, path: str) -> bool:
         """Nobody declares the files of the system or of a toolchain, and nobody is blamed."""
         if self.is_in_project(path):
             return False
         if _SYSTEM.match(path) or _PACKAGES.search(path) or "/." in path:
             return True
-        prefixes = (path[: part.start()] for part in _PREFIX_PART.finditer(path))
-        return any(self.times.exists(f"{p}/bin") and not is_under(self.root, p) for p in prefixes)
+        above = (str(parent) for parent in Path(path).parents)
+        prefixes = [
+            p for p in above if not is_under(self.root, p) and not is_under(self.source_dir, p)
+        ]
+        return any(self.times.exists(f"{prefix}/bin") for prefix in prefixes)
 
     def _trusts_ctime(self, path: str) -> bool:
         # An audit puts back a build file's content and mtime, but cannot put back its ctime.

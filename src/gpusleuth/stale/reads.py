@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gpusleuth.stale import shell
+from gpusleuth.stale import options, shell
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.includes import Scanner, SearchPath
 from gpusleuth.stale.paths import SOURCE, absolute, read_text
@@ -34,11 +34,9 @@ _READS_NOTHING = {
 }
 _COPIES = {"cp", "mv", "copy", "copy_if_different", "rename"}
 _READS_ARGUMENTS = {"cat", "cmp", "compare_files", "head", "tail", "od", "cut", "wc", "sort"}
-_NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")
-_NAMES_SCRIPT = re.compile(r"-T|--?(script|version-script|dynamic-list|retain-symbols-file)")
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _EXTERNAL_PROJECT = re.compile(r"-stamp/.*-(\w+)$")
 _ANOTHER_BUILD = "it runs another build; check that build's folder too"
-_SCRATCH_SUFFIXES = (".d", ".log", ".tmp", ".stamp")
 
 
 @dataclass(frozen=True)
@@ -80,6 +78,20 @@ class CommandReader:
             if shape and found.role == "compile":
                 self._known[shape] = found
         return self._known[step]
+
+    def embedded(self, step: Step) -> list[Read]:
+        """What a compile's inline `.incbin` pulls in, such as a code object. No depfile has it."""
+        search = self.reads(step).search
+        source = next(filter(SOURCE.fullmatch, step.inputs), None)
+        if not source or not search or not step.recipe or not _mentions_incbin(source):
+            return []
+        spelled = [name for word, name in self.scanner.directives(source) if word == ".incbin"]
+        # The name often comes from a macro.
+        defines = options.values(shell.split_words(step.recipe.command), "-D")
+        spelled += [value for _, _, value in (d.partition("=") for d in defines) if '"' in value]
+        candidates = (search.candidates(".incbin", name, source) for name in spelled)
+        found = (next(filter(os.path.isfile, paths), None) for paths in candidates)
+        return [Read(path, "include") for path in found if path]
 
     def _read_command(self, step: Step) -> Reads:
         assert step.recipe
@@ -126,7 +138,11 @@ class CommandReader:
             return self._read_compiler(call, step, reads)
         if _INTERPRETER.fullmatch(name) or "-P" in arguments:
             self._add_script(call, reads)
-        _read_named_files(call.cwd, arguments, reads, certain=False)
+        for path, use in options.named_files(call.cwd, arguments):
+            if use == "written":
+                reads.written.add(path)
+            else:
+                reads.add(path, "argument", certain=False)
         reads.unknown = reads.unknown or f"what {name} reads cannot be told without running it"
         return "generator"
 
@@ -144,32 +160,30 @@ class CommandReader:
 
     def _read_tablegen(self, call: Invocation, reads: Reads) -> Role:
         arguments = call.arguments
-        folders = tuple(absolute(call.cwd, folder) for folder in _values(arguments, "-I"))
+        folders = tuple(absolute(call.cwd, folder) for folder in options.values(arguments, "-I"))
         sources = [absolute(call.cwd, word) for word in arguments if word.endswith(".td")]
         search = SearchPath(call.cwd, folders, is_tablegen=True)
         self._scan(sources + call.redirected_in, search, arguments, reads)
-        reads.written.update(absolute(call.cwd, name) for name in _values(arguments, "-o"))
+        reads.written.update(absolute(call.cwd, name) for name in options.values(arguments, "-o"))
         return "generator"
 
     def _read_compiler(self, call: Invocation, step: Step, reads: Reads) -> Role:
         arguments = list(_with_response_files(call, reads))
-        _read_named_files(call.cwd, arguments, reads, certain=True)
-        sources = _sources(call.cwd, arguments, reads)
-        if "-c" not in arguments:
-            _read_libraries(call.cwd, arguments, reads)
+        _read_compiler_options(call.cwd, arguments, reads)
+        sources = options.sources(call.cwd, arguments)
         if not sources:
             return "link"
-        reads.search = _search_path(call.cwd, arguments)
+        reads.search = options.search_path(call.cwd, arguments)
         if _depfile_suffices(arguments, sources, step):
             for source in sources:
                 reads.files.pop(source, None)
             return "compile"
-        forced = [absolute(call.cwd, name) for name in _values(arguments, "-include")]
+        forced = [absolute(call.cwd, name) for name in options.values(arguments, "-include")]
         self._scan([*filter(os.path.isfile, forced), *sources], reads.search, arguments, reads)
         return "generator"
 
     def _scan(self, sources: list[str], search: SearchPath, words: list[str], reads: Reads) -> None:
-        defines = {value.partition("=")[0] for value in _values(words, "-D")}
+        defines = {value.partition("=")[0] for value in options.values(words, "-D")}
         scan = self.scanner.scan(sources, search, defines)
         for source in sources:
             reads.add(source, "argument")
@@ -182,35 +196,24 @@ class CommandReader:
             reads.unknown = "its source is not there to be scanned"
 
 
-def _values(arguments: list[str], flag: str) -> list[str]:
-    """The values of an option given as `-Ix`, `-I=x` or `-I x`."""
-    return [
-        following if word == flag else word[len(flag) :].removeprefix("=")
-        for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
-        if word.startswith(flag)
-    ]
+def _mentions_incbin(source: str) -> bool:
+    try:
+        with open(source, "rb", buffering=0) as file:
+            return b".incbin" in file.readall()
+    except OSError:
+        return False
 
 
-def _search_path(cwd: str, arguments: list[str]) -> SearchPath:
-    def folders(*flags: str) -> tuple[str, ...]:
-        return tuple(absolute(cwd, name) for flag in flags for name in _values(arguments, flag))
-
-    system = folders("-isystem", "-idirafter")
-    ordinary = tuple(folder for folder in folders("-I") if folder not in system)
-    return SearchPath(cwd, ordinary + system, folders("-iquote"))
-
-
-def _sources(cwd: str, arguments: list[str], reads: Reads) -> list[str]:
-    any_suffix = "-x" in arguments or "-E" in arguments or "-c" in arguments
-    operands = [
-        absolute(cwd, word)
-        for before, word in zip(["", *arguments], arguments, strict=False)
-        if not word.startswith("-") and not _NAMES_OUTPUT.fullmatch(before)
-    ]
-    sources = [path for path in operands if SOURCE.fullmatch(path)]
-    if sources or not any_suffix:
-        return sources
-    return [path for path in operands if path in reads.files][-1:]
+def _read_compiler_options(cwd: str, arguments: list[str], reads: Reads) -> None:
+    is_link = "-c" not in arguments
+    for path, use in options.named_files(cwd, arguments):
+        if use == "written":
+            reads.written.add(path)
+        # A shared library is not copied into the output, so a change to it needs no new link.
+        elif use != "macro" and not (is_link and _SHARED_LIBRARY.search(path)):
+            reads.add(path, "linker-script" if use == "linker-script" else "argument")
+    for path in options.static_libraries(cwd, arguments) if is_link else ():
+        reads.add(path, "argument")
 
 
 def _depfile_suffices(arguments: list[str], sources: list[str], step: Step) -> bool:
@@ -219,7 +222,7 @@ def _depfile_suffices(arguments: list[str], sources: list[str], step: Step) -> b
     if any(source.endswith((".s", ".S")) for source in sources):
         return False
     lists_all = any(word == "-MD" or word.startswith("-Wp,-MD") for word in arguments)
-    lists_own = "-MMD" in arguments and not _values(arguments, "-isystem")
+    lists_own = "-MMD" in arguments and not options.values(arguments, "-isystem")
     is_taken_up = len(step.discovered) > 0 or not os.path.exists(step.output)
     return (lists_all or lists_own) and is_taken_up
 
@@ -244,40 +247,3 @@ def _read_operands(cwd: str, arguments: list[str], reads: Reads, *, last_is_writ
             elif os.path.isfile(match):
                 reads.add(match, "argument")
     reads.written.update([written] if written else [])
-
-
-def _read_named_files(cwd: str, arguments: list[str], reads: Reads, *, certain: bool) -> None:
-    """Take each existing file for a read, unless the option before it says otherwise."""
-    before = ""
-    for piece in _pieces(arguments):
-        if not piece.startswith("-"):
-            path = absolute(cwd, piece)
-            if _NAMES_OUTPUT.fullmatch(before) or path.endswith(_SCRATCH_SUFFIXES):
-                reads.written.add(path)
-            elif not (certain and before.startswith("-D")) and os.path.isfile(path):
-                is_script = _NAMES_SCRIPT.fullmatch(before) or path.endswith((".ld", ".lds"))
-                reads.add(path, "linker-script" if is_script and certain else "argument", certain)
-        before = piece
-
-
-def _pieces(arguments: list[str]) -> Iterator[str]:
-    """Options and their values apart, however they were joined."""
-    for word in arguments:
-        if not word.startswith("-"):
-            yield word
-        elif word != "-Xlinker":
-            for part in word.removeprefix("-Wl,").split(","):
-                joined_script = part.startswith("-T") and "=" not in part
-                yield from filter(None, ("-T", part[2:]) if joined_script else part.split("=", 1))
-
-
-def _read_libraries(cwd: str, arguments: list[str], reads: Reads) -> None:
-    """Only a static library is copied into the output."""
-    folders = [absolute(cwd, folder) for folder in _values(arguments, "-L")]
-    for name in _values(arguments, "-l"):
-        files = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-        candidates = (f"{folder}/{file}" for folder in folders for file in files)
-        if (found := next(filter(os.path.isfile, candidates), "")).endswith(".a"):
-            reads.add(found, "argument")
-    for path in [path for path in reads.files if re.search(r"\.so(\.\d+)*$", path)]:
-        del reads.files[path]

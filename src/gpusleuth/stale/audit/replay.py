@@ -21,6 +21,8 @@ from gpusleuth.stale.graph import Step
 from gpusleuth.stale.paths import is_under, read_bytes, read_text
 
 _STEPS_PER_WAVE = 256
+#: As many as Ninja runs at once.
+_JOBS = len(os.sched_getaffinity(0)) + 2
 _ENVIRONMENT = {"CCACHE_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 _MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE_OR_TIME = re.compile(
@@ -87,7 +89,7 @@ class Replayer:
         for path in {*hidden, *(output for step in wave for output in step.outputs)}:
             if self._journal.copy_of(path) and is_under(path, self._folder.root):
                 os.unlink(path)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(_JOBS) as pool:
             try:
                 replays = dict(zip(wave, pool.map(self._run, wave, range(len(wave))), strict=True))
             except BaseException:

@@ -32,9 +32,12 @@ def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything
     """Rerun the unchecked generators; with `everything`, all generators and suspects too."""
     steps = _steps_to_rerun(folder, survey, everything)
     hidden = [f for f in survey.faults if everything and f.kind == "leftover-header" and f.stale]
+    obstacle = trace.obstacle() if steps or everything else None
+    warnings = (
+        [f"Outputs are compared, but what commands read is unknown: {obstacle}"] if obstacle else []
+    )
     if not steps and not hidden:
-        return survey
-    obstacle = trace.obstacle()
+        return replace(survey, warnings=warnings)
     journal = Journal(folder.root)
     products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
     sources = _sources_at_risk(folder, steps)
@@ -45,9 +48,7 @@ def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything
         verdicts = _Verdicts(folder, survey, replays, _compare(folder, replayer, replays))
         faults = verdicts.faults()
         faults = _without_leftovers(replayer, faults) if hidden else faults
-    warnings = [*survey.warnings, *_lasting_writes(folder, journal, replays)]
-    if obstacle:
-        warnings.append(f"Outputs were compared, but what the commands read is unknown: {obstacle}")
+    warnings += _lasting_writes(folder, journal, replays)
     return Survey(faults, verdicts.unchecked(), warnings, verdicts.doubtful())
 
 

@@ -96,4 +96,4 @@ def _shadowed(
                     f"{folder.show(step.output)} was compiled with {contested.pop(name)}, but"
                     f" {first} has appeared since, and comes first in the search."
                 )
-                yield Fault("shadowed-header", step, first, cause, stale=True, passing=True)
+                yield Fault("shadowed-header", step, first, cause, stale=True)

@@ -42,6 +42,8 @@ def possible_reads(folder: BuildFolder, step: Step) -> list[Read]:
     found = [*reads.files.values(), *(Read(p, "rules") for p in folder.graph.unwatched_rules)]
     if reads.role == "generator" and len(step.discovered):
         found += _misplaced_by_depfile(folder, step)
+    if reads.role == "compile":
+        found += folder.embedded(step)
     return found
 
 
@@ -104,11 +106,11 @@ class Edges:
         self._direct = {*step.outputs, *folder.known_inputs(step)}
 
     def covers(self, path: str) -> bool:
-        return path in self._direct or os.path.realpath(path) in self._resolved
+        return path in self._direct or self._folder.resolved(path) in self._resolved
 
     @cached_property
     def _resolved(self) -> set[str]:
-        return set(map(os.path.realpath, self._direct))
+        return set(map(self._folder.resolved, self._direct))
 
     @cached_property
     def upstream(self) -> set[str]:

@@ -67,9 +67,8 @@ class _Target:
 
     def steps(self, waits_for: list[str]) -> list[Step]:
         steps = list(self._commands())
-        objects = [step.output for step in steps if step.output.startswith(f"{self._folder}/")]
         # The target's generated files are all made before any of its objects.
-        generated = [s for s in steps if s.output not in objects and not self._links(s)]
+        generated = dict.fromkeys(filter(self._generates, steps))
         made_first = [output for step in generated for output in step.outputs]
         byproducts = self._byproducts(steps)
         grouping = [Step(byproducts, made_first)] if byproducts else []
@@ -79,8 +78,9 @@ class _Target:
         finished = [f"{self._folder}/depend", *(step.output for step in steps)]
         return [*steps, *grouping, Step([f"{self._folder}/all"], order_only=finished)]
 
-    def _links(self, step: Step) -> bool:
-        return f"{self._folder}/link.txt" in step.inputs
+    def _generates(self, step: Step) -> bool:
+        is_object = step.output.startswith(f"{self._folder}/")
+        return not is_object and f"{self._folder}/link.txt" not in step.inputs
 
     def _commands(self) -> Iterator[Step]:
         inputs, recipes = self._rules()
@@ -124,7 +124,7 @@ class _Target:
         entries = _list(self._info, "CMAKE_DEPENDS_DEPENDENCY_FILES")
         for output, form, name in zip(entries[1::4], entries[2::4], entries[3::4], strict=False):
             path = absolute(self._root, name)
-            # Before CMake 3.23 or so, custom depfiles are rewritten relative to the top folder.
+            # A depfile that CMake has rewritten is relative to the top folder.
             base = self._root if "/CMakeFiles/d/" in path else self._binary_dir
             for targets, names in depfile.rules(read_build_file(path, required=False)):
                 named = [absolute(base, target) for target in targets]

@@ -12,7 +12,7 @@ from gpusleuth import process, tools
 from gpusleuth.errors import InputError
 from gpusleuth.stale import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
-from gpusleuth.stale.paths import absolute, read_text_if_any
+from gpusleuth.stale.paths import SOURCE, absolute, read_text_if_any
 from gpusleuth.stale.readers import depfile
 
 MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")
@@ -144,6 +144,8 @@ class _StepBuilder:
         discovered = self._listed.get(outputs[0], [])
         # Make lists a file once for each rule that names it, depfiles included.
         declared = Counter(self._paths(self._rejoined(rule.inputs))) - Counter(discovered)
+        # A depfile names the source first, and no rule leaves that out.
+        declared.update(path for path in discovered[:1] if SOURCE.fullmatch(path))
         command = self._commands.get(rule.target)
         place = _RECIPE_PLACE.search(rule.notes)
         return Step(
