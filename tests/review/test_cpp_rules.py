@@ -262,6 +262,7 @@ def test_a_parse_error_does_not_confuse_scopes(rule, damage):
 def test_a_long_file_is_parsed_where_it_changed():
     code = "".join(f"int f{n}(int i) {{\n  i++;\n  return i;\n}}\n" for n in range(400))
     assert set(spots("post-increment", code, changed={802})) == {802}
+    assert not spots("using-namespace-std", code.replace("i++", "using namespace std"), changed={1})
 
 
 def test_a_header_may_not_use_namespace_std_even_in_a_function():

@@ -62,12 +62,11 @@ def test_the_commit_is_reviewed_whatever_the_checkout_and_settings_say(repo):
 
 def test_a_source_file_that_cannot_be_read_is_never_an_all_clear(repo):
     pull = Pull(repo)
-    pull.commit("Add", {"wide.cpp": THROW.encode("utf-16"), "huge.cpp": "int a;\n" * 700_000})
+    files = {"wide.cpp": THROW.encode("utf-16"), "huge.cpp": "int a;\n" * 700_000}
+    pull.commit("Add", files | {"deep.cpp": LICENCE + "{" * 300})
     answer = pull.review().answer
     assert answer.verdict == "COMMENT"
-    assert (
-        "Not reviewed, being over 4 MiB or not UTF-8 text: `huge.cpp`, `wide.cpp`" in answer.summary
-    )
+    assert "or not text: `huge.cpp`, `wide.cpp`, `deep.cpp`" in answer.summary
 
 
 def test_unrelated_histories_are_refused(repo):

@@ -76,7 +76,7 @@ def _finding(finding: Finding) -> Iterator[doc.Block]:
             " ",
             doc.Strong(finding.tier, _TIER_TONES[finding.tier]),
             *_spans(
-                f" [{finding.rule}] {finding.problem} {finding.fix}".rstrip() + "".join(remarks)
+                f" `[{finding.rule}]` {finding.problem} {finding.fix}".rstrip() + "".join(remarks)
             ),
         ]
     )

@@ -7,6 +7,7 @@ again on their own. Every view keeps the file's byte offsets.
 
 import bisect
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 from gpusleuth.review.lexing import Lexed, blanked
+
+#: Clang's default limit too. Asking a node for its parent takes time in proportion to its depth.
+MAX_NESTING = 256
 
 _NODE_TYPES = (
     "ERROR",
@@ -29,14 +33,18 @@ _NODE_TYPES = (
     "update_expression",
     "while_statement",
 )
-_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(\w*)((?:[^\n\\]++|\\ *\r?\n|\\)*+)", re.MULTILINE)
+_DIRECTIVE = re.compile(rb"#[ \t]*(\w*)((?:[^\n\\]++|\\ *\r?\n|\\)*+)")
 _MACRO_NAME = re.compile(rb"\s*\w+(?:\([^)]*\))?")
 _CONTINUATION = re.compile(rb"\\(?= *\r?\n)")
-_ATTRIBUTE_MACRO = re.compile(
-    rb"LLVM_(?:ATTRIBUTE_\w+|ABI\w*|GSL_\w+|\w+_VISIBILITY|READ(?:ONLY|NONE)|DUMP_METHOD)\b(?!\()"
-    rb"|MLIR_\w+_EXPORT(?:ED)?\b|__(?:host|device|global|forceinline|shared|constant)__"
+#: Each starts with a literal, which makes the search fast. The group is what gets blanked.
+_ATTRIBUTE_MACROS = (
+    re.compile(rb"(LLVM_(?:ATTRIBUTE_\w+|ABI\w*|GSL_\w+|READONLY|READNONE|DUMP_METHOD))\b(?!\()"),
+    re.compile(rb"(MLIR_\w+_EXPORT(?:ED)?)\b"),
+    re.compile(rb"(__(?:host|device|global|forceinline|shared|constant)__)"),
+    re.compile(rb"class\s+([A-Z][A-Z0-9]*_[A-Z0-9_]*)\s+(?!final)\w"),
+    re.compile(rb"struct\s+([A-Z][A-Z0-9]*_[A-Z0-9_]*)\s+(?!final)\w"),
 )
-_CLASS_MACRO = re.compile(rb"((?:class|struct)\s+)([A-Z][A-Z0-9]*_[A-Z0-9_]*)(?=\s+(?!final)\w)")
+_WHOLE_HEAD = re.compile(rb"\s*\w[^=()]*\([^=()]*\)[\w\s]*")
 _BRACE = re.compile(rb"[{}]")
 _ENDS_A_STATEMENT = re.compile(rb"[;{}]")
 #: What comes before a block's brace. The group is the part that is parsed with the block.
@@ -54,7 +62,7 @@ class Directive:
 
 
 class Syntax:
-    """With `focus`, sorted spans, function bodies that meet none of them are not parsed."""
+    """With `focus`, sorted spans, functions that meet none of them are not parsed."""
 
     def __init__(self, lexed: Lexed, focus: Sequence[tuple[int, int]] | None = None) -> None:
         self._lexed = lexed
@@ -70,6 +78,11 @@ class Syntax:
         for _, start, end in self._macros:
             code[start:end] = _CONTINUATION.sub(b" ", self._lexed.code[start:end])
         return bytes(code)
+
+    @property
+    def is_too_deep(self) -> bool:
+        steps = (1 if brace == b"{" else -1 for brace in _BRACE.findall(self._outside_macros))
+        return max(itertools.accumulate(steps), default=0) > MAX_NESTING
 
     @functools.cached_property
     def root(self) -> Node:
@@ -89,30 +102,39 @@ class Syntax:
 
     def _directive(self, match: re.Match[bytes]) -> Directive:
         argument = self._lexed.uncommented[match.start(2) : match.end()].strip()
-        return Directive(match.start(), match.start(2), match.end(), match[1], argument)
+        line_start = self._lexed.code.rfind(b"\n", 0, match.start()) + 1
+        is_first = self._lexed.code[line_start : match.start()].isspace()
+        start = line_start if is_first else match.start()
+        return Directive(start, match.start(2), match.end(), match[1], argument)
 
     def _is_switched_off(self, offset: int) -> bool:
-        return any(start < offset < end for start, end in self._switched_off)
+        begun = bisect.bisect_left(self._switched_off, (offset, 0))
+        return begun > 0 and offset < self._switched_off[begun - 1][1]
 
     @functools.cached_property
     def _outside_macros(self) -> bytes:
-        code = bytearray(self._lexed.code)
-        for start, end in [*((d.start, d.end) for d in self.directives), *self._switched_off]:
-            code[start:end] = blanked(self._lexed.code[start:end])
-        return bytes(code)
+        directives = [(directive.start, directive.end) for directive in self.directives]
+        return _without(self._lexed.code, directives + self._switched_off)
 
     @functools.cached_property
     def _parseable(self) -> bytes:
-        code = _ATTRIBUTE_MACRO.sub(lambda macro: blanked(macro[0]), self._outside_macros)
-        code = _CLASS_MACRO.sub(lambda macro: macro[1] + blanked(macro[2]), code)
-        if (focus := self._focus) is None:
-            return code
-        view = bytearray(code)
-        for start, end in _blocks(code, _FUNCTION_HEAD):
-            starting_before = bisect.bisect_left(focus, (end, 0))
-            if not starting_before or focus[starting_before - 1][1] <= start:
-                view[start + 1 : end - 1] = blanked(code[start + 1 : end - 1])
-        return bytes(view)
+        code = self._outside_macros
+        macros = (found.span(1) for macro in _ATTRIBUTE_MACROS for found in macro.finditer(code))
+        return _without(code, [*macros, *self._out_of_focus()])
+
+    def _out_of_focus(self) -> Iterator[tuple[int, int]]:
+        code = self._outside_macros
+        for start, end in _blocks(code, _FUNCTION_HEAD) if self._focus is not None else ():
+            head = max(code.rfind(sign, max(start - 400, 0), start) for sign in b";{}") + 1
+            if _WHOLE_HEAD.fullmatch(code, head, start) and not self._is_in_focus(head, end):
+                yield head, end
+            elif not self._is_in_focus(start, end):
+                yield start + 1, end - 1
+
+    def _is_in_focus(self, start: int, end: int) -> bool:
+        focus = self._focus or ()
+        starting_before = bisect.bisect_left(focus, (end, 0))
+        return starting_before > 0 and focus[starting_before - 1][1] > start
 
     @functools.cached_property
     def _macros(self) -> list[tuple[int, int, int]]:
@@ -198,6 +220,13 @@ def _query() -> Query:
 
 def _collect(root: Node) -> dict[str, list[Node]]:
     return QueryCursor(_query()).captures(root)
+
+
+def _without(code: bytes, spans: list[tuple[int, int]]) -> bytes:
+    view = bytearray(code)
+    for start, end in spans:
+        view[start:end] = blanked(code[start:end])
+    return bytes(view)
 
 
 def _switched_off(directives: list[Directive], end_of_file: int) -> Iterator[tuple[int, int]]:

@@ -74,6 +74,9 @@ def _breaches(context: Context) -> Iterator[Breach]:
 
 
 def _check_file(file: ChangedFile, source: SourceFile, rules: list[Rule], outcome: Outcome) -> None:
+    if source.is_cpp and source.syntax.is_too_deep:
+        outcome.unread.append(file.path)
+        return
     for rule in rules:
         checks = catalogue.file_checks(rule, for_cpp=source.is_cpp)
         if not checks or not rule.covers(file.path):

@@ -9,7 +9,7 @@ CPP_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 CPP = (*CPP_HEADERS, ".cpp", ".cc", ".cxx", ".cu", ".hip")
 
 _STRING = rb'"(?:[^"\\\n]++|\\\r\n|\\.)*+"?'
-_SINGLE_QUOTED = rb"'(?:[^'\\\n]++|\\.)*+'"
+_SINGLE_QUOTED = rb"'(?:[^'\\\n]++|\\.){0,200}+'"
 _SLASH_COMMENTS = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _RAW_STRING = rb'"(?<=R")(?:(?<!\wR")|(?<=[uUL8]R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
 # After a digit, an apostrophe separates thousands.

@@ -35,7 +35,7 @@ def failing_checks(pull: PullRequest, profile: Profile) -> list[str]:
 
 def warnings(pull: PullRequest, profile: Profile, outcome: Outcome) -> Iterator[str]:
     if outcome.unread:
-        reason = "Not reviewed, being over 4 MiB or not UTF-8 text"
+        reason = "Not reviewed, being too large, too deeply nested or not text"
         yield f"{reason}: {quote_all(outcome.unread)}."
     yield from _checklist_drift(pull, profile)
     if guarded := [path for path in pull.touched if globs.matches(path, profile.perimeter)]:

@@ -15,7 +15,7 @@ class Outcome:
     candidates: list[Finding] = field(default_factory=list)
     pre_existing: list[Finding] = field(default_factory=list)
     silences: dict[str, list[Silence]] = field(default_factory=dict)
-    #: Source files that are too large, or not text.
+    #: Source files that are too large, too deeply nested, or not text.
     unread: list[str] = field(default_factory=list)
 
     def is_silenced(self, finding: Finding) -> bool:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 #: Parsing is most of a review's time, so in a longer file untouched functions are passed over.
 _PARSED_WHOLE_BYTES = 8192
+_LONGEST_SUGGESTION = 8000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class SourceFile:
     def line_with(self, start: int, end: int, replacement: bytes) -> bytes | None:
         """The line around `start:end` with that part replaced; None if it spans lines."""
         number = self.line_at(start)
+        if len(self.lines[number - 1]) > _LONGEST_SUGGESTION:
+            return None
         line, offset = self.lines[number - 1].rstrip(b"\r\n"), self.line_starts[number - 1]
         if end - offset > len(line):
             return None

@@ -13,7 +13,7 @@ from gpusleuth.review.rules.base import FileCheck, Spot
 from gpusleuth.review.source_file import SourceFile
 
 _VECTOR = re.compile(rb"(?:::)?std::vector\s*<.*>", re.DOTALL)
-_VECTOR_PARAMETER = re.compile(rb"std::vector\s*<[^;(){}]*>\s*(?:&|,|\w+\s*[,)])")
+_VECTOR_PARAMETER = re.compile(rb"std::vector\s*<[^;(){}]{0,200}>\s*(?:&|,|\w+\s*[,)])")
 _OWNS_MEMORY = re.compile(
     rb"(?:::)?std::(?:w?string|regex|(?:vector|deque|list|function|(?:unordered_)?(?:multi)?"
     rb"(?:map|set))\s*<.*>)|(?:llvm::)?(?:SmallVector|SmallString|DenseMap|DenseSet|StringMap"
@@ -47,28 +47,36 @@ def _is_member(function: Node) -> bool:
 
 
 def small_vector(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    """One that comes from a call, or is handed on whole, may have its type set by an interface."""
+    has_vector_interfaces = _VECTOR_PARAMETER.search(file.syntax.code)
     for declaration, name in _objects(file, _VECTOR, file.syntax.everywhere("declaration")):
         block = declaration.parent
         if block is None or block.type not in ("compound_statement", "case_statement"):
             continue
-        is_given = _FROM_A_CALL.search(file.syntax.text(declaration))
-        if not (is_given or _escapes(file, name, block) or b"static" in _specifiers(declaration)):
+        if b"static" in _specifiers(declaration) or _FROM_A_CALL.search(
+            file.syntax.text(declaration)
+        ):
+            continue
+        uses = _uses(name, file.syntax.code, declaration.end_byte, block.end_byte)
+        is_passed = has_vector_interfaces and re.search(rb"(?<!sort)[(\[,]\s*@\s*[,)\]]", uses)
+        is_moved = re.search(rb"(?:move\(|swap\((?:\w+, *)?)@|@\.swap\(", uses)
+        is_result = re.search(rb"return\s+@\s*;", uses) and _may_return_vector(file, block)
+        if not (is_passed or is_moved or is_result):
             yield Spot(declaration.start_byte)
 
 
-def _escapes(file: SourceFile, name: bytes, block: Node) -> bool:
-    """One that is handed on whole, in a file of `std::vector` interfaces, may need that type."""
-    text, name = file.syntax.text(block), re.escape(name)
-    if re.search(rb"(?:move\(|swap\((?:\w+, *)?)%s\b|\b%s\.swap\(" % (name, name), text):
-        return True
-    is_argument = re.search(rb"(?<!sort)[(\[,]\s*%s\s*[,)\]]" % name, text)
-    if is_argument and _VECTOR_PARAMETER.search(file.syntax.code):
-        return True
+def _uses(name: bytes, code: bytes, start: int, end: int) -> bytes:
+    """The code around each use of a variable, with `@` for its name."""
+    word = re.compile(rb"%s(?<!\w%s)\b" % (re.escape(name), re.escape(name)))
+    spans = (use.span() for use in word.finditer(code, start, end))
+    return b";".join(code[max(a - 80, start) : a] + b"@" + code[b : b + 8] for a, b in spans)
+
+
+def _may_return_vector(file: SourceFile, block: Node) -> bool:
     owners = ("function_definition", "lambda_expression")
     function = next((parent for parent in cpp.ancestors(block) if parent.type in owners), None)
     returned = file.syntax.text(function and function.child_by_field_name("type"))
-    is_returned = bool(re.search(rb"return\s+%s\s*;" % name, text))
-    return is_returned and (b"std::vector" in returned or not returned)
+    return b"std::vector" in returned or not returned
 
 
 def static_constructor(file: SourceFile, _: Rule) -> Iterator[Spot]:

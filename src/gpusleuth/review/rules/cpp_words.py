@@ -15,7 +15,7 @@ def _word(word: bytes, rest: bytes = rb"\b") -> re.Pattern[bytes]:
 
 
 _THROW = _word(b"throw", rb"\b(?!\s*\(\s*\))")
-_TRY_OR_CATCH = re.compile(rb"try(?<!\wtry)\b|catch(?<!\wcatch)\b")
+_TRY_OR_CATCH = (_word(b"try"), _word(b"catch"))
 _RTTI = (_word(b"dynamic_cast"), _word(b"typeid"))
 _USING_STD = _word(b"using", rb"\s+namespace\s+(?:::\s*)?std\s*;")
 # Placement new is how an arena hands out objects, which is what the checklist asks for.
@@ -25,15 +25,15 @@ _STD_SORT = _word(b"std", rb"\s*::\s*sort\b")
 _ASSERT_FALSE = _word(
     b"assert", rb'\s*\(\s*(?:(?:false|0)\s*(?:\)|&&)|!\s*"|[\s"]+&&\s*(?:false|0)\s*\))'
 )
-_ASSERT = _word(b"assert", rb'\s*\((?!\s*(?:false|0)\s*\))[^;"]*;')
+_ASSERT = _word(b"assert", rb'\s*\((?!\s*(?:false|0)\s*\))[^;"]{0,1000}+;')
 _LLVM_DEBUG = _word(b"LLVM_DEBUG", rb"\s*\(")
 _STD_MAP = _word(b"std", rb"::(?:unordered_)?map\s*<")
-_BORROWED = _word(b"const", rb"\s+std::(?:string|vector\s*<[^;(){}]*?>)\s*&\s*\w*\s*[,)]")
+_BORROWED = _word(b"const", rb"\s+std::(?:string|vector\s*<[^;(){}]{0,200}?>)\s*&\s*\w*\s*[,)]")
 _AMD_TARGET_INFO = _word(b"AMD", rb"\s*::\s*TargetInfo\b")
 _BARE_TARGET_INFO = _word(b"TargetInfo", rb"(?<!:TargetInfo)\b")
 _IN_AMD_NAMESPACE = re.compile(rb"namespace\s+[\w:]*\bAMD\s*[;{]|using\s+[\w:]*AMD::TargetInfo\s*;")
-_SPACED_CALL = re.compile(rb" \((?<=\w \()(?![*&]|[\w:]+\*)")
-_CALLEE = re.compile(rb"(?:(?:\.|->|= |return )|^\s+)([A-Za-z_][\w:]*)\Z")
+_SPACED_CALL = re.compile(rb"\((?<=\w \()(?<!\bif \()(?<!\bfor \()(?![*&]|[\w:]+\*)")
+_CALLEE = re.compile(rb"(?:(?:\.|->|= |return )|^\s+)([A-Za-z_][\w:]*) \Z")
 _KEYWORDS = frozenset(
     b"if for while switch return co_return throw delete new else do case catch sizeof void".split()
 )
@@ -59,10 +59,10 @@ def _includes(file: SourceFile, *headers: bytes) -> list[int]:
 def exceptions(file: SourceFile, _: Rule) -> Iterator[Spot]:
     yield from map(Spot, _offsets(file, _THROW))
     statements: list[list[int]] = []
-    for keyword in _TRY_OR_CATCH.finditer(file.syntax.code):
-        if keyword[0] == b"try" or not statements:
+    for offset in sorted(_offsets(file, *_TRY_OR_CATCH)):
+        if file.text.startswith(b"try", offset) or not statements:
             statements.append([])
-        statements[-1].append(keyword.start())
+        statements[-1].append(offset)
     for first, *handlers in statements:
         yield Spot(first, also_at=tuple(handlers))
 
@@ -83,7 +83,10 @@ def _is_in_function(file: SourceFile, offset: int) -> bool:
     is_indented = offset > file.line_starts[file.line_at(offset) - 1]
     if node is None or (file.syntax.root.has_error and not is_indented):
         return False
-    return any(parent.type == "compound_statement" for parent in cpp.ancestors(node))
+    was_passed_over = node.start_byte != offset or node.child_count > 0
+    return was_passed_over or any(
+        parent.type == "compound_statement" for parent in cpp.ancestors(node)
+    )
 
 
 def raw_new_delete(file: SourceFile, _: Rule) -> Iterator[Spot]:
@@ -97,11 +100,12 @@ def raw_new_delete(file: SourceFile, _: Rule) -> Iterator[Spot]:
 
 def std_sort(file: SourceFile, _: Rule) -> Iterator[Spot]:
     code = file.syntax.code
+    is_drop_in = _includes(file, b"llvm/ADT/STLExtras.h") and b"execution::" not in code
     for call in _STD_SORT.finditer(code):
-        is_drop_in = _includes(file, b"llvm/ADT/STLExtras.h") and b"execution::" not in code
-        is_call = code[call.end() : call.end() + 1] == b"("
-        fixed = file.line_with(*call.span(), b"llvm::sort") if is_drop_in and is_call else None
-        yield Spot(call.start(), fixed)
+        is_certain = is_drop_in and code.startswith(b"(", call.end())
+        yield Spot(
+            call.start(), file.line_with(*call.span(), b"llvm::sort") if is_certain else None
+        )
 
 
 def debug_type(file: SourceFile, rule: Rule) -> Iterator[Spot]:

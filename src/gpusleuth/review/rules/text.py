@@ -8,27 +8,23 @@ from gpusleuth.review.rules.base import FileCheck, Spot
 from gpusleuth.review.sanitiser import ISSUED_SECRET
 from gpusleuth.review.source_file import SourceFile
 
-_LAST_BLANK = re.compile(rb"[ \t](?=\r?\n|\r?\Z)")
+# Looking back from each newline is many times faster than looking ahead from each blank.
+_AFTER_A_BLANK = re.compile(rb"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _TODO = re.compile(rb"\bTODO\b")
 _SECRET = re.compile(ISSUED_SECRET.encode())
 _PLACEHOLDER = re.compile(rb"(?i)example|dummy|(.)\1{9}")
 
 
 def trailing_whitespace(file: SourceFile, _: Rule) -> Iterator[Spot]:
-    for blank in _LAST_BLANK.finditer(file.text):
-        line = file.lines[file.line_at(blank.start()) - 1].rstrip(b"\r\n")
+    for newline in _AFTER_A_BLANK.finditer(file.text + b"\n"):
+        number = file.line_at(newline.start())
+        line = file.lines[number - 1].rstrip(b"\r\n")
         kept = line.rstrip(b" \t")
-        is_line_break = file.path.endswith(".md") and kept and line == kept + b"  "
-        if not is_line_break:
+        if not (file.path.endswith(".md") and kept and line == kept + b"  "):
+            end = file.line_starts[number - 1] + len(kept)
             # After a backslash, or in a literal, taking the blanks away changes the meaning.
-            is_safe = not kept.endswith(b"\\") and not _ends_in_literal(file, blank.end(), kept)
-            yield Spot(blank.start(), kept if is_safe else None)
-
-
-def _ends_in_literal(file: SourceFile, line_end: int, kept: bytes) -> bool:
-    start = file.line_starts[file.line_at(line_end - 1) - 1]
-    last = slice(start + len(kept) - 1, start + len(kept))
-    return file.lexed.code[last] != file.lexed.uncommented[last]
+            in_literal = file.lexed.code[end - 1 : end] != file.lexed.uncommented[end - 1 : end]
+            yield Spot(end, None if in_literal or kept.endswith(b"\\") else kept)
 
 
 def final_newline(file: SourceFile, _: Rule) -> Iterator[Spot]:
