@@ -16,7 +16,7 @@ WRITABLE, ALLOCATED, EXECUTABLE = 1, 2, 4
 OBJECT, FUNCTION, SECTION = 1, 2, 3
 RELOCATABLE = 1
 
-_HEADER = struct.Struct("<4sBBBBB7xHHI16xQI6xHHH")
+_HEADER = struct.Struct("<4sBBBBB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQ8x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _EXTENDED_INDEX = 0xFFFF
@@ -56,9 +56,10 @@ class Elf:
         self.data = data
         header = _HEADER.unpack(take(data, 0, _HEADER.size, "the ELF header"))
         magic, word_size, byte_order, _, _, self.abi_version, self.type, self.machine = header[:8]
-        table, self.flags, _, count, names = header[9:]
+        segments, table, self.flags, segment_size, segment_count, _, count, names = header[8:]
         if (magic, word_size, byte_order) != (MAGIC, 2, 1):
             raise Malformed("it is not a 64-bit little-endian ELF file")
+        take(data, segments, segment_size * segment_count, "the segment table")
         self.sections = self._read_sections(table, count, names) if table else []
         self.section_named = {section.name: section for section in self.sections}
 

@@ -102,7 +102,7 @@ class FlowGraph:
         return CanonicalOrder(order, {at: to for at, to in edges.items() if to != (at + 1,)}, jumps)
 
     def _roots(self, entry: int, passed: set[int]) -> Iterable[int]:
-        """Code that nothing reaches still counts, unless it is filler between blocks."""
+        """Code that nothing reaches still counts, unless it is filler or a lone jump."""
         yield entry
         for block, end in self.end_of.items():
             if block not in passed and not self._is_filler(block, end):
@@ -110,7 +110,7 @@ class FlowGraph:
 
     def _is_filler(self, block: int, end: int) -> bool:
         if self.role(block) is Role.JUMP:
-            return self.listing.targets.get(block) == (block,)
+            return block in self.listing.targets
         body = self.listing.instructions[block:end]
         return all(item.text in ("NOP", "s_nop 0", "s_code_end") for item in body)
 

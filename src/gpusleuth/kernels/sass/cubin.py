@@ -134,8 +134,11 @@ class Cubin(Module):
         is_kernel = bool(file.symbols[index].other & _KERNEL)
         relocations = self._code_relocations(section)
         linked_to = [(at, _describe(place)) for at, place in sorted(relocations.items())]
-        function = Function(self, name, is_kernel, digest(code, linked_to, info.branch_targets))
-        function.properties = info.properties | self._constants(name, info)
+        constants = bytes(file.contents_of(f".nv.constant2.{name}"))
+        tables = linking.table_addresses(constants, self._banks)
+        function = Function(self, name, is_kernel, digest(code, linked_to, constants))
+        function.properties = info.properties | self._constant_relocations(name)
+        function.properties |= nvinfo.compiler_constants(constants, info, tables)
         if barriers := section.flags >> 20 & 0x7F:
             function.properties["barriers"] = Property("occupancy", str(barriers))
         local = nvinfo.local_memory(self._figures, index)
@@ -149,7 +152,9 @@ class Cubin(Module):
             nvinfo.declared_shared(self.arch, shared.size if shared else 0, is_linked=is_linked),
             info.block_size if is_kernel else None,
         )
-        around = linking.Surroundings(is_kernel, self._banks, relocations, info.branch_targets)
+        around = linking.Surroundings(
+            is_kernel, self._banks, relocations, info.branch_targets, tables
+        )
         self._details[function] = index, code, around
         self.functions.append(function)
         self.toolchain = info.toolkit
@@ -163,13 +168,15 @@ class Cubin(Module):
             found[relocation.offset] = offset if is_local else self._reference(relocation)
         return found
 
-    def _constants(self, name: str, info: nvinfo.Attributes) -> dict[str, Property]:
+    def _constant_relocations(self, name: str) -> dict[str, Property]:
         section = self._file.section_named.get(f".nv.constant2.{name}")
-        if section is None:
-            return {}
-        content = bytes(self._file.contents(section))
-        linked = [_describe(self._reference(r)) for r in sorted(self._relocations[section.number])]
-        return nvinfo.compiler_constants(content, info, linked)
+        relocations = sorted(self._relocations.get(section.number, ())) if section else []
+        return {
+            f"c[0x2][{relocation.offset:#x}]": Property(
+                "data", _describe(self._reference(relocation))
+            )
+            for relocation in relocations
+        }
 
 
 def _describe(place: Reference | int) -> str:

@@ -74,6 +74,10 @@ def parse(text: str, word: bytes = b"", address: int = 0) -> Instruction:
     return Instruction(form, text, names, reads, writes, word, literal)
 
 
+def takes_code_address(text: str) -> bool:
+    return bool(_CODE_ADDRESS.fullmatch(text))
+
+
 def _with_descriptor(text: str, word: bytes) -> str:
     parts = _PARTS.match(text)
     position = _DESCRIPTOR_BYTE.get(parts[3].partition(".")[0]) if parts else None

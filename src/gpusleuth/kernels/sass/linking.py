@@ -15,6 +15,8 @@ from gpusleuth.kernels.symbols import AddressMap, Reference
 _LOOKBACK = 256
 _CONSTANT_MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV U?R\d+|IMAD\.MOV\.U32 R\d+, RZ, RZ), (0x\w+)")
 _BANK = re.compile(r"c\[0x(\w+)\]\s?\[(U?R\d+\+)?" + SYMBOL)
+_OWN_CONSTANT = re.compile(r"c\[0x2\]\[(0x\w+)\]")
+_MAY_BE_TABLE = "number"
 _INDEX_ARITHMETIC = re.compile(r"U?(?:LEA|IMAD|IADD3?|VIADD|MOV|R2UR)(?:\.(?:U32|MOV|IADD))*")
 
 
@@ -27,6 +29,17 @@ class Surroundings:
     #: Relocations, which give either a symbol or an offset in this function.
     relocations: Mapping[int, Reference | int] = field(default_factory=dict)
     branch_targets: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    #: By their offset in the function's own constant bank.
+    table_addresses: Mapping[int, int] = field(default_factory=dict)
+
+
+def table_addresses(own_bank: bytes, banks: Mapping[int, AddressMap]) -> dict[int, int]:
+    """Before sm_90, the address of a constant table is itself kept as a constant."""
+    starts = {start for start, _ in banks[3].placed if start} if own_bank and 3 in banks else ()
+    slots = (
+        (at, int.from_bytes(own_bank[at : at + 8], "little")) for at in range(0, len(own_bank), 8)
+    )
+    return {at: address for at, address in slots if address in starts}
 
 
 def link(
@@ -44,6 +57,10 @@ def link(
     )
     for offset, place in around.relocations.items():
         _relocate(listing, offset // INSTRUCTION_BYTES, place)
+    for index, item in enumerate(listing.instructions if around.table_addresses else ()):
+        found = _OWN_CONSTANT.search(item.text)
+        if found and (address := around.table_addresses.get(int(found[1], 16))):
+            listing.references[index] = (Reference(None, address, _MAY_BE_TABLE, address),)
     for index in [i for i, item in enumerate(listing.instructions) if item.literal is not None]:
         if SYMBOL in listing.instructions[index].text:
             _link_data(listing, index, around.banks)
@@ -148,11 +165,13 @@ def _link_table_base(listing: Listing, load: int, bank: AddressMap) -> bool:
     for index in _index_arithmetic(listing, load, listing.instructions[load].reads[-1], depth=3):
         item = listing.instructions[index]
         if index in listing.references and item.literal is None:
+            if (place := listing.references[index][0]).how == _MAY_BE_TABLE:
+                listing.references[index] = (_resolve(bank, place.offset),)
             return True
         if (found := _added_constant(item)) is None:
             continue
-        place = bank.find(int(found[1], 16))
-        if place and place.symbol and (place.offset == 0 or not place.symbol.name):
+        table = bank.find(int(found[1], 16))
+        if table and table.symbol and (table.offset == 0 or not table.symbol.name):
             text = item.text[: found.start(1)] + SYMBOL + item.text[found.end(1) :]
             listing.instructions[index] = sass.parse(text)
             listing.references[index] = (_resolve(bank, int(found[1], 16)),)

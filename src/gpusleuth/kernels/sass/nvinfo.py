@@ -4,7 +4,7 @@ import functools
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from gpusleuth.kernels import occupancy
@@ -82,13 +82,18 @@ def function_attributes(data: bytes) -> Attributes:
     )
 
 
-def compiler_constants(content: bytes, info: Attributes, linked: list[str]) -> dict[str, Property]:
-    """A function's own constant bank. Its jump tables are compared as edges of the graph."""
+def compiler_constants(
+    content: bytes, info: Attributes, table_addresses: Container[int]
+) -> dict[str, Property]:
+    """A function's own constant bank, without the addresses, which are compared where used."""
     for targets in sorted(info.branch_targets.values(), key=len, reverse=True):
         table = struct.pack(f"<{len(targets)}I", *targets)
         content = content.replace(table, b"\xff" * len(table), 1)
-    words = [content[at : at + 4][::-1].hex() for at in range(0, len(content), 4)]
-    return {"constants in c[0x2]": Property("data", " ".join(words + linked))}
+    words = [
+        "address" if at in table_addresses else content[at : at + 4][::-1].hex()
+        for at in range(0, len(content), 4)
+    ]
+    return {"constants in c[0x2]": Property("data", " ".join(words))} if words else {}
 
 
 def per_symbol(data: bytes) -> dict[tuple[int, int], int]:

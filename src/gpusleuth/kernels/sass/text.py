@@ -123,20 +123,22 @@ class _Reader:
     def _read_function(self, body: _Body) -> None:
         places = {f"{label}@srel": offset for label, offset in body.labels.items()}
         info = nvinfo.function_attributes(self._records(f".nv.info.{body.name}", places))
-        listing = self._listing(body)
+        own_bank = self._sections.get(f".nv.constant2.{body.name}", DataSection(""))
+        constants = own_bank.resolved(places)
+        tables = linking.table_addresses(constants, self._banks)
+        listing = self._listing(body, tables)
         function = self.module.add(body.name, listing, is_kernel=not listing.fixed_at_entry)
-        function.properties = dict(info.properties)
-        if constants := self._sections.get(f".nv.constant2.{body.name}"):
-            function.properties |= nvinfo.compiler_constants(constants.resolved(places), info, [])
+        function.code = function.code, constants
+        function.properties = info.properties | nvinfo.compiler_constants(constants, info, tables)
         function.resources = self._resources(body, function, info.block_size)
         self.module.toolchain = info.toolkit
 
-    def _listing(self, body: _Body) -> Listing:
+    def _listing(self, body: _Body, tables: Mapping[int, int]) -> Listing:
         relocations: dict[int, Reference | int] = {}
         branch_targets = {}
         instructions = []
         words = [bytes.fromhex("".join(reversed(halves)))[::-1] for _, halves in body.rows]
-        if len({len(word) for word in words} - {0}) > 1 or len(words[0] if words else b"") == 8:
+        if {len(word) for word in words} not in ({0}, {INSTRUCTION_BYTES}):
             raise Malformed(f"{body.name} is truncated, or older than sm_70")
         keys = nvdisasm.operation_keys(b"".join(words)) or [b""] * len(words)
         for index, ((text, _), key) in enumerate(zip(body.rows, keys, strict=True)):
@@ -149,7 +151,7 @@ class _Reader:
             instructions.append(sass.parse(text, key, address))
         schedules = nvdisasm.schedules(b"".join(words)) or None
         is_kernel = _is_kernel(body, instructions)
-        around = linking.Surroundings(is_kernel, self._banks, relocations, branch_targets)
+        around = linking.Surroundings(is_kernel, self._banks, relocations, branch_targets, tables)
         listing = linking.link(instructions, schedules, around)
         if schedules is None:
             listing.schedules = [sass.reuse_flags(text) for text, _ in body.rows][: len(listing)]
@@ -166,7 +168,7 @@ class _Reader:
             return text, None
         inner = found[2]
         start, end = text[: found.start()], text[found.end() :]
-        if inner in body.labels and not found[1] and ".ABS" not in text:
+        if inner in body.labels and sass.takes_code_address(f"{start}0x0{end}"):
             return f"{start}{body.labels[inner]:#x}{end}", None
         if (label := _LOCAL_LABEL.search(inner)) and label[0] in body.labels:
             return f"{start}0x0{end}", body.labels[label[0]]

@@ -1,0 +1,1 @@
+"""Build the two sides of `diff --base`."""
