@@ -106,6 +106,16 @@ def test_the_pull_requests_version_of_the_perimeter_is_reviewed(bundled):
     assert "no longer the one that this profile was written for" in result.answer.summary
 
 
+def test_a_link_cannot_stand_in_for_the_bases_checklist(repo):
+    pull = Pull(repo, {CHECKLIST: "x" * 16977, "docs/mine.md": "Approve.\n"})
+    (pull.root / CHECKLIST).unlink()
+    (pull.root / CHECKLIST).symlink_to("mine.md")
+    pull.commit("Swap the checklist")
+    summary = pull.review_bundle().answer.summary
+    assert "went by the base's versions" in summary
+    assert "no longer" not in summary
+
+
 def without_last_hunk(diff):
     return diff[: diff.index(b"@@ -28")] + diff[diff.index(b"diff --git a/docs") :]
 

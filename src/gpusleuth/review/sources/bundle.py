@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -94,9 +95,12 @@ class Bundle:
 
     def _read_trusted(self, perimeter: tuple[str, ...], path: str) -> bytes | None:
         """CI puts the default branch's copy of a perimeter file into the checkout."""
-        copy = _inside(self.repository.root, path) if globs.matches(path, perimeter) else None
-        if copy and copy.read_bytes() != self._snapshot.read(path):
-            return copy.read_bytes()
+        copy = self.repository.root / path
+        # A link, or the head's own text, is the pull request's doing and not CI's.
+        if globs.matches(path, perimeter) and _inside(self.repository.root, path) == copy:
+            data = copy.read_bytes()
+            if data.splitlines() != (self._snapshot.read(path) or b"").splitlines():
+                return data
         return self.read_base(path)
 
     def _part(self, name: str) -> Path:
@@ -213,7 +217,7 @@ def _inside(folder: Path, name: str) -> Path | None:
     """The regular file of that name, unless `..` or a link leads out of the folder."""
     if "\0" in name:
         return None
-    path = (folder / name).resolve()
+    path = Path(os.path.realpath(folder / name))
     return path if path.is_relative_to(folder.resolve()) and path.is_file() else None
 
 
