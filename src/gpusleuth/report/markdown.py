@@ -7,11 +7,16 @@ from typing import assert_never
 
 from gpusleuth.report import document as doc
 
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+# Each matches up to the place where a backslash disarms a list, a rule or a heading.
+_OPENS_BLOCK = re.compile(r"^(?=[#+=-])|^\d+(?=[.)](?:\s|$))")
+_CLOSES_HEADING = re.compile(r"(?=#$)")
+# Where two spans meet at the NUL, their marks would merge, or `**` would fail to open or close.
+_FRAGILE_SEAM = re.compile(r"[`*]\0[`*]|\S\0\*\*[\W_]|[\W_]\*\*\0\S")
 
 
 def render(document: doc.Document) -> str:
-    return f"## {_escape(document.title)}\n\n{_blocks(document.blocks)}\n"
+    return f"## {_heading(document.title)}\n\n{_blocks(document.blocks)}\n"
 
 
 def _blocks(blocks: Sequence[doc.Block]) -> str:
@@ -21,13 +26,14 @@ def _blocks(blocks: Sequence[doc.Block]) -> str:
 def _block(block: doc.Block) -> str:
     match block:
         case doc.Heading(text):
-            return f"### {_escape(text)}"
+            return f"### {_heading(text)}"
         case doc.Paragraph(line):
             return _line(line)
         case doc.Bullets(items):
             return "\n".join(f"- {_line(item)}" for item in items)
         case doc.Facts(rows):
-            return "\n".join(f"- **{_escape(label)}:** {_line(value)}" for label, value in rows)
+            lines = ([doc.Strong(f"{label}:"), " ", *doc.spans(value)] for label, value in rows)
+            return "\n".join(f"- {_line(line)}" for line in lines)
         case doc.Table(columns, rows):
             return "\n".join([_row(columns), "|" + "---|" * len(columns), *map(_row, rows)])
         case doc.Listing(text, language):
@@ -40,12 +46,20 @@ def _block(block: doc.Block) -> str:
             assert_never(block)
 
 
+def _heading(text: str) -> str:
+    return _CLOSES_HEADING.sub(r"\\", _escape(text).strip())
+
+
 def _row(cells: Sequence[doc.Line]) -> str:
     return "| " + " | ".join(_line(cell, in_table=True) for cell in cells) + " |"
 
 
 def _line(line: doc.Line, *, in_table: bool = False) -> str:
-    return "".join(_span(span, in_table) for span in doc.spans(line)).strip()
+    written = ""
+    for piece in filter(None, (_span(span, in_table) for span in doc.spans(line))):
+        is_fragile = _FRAGILE_SEAM.search(f"{written[-3:]}\0{piece[:3]}")
+        written += f"<!---->{piece}" if is_fragile else piece
+    return written.strip() if in_table else _OPENS_BLOCK.sub(r"\g<0>\\", written.strip())
 
 
 def _span(span: doc.Span, in_table: bool) -> str:
@@ -56,7 +70,7 @@ def _span(span: doc.Span, in_table: bool) -> str:
             padding = " " if "`" in code else ""
             return f"{fence}{padding}{code}{padding}{fence}" if code else ""
         case doc.Strong(text):
-            return f"**{_escape(text)}**"
+            return re.sub(r"\S(?:.*\S)?", r"**\g<0>**", _escape(text))
         case str():
             return _escape(span)
 
