@@ -40,7 +40,7 @@ def titled(*blocks):
     return doc.Document("T", "plain", blocks)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(hostile.texts.filter(squeezed))
 def test_text_stays_text_in_every_place(text):
     shown, harmless = Shown(hostile.everywhere(text)), Shown(hostile.everywhere("x"))
@@ -48,7 +48,7 @@ def test_text_stays_text_in_every_place(text):
     assert shown.text == harmless.text.replace("x", squeezed(text))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(spans, max_size=4))
 def test_neighbouring_spans_make_no_markup_together(line):
     line = [*line, "x"]

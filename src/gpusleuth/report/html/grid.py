@@ -8,7 +8,7 @@ from gpusleuth.report.document import Heading, Paragraph
 from gpusleuth.report.html.views import Part, View
 from gpusleuth.units import count
 
-# A suite may have 200,000 tests, and a browser lays out some 20,000 cells a second.
+# A suite may have 200,000 tests, far more than a browser can lay out as a grid.
 _MOST_CELLS = 20_000
 _MOST_SEEDS = 500
 

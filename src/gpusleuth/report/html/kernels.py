@@ -13,6 +13,7 @@ from gpusleuth.report.html.tokens import Piece, compare
 from gpusleuth.report.html.views import Part, View
 
 _FURTHER_REGIONS = "Further regions"
+_LONGEST_NAME = 160
 
 
 class CodeRow(NamedTuple):
@@ -63,7 +64,8 @@ def _with_code(parts: Sequence[Part], regions: Sequence[Region]) -> Iterator[Par
 
 def _summary(region: Region) -> str:
     doubt = f". Uncertain: {region.uncertain}" if region.uncertain else ""
-    return f"{region.demangled} on {region.arch}: {', '.join(region.categories)}{doubt}"
+    name = region.demangled[:_LONGEST_NAME] + "…" * (len(region.demangled) > _LONGEST_NAME)
+    return f"{name} on {region.arch}: {', '.join(region.categories)}{doubt}"
 
 
 def _side_by_side(region: Region, summary: str = "") -> View:

@@ -36,6 +36,7 @@ class Stretch(NamedTuple):
 
 class Strip(NamedTuple):
     length: int
+    has_merges: bool
     sought: str
     probes: Sequence[Probe]
     stretches: Sequence[Stretch]
@@ -52,6 +53,7 @@ def section(result: BisectResult) -> list[Part]:
     rest = 1 - sum(belief.probability for belief in result.posterior)
     strip = Strip(
         result.plan.line_length,
+        result.plan.commits > result.plan.line_length,
         _sought(result),
         probes,
         list(_stretches(result.posterior, probes)),

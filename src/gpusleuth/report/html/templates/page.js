@@ -15,52 +15,56 @@ function compareKeys(a, b, sign) {
   return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
 }
 
+function matching(rows, query) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  return rows.filter((row) => {
+    const texts = [row.cells[0].title, ...[...row.cells].map((cell) => cell.textContent)];
+    const text = texts.join(" ").toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+}
+
+function sorted(rows, heading, figuresBy) {
+  const sign = heading.getAttribute("aria-sort") === "ascending" ? 1 : -1;
+  return rows
+    .map((row) => [sortKey(row.cells[heading.cellIndex], figuresBy), row])
+    .sort(([a], [b]) => compareKeys(a, b, sign))
+    .map(([, row]) => row);
+}
+
 function enliven(resources) {
-  const controls = resources.querySelector(".controls");
+  const [controls, filter, tally, figuresBy, showAll] =
+    [".controls", "input", "output", "select", ".show-all"].map((s) => resources.querySelector(s));
   if (!controls) return;
-  const filter = controls.querySelector("input");
-  const tally = controls.querySelector("output");
-  const figuresBy = controls.querySelector("select");
   const body = resources.querySelector("tbody");
   const rows = [...body.rows];
   const everything = tally.value;
   let sortedBy = null;
 
-  function sort() {
-    if (!sortedBy) return;
-    const sign = sortedBy.getAttribute("aria-sort") === "ascending" ? 1 : -1;
-    const keyed = rows.map((row) => [sortKey(row.cells[sortedBy.cellIndex], figuresBy?.value), row]);
-    keyed.sort(([a], [b]) => compareKeys(a, b, sign));
+  function redraw() {
+    const kept = filter.value ? matching(rows, filter.value) : rows;
     body.replaceChildren();
-    for (const [, row] of keyed) body.append(row);
+    const ordered = document.createDocumentFragment();
+    for (const row of sortedBy ? sorted(kept, sortedBy, figuresBy?.value) : kept) ordered.append(row);
+    body.append(ordered);
+    tally.value = filter.value ? `${kept.length.toLocaleString("en")} of ${everything}` : everything;
   }
 
-  function choose(heading) {
+  function sortBy(heading) {
     const current = heading.getAttribute("aria-sort");
     const descends = current ? current === "ascending" : heading.classList.contains("figure");
     sortedBy?.removeAttribute("aria-sort");
     sortedBy = heading;
     heading.setAttribute("aria-sort", descends ? "descending" : "ascending");
-    sort();
-  }
-
-  function narrow() {
-    const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-    let shown = 0;
-    for (const row of rows) {
-      const texts = [row.cells[0].title, ...[...row.cells].map((cell) => cell.textContent)];
-      const text = texts.join(" ").toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
-      shown += !row.hidden;
-    }
-    tally.value = words.length ? `${shown.toLocaleString("en")} of ${everything}` : everything;
+    redraw();
   }
 
   for (const heading of resources.querySelectorAll("thead th")) {
-    heading.addEventListener("click", () => choose(heading));
+    heading.addEventListener("click", () => sortBy(heading));
   }
-  figuresBy?.addEventListener("change", sort);
-  filter.addEventListener("input", narrow);
+  figuresBy?.addEventListener("change", redraw);
+  filter.addEventListener("input", redraw);
+  showAll.addEventListener("click", () => resources.classList.remove("abridged"));
   controls.hidden = false;
 }
 
