@@ -60,7 +60,8 @@ class History:
         self._printed: dict[Seeds, str] = {}
 
     def record(self, trial: Trial, run: Run) -> None:
-        if trial.is_listing:
+        # A reproducer may be a loop, whose attempts cannot be counted.
+        if trial.is_listing or trial.is_reproducer:
             return
         if trial.column is not None:
             self.columns.setdefault(trial.column, trial)

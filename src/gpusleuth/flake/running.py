@@ -56,7 +56,7 @@ def carry_out(request: RunRequest, stop: threading.Event) -> RunReply:
             command, log=output, cwd=folder, env=request.env, timeout=request.timeout, stop=stop
         )
         log = read_log(output, seed_pattern=request.seed_pattern, ended=ended)
-        is_listing = request.listing is not None and not log.ran_any
+        is_listing = request.listing is not None and not (log.passed_count or log.failing)
         text = output.read_text(errors="replace") if is_listing else ""
         return RunReply(ended, log, listings.names_in(text, request.listing), _tail(output))
 

@@ -26,8 +26,13 @@ class Steering:
         self.command = command
         #: Whether the command is the runner itself, rather than a script that calls it.
         self.is_direct = is_direct
-        #: Those of the first run.
-        self.known_tests: Sequence[str] = ()
+        #: Those that the sweep has seen so far.
+        self.known_tests: dict[str, None] = {}
+
+    @property
+    def shuffles_by_name(self) -> bool:
+        """Whether a shuffled run holds only the tests that are known already."""
+        return False
 
     def line(self, trial: Trial) -> str:
         return self.command.render(seed=trial.seeds.data)
@@ -116,7 +121,7 @@ class Catch2Steering(Steering):
 
         if trial.is_listing:
             listings = call("--list-tests", "-r", "xml"), call("--list-test-names-only")
-            return f"({listings[0]}); echo {CATCH2_DIVIDER}; ({listings[1]})"
+            return f"( {listings[0]} ); echo {CATCH2_DIVIDER}; ( {listings[1]} )"
         return call() if trial.is_reproducer else call("-r", "xml")
 
     def _specs(self, trial: Trial) -> list[str]:
@@ -139,14 +144,18 @@ class PytestSteering(Steering):
         super().__init__(command, is_direct=is_direct)
         self.fixes_order = not any(w.text.startswith(("-n", "--numproc")) for w in command.words)
 
+    @property
+    def shuffles_by_name(self) -> bool:
+        return self.seed_option is None
+
     def line(self, trial: Trial) -> str:
-        is_own_shuffle = trial.is_shuffled and self.seed_option is None
+        is_own_shuffle = trial.is_shuffled and self.shuffles_by_name
         if (
             is_own_shuffle
             and trial.column is not None
             and (tests := trial.only or self.known_tests)
         ):
-            order = random.Random(trial.seeds.runner).sample(tests, len(tests))
+            order = random.Random(trial.seeds.runner).sample(list(tests), len(tests))
             trial = replace(trial, only=tuple(order))
         command = self._selected(trial)
         options = list(trial.only or ())
@@ -196,7 +205,7 @@ class CTestSteering(Steering):
 
     def _random_half(self, trial: Trial) -> tuple[str, ...]:
         """Before 4.1 CTest seeds its shuffle with the second, so quick runs would all be alike."""
-        tests = self.known_tests
+        tests = list(self.known_tests)
         is_needed = trial.is_shuffled and not (self.seed_option or trial.only or trial.without)
         if not is_needed or len(tests) > self._MOST_TESTS_TO_SPLIT:
             return ()

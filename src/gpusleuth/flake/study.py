@@ -34,6 +34,7 @@ class Study:
     _polluters: list[str] = field(default_factory=list)
     _diagnosed_from: dict[str, Sighting] = field(default_factory=dict)
     _columns: int = 0
+    _chosen: set[str] | None = None
 
     def run(self) -> None:
         self._first_run()
@@ -49,6 +50,12 @@ class Study:
         self._diagnose()
         self.lab.carry_out([self._find_passing_seed()], lambda: None)
 
+    def is_judged(self, name: str) -> bool:
+        """A test that ran only as company for a chosen one gets no class."""
+        return (
+            self._chosen is None or name in self._chosen or bool(self.lab.history.tests[name].sweep)
+        )
+
     def _first_run(self) -> None:
         """It is in the user's own order, and shows which runner the command is."""
         self.listener.progress(Progress("Running the tests for the first time"))
@@ -61,6 +68,7 @@ class Study:
             self.known = {suite.whole: next(iter(self.known.values()))} if self.known else {}
             self.only = ()
         ran = [name for name, test in history.tests.items() if test.runs]
+        self._chosen = {*ran, *self.known} if self.only else None
         # A name may stand for several tests, as a file or a function with parameters does.
         self.known = {
             name: sighting
@@ -117,7 +125,7 @@ class Study:
         suspects = {name: known for name, known in self.known.items() if name not in self.findings}
         for name, test in self.lab.history.tests.items():
             finding = self.findings.get(name)
-            if test.failure is None or name in suspects:
+            if test.failure is None or name in suspects or not self.is_judged(name):
                 continue
             if (
                 finding is None

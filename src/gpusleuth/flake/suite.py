@@ -63,7 +63,7 @@ class Suite:
         if trial.hangs and timeout is not None:
             line = f"timeout {timeout:g} bash -c {shlex.quote(line)}"
         if trial.attempts > 1:
-            line = f"(for attempt in $(seq {trial.attempts}); do ({line}) || exit; done)"
+            line = f"(for attempt in $(seq {trial.attempts}); do ( {line} ) || exit; done)"
         return line
 
     def warn(self, text: str) -> None:
@@ -98,7 +98,6 @@ class Suite:
         if (seen and log.unnamed_passes) or (seen is None and guess != self._direct_runner):
             self.steering = self._steering_for(None)
             return True
-        self.steering.known_tests = [test.name for test in self._own_tests(log)]
         if guess == "pytest":
             self.steering.seed_option = next((s.option for s in log.seeds if s.option), None)
             return self.steering.seed_option is not None
@@ -115,6 +114,8 @@ class Suite:
         messages = {test.name: test.message for test in tests if test.is_failing}
         if trial.is_listing:
             return Run(dict.fromkeys(reply.listed or outcomes, "skipped"))
+        if trial.column is not None:
+            self.steering.known_tests.update(dict.fromkeys(outcomes))
         if self._ignores_selection(trial, outcomes):
             self.warn(_IGNORES_SELECTION)
         if whole := self._outcome_of_whole(reply, tests):

@@ -18,6 +18,9 @@ def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[No
     ]
     stoppers = [name for name in hanging if name != suite.whole]
     done = dict.fromkeys(stoppers)
+    if suite.steering.shuffles_by_name and suite.has_data_seed and (trial.column or 0) % 2 == 0:
+        # Every other run names no test, to meet those that only some seeds bring into being.
+        trial = replace(trial, is_shuffled=False)
     while True:
         run = yield from _run_without(suite, trial, stoppers, list(done))
         if not (new := [name for name in run.stoppers if name not in stoppers]):
@@ -32,7 +35,7 @@ def _run_without(
     if not stoppers:
         run = yield trial
         # Tests that are named to shuffle them may not all exist under this seed.
-        if trial.is_shuffled and not run.outcomes and suite.steering.runner == "pytest":
+        if trial.is_shuffled and not run.outcomes and suite.steering.shuffles_by_name:
             return (yield from _run_listed(trial, done))
         return run
     if not suite.steering.can_exclude:

@@ -47,7 +47,7 @@ def report_of(
     tests = [
         _verdict(study, name, columns, is_cut_short=stopped_by is not None)
         for name in history.tests
-        if name not in unlisted
+        if name not in unlisted and study.is_judged(name)
     ]
     tests.sort(key=lambda test: _MOST_URGENT_FIRST.index(test.class_))
     kinds = {test.class_ for test in tests}

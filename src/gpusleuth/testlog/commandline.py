@@ -34,7 +34,8 @@ class CommandLine:
     """`words` are those of the one command in the line that most likely runs the tests."""
 
     def __init__(self, text: str) -> None:
-        self.text = text.strip()
+        # A comment would swallow whatever is put after the line.
+        self.text = _TOKEN.sub(lambda t: "" if t[0].startswith("#") else t[0], text).strip()
         commands = _commands(self.text)
         self.is_simple = len(commands) == 1
         self.words = max(reversed(commands), key=_likelihood, default=[])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpusleuth.testlog.cleaning import shortened
 
 _MAX_WRAPS = 3
+_WIDEST_WRAPPED = 200
 
 _DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _STAMPS = (
@@ -42,15 +43,7 @@ class Line:
 
     def following(self, limit: int) -> Iterator["Line"]:
         """Of the next `limit` lines, those that the same process printed."""
-        end = self._end
-        for _ in range(limit):
-            start = end + 1
-            end = self._block.find(b"\n", start)
-            if end < 0:
-                return
-            line = Line(self._block, start, end)
-            if line.entry == self.entry or self.entry is None:
-                yield line
+        return (line for line in self._next(limit) if self.entry in (line.entry, None))
 
     def preceding(self, limit: int, since: "Line | None" = None) -> Iterator["Line"]:
         """Like `following`, nearest first, and stopping short of `since`."""
@@ -67,14 +60,23 @@ class Line:
 
     def search(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Search this line and then, as mail may have wrapped it, it joined to the next ones."""
-        if found := pattern.search(self.text):
+        text = own = self.text.lstrip()
+        found = pattern.search(own)
+        if found or self.width > _WIDEST_WRAPPED:
             return found
-        text = self.text
-        for line in self.following(_MAX_WRAPS):
-            if line.is_stamped or not line.text or self.width > 200:
+        for line in self._next(_MAX_WRAPS):
+            if line.is_stamped or line.entry or not line.text:
                 break
-            joined = f"{text} {line.text.lstrip()}"
-            if found := pattern.search(joined):
-                return found if found.start() < len(self.text) else None
-            text = joined
+            text = f"{text} {line.text.lstrip()}"
+            if found := pattern.search(text):
+                return found if found.start() < len(own) else None
         return None
+
+    def _next(self, limit: int) -> Iterator["Line"]:
+        end = self._end
+        for _ in range(limit):
+            start = end + 1
+            end = self._block.find(b"\n", start)
+            if end < 0:
+                return
+            yield Line(self._block, start, end)

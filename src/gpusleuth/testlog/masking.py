@@ -12,7 +12,7 @@ _MASKS = [
     for pattern, replacement in [
         # The shell's report of a signal holds a process id and the whole command line.
         (r"(?m)^\S*sh: line \d+: +\d+ (\w+(?: \w+)*).*$", r"\1"),
-        (r" *\(core dumped\)", ""),
+        (r"\(core dumped\)", ""),
         (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", "<id>"),
         (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*Z?", "<time>"),
         (r"-byte object <[^<>]*>", "-byte object"),

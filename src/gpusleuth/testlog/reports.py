@@ -146,9 +146,7 @@ class _Junit:
     def _name_of(self, case: ElementTree.Element) -> str:
         group, name = case.get("classname", ""), case.get("name", "")
         if self._runner == "catch2":
-            # Sections follow the name after a slash, and come after their test case.
-            heads = (name[: slash.start()] for slash in re.finditer("/", name))
-            return next((head for head in heads if head in self.tally.tests), name)
+            return name.partition("/")[0]  # Its sections follow.
         if self._runner == "pytest" and group:
             return _pytest_id(group, name)
         if self._runner == "gtest":

@@ -17,14 +17,16 @@ _CONTEXT_BYTES = 1 << 16
 
 #: Which cue, where it starts and where it ends.
 Hit = tuple[int, int, int]
+#: The plain passes since the last find; a line; a bit for each group with a cue in that line.
+Find = tuple[list[bytes], Line, int]
 
 
 class Scanner:
     """Each group of cues belongs to one reader. `pattern`, if any, stands for one more group.
 
     `pair` is the cue that starts a test and the one that passes it, each followed by its name.
-    Where one comes right after the other the first line adds nothing, and skipping it halves the
-    work on a large log.
+    One right after the other is a plain pass. A large log holds little else, so such lines are
+    not decoded at all.
     """
 
     def __init__(
@@ -47,8 +49,8 @@ class Scanner:
             re.sub(r"^(\(\?\w+\))?\^|(?<!\\)\$$", r"\1", pattern.pattern)
         )
 
-    def scan(self, blocks: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
-        """Yield lines with a bit set for each group that has a cue in them; last, the log's end."""
+    def scan(self, blocks: Iterable[bytes]) -> Iterator[Find]:
+        """The last find is the end of the log."""
         text, done = b"", 0
         for block, upcoming in itertools.pairwise(itertools.chain(blocks, [b""])):
             kept = text.rfind(b"\n", 0, max(0, done - _CONTEXT_BYTES)) + 1
@@ -56,25 +58,36 @@ class Scanner:
             text, start = b"".join([text[kept:done], block, ahead]), done - kept
             done = start + len(block)
             yield from self._scan_block(text, block, start)
-        yield Line(text, len(text), len(text)), 0
+        yield [], Line(text, len(text), len(text)), 0
 
-    def _scan_block(self, text: bytes, block: bytes, offset: int) -> Iterator[tuple[Line, int]]:
+    def _scan_block(self, text: bytes, block: bytes, offset: int) -> Iterator[Find]:
         owners, starting, passing = self._owners, self._starting, self._passing
-        start = end = groups = 0
-        hits = [*self._find(block), (-1, 0, 0)]
-        for (cue, position, after), (next_cue, _, next_after) in itertools.pairwise(hits):
-            if position >= end:
-                line_end = block.index(b"\n", position)
-                if cue == starting and next_cue == passing:
-                    name = block[after:line_end].lstrip(b" ]")
-                    if block.startswith(b" %b (" % name, next_after):
-                        continue
-                if groups:
-                    yield Line(text, offset + start, offset + end), groups
-                start, end, groups = block.rfind(b"\n", 0, position) + 1, line_end, 0
-            groups |= owners[cue]
-        if groups:
-            yield Line(text, offset + start, offset + end), groups
+        passes: list[bytes] = []
+        find_end = 0
+        find = None
+        hits = itertools.pairwise([*self._find(block), (-1, 0, 0)])
+        for (cue, position, after), (next_cue, _, next_after) in hits:
+            if find and position < find_end:
+                find = find[0], find[1], find[2] | owners[cue]
+                continue
+            end = block.index(b"\n", position)
+            if cue == starting and next_cue == passing:
+                name = block[after:end].lstrip(b" ]")
+                if b"." in name and block.startswith(b" %b (" % name, next_after):
+                    # After `12: ` the pass belongs to a CTest entry, which only its line tells.
+                    if block[position - 2 : position] != b": ":
+                        passes.append(name)
+                        next(hits)
+                    continue
+            if find:
+                yield find
+            start = block.rfind(b"\n", 0, position) + 1
+            find, passes = (passes, Line(text, offset + start, offset + end), owners[cue]), []
+            find_end = end
+        if find:
+            yield find
+        if passes:
+            yield passes, Line(text, offset + len(block), offset + len(block)), 0
 
     def _find(self, block: bytes) -> list[Hit]:
         found = self._cues.find_matches_as_indexes(block, overlapping=True)

@@ -10,12 +10,13 @@ from typing import IO, Any
 from gpusleuth.errors import InputError
 from gpusleuth.units import size
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 19
 MAX_BYTES = 64 * 10**9
 #: Real logs shrink 10 to 100 times, and one line repeated about 1,000 times under gzip.
 MAX_EXPANSION = 2000
 _EXPANSION_CHECKED_FROM = 2 * 10**9
-_MAX_WINDOW_BYTES = 1 << 28
+#: So small a piece unpacks to 32 MiB at most.
+_ZSTANDARD_PIECE_BYTES = 1024
 _NETWORK_TIMEOUT_SECONDS = 60
 
 
@@ -23,10 +24,10 @@ def chunks(source: str | Path) -> Iterator[bytes]:
     """`-` is standard input. Compression is known by the first bytes, not by the name."""
     with _open(source) as file:
         raw = _Counted(file)
-        stream, damage = _decompressed(raw)
+        plain, damage = _decompressed(raw)
         total = 0
         try:
-            while chunk := stream.read(CHUNK_BYTES):
+            for chunk in plain:
                 total += len(chunk)
                 _check_size(source, total, raw.count)
                 yield chunk
@@ -86,23 +87,45 @@ class _Counted:
         return data
 
 
-def _decompressed(raw: Any) -> tuple[Any, tuple[type[Exception], ...]]:
-    """The plain stream, and the errors with which it reports damage."""
+def _decompressed(raw: Any) -> tuple[Iterator[bytes], tuple[type[Exception], ...]]:
+    """The plain chunks, and the errors that stand for damage."""
     if raw.head.startswith(b"\x1f\x8b"):
         import gzip
         import zlib
 
-        return gzip.GzipFile(fileobj=raw), (EOFError, zlib.error, gzip.BadGzipFile)
+        return _read_all(gzip.GzipFile(fileobj=raw)), (EOFError, zlib.error, gzip.BadGzipFile)
     if raw.head.startswith(b"\xfd7zXZ"):
         import lzma
 
-        return lzma.LZMAFile(raw), (EOFError, lzma.LZMAError)
+        return _read_all(lzma.LZMAFile(raw)), (EOFError, lzma.LZMAError)
     if raw.head.startswith(b"\x28\xb5\x2f\xfd"):
         import zstandard
 
-        decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
-        return decompressor.stream_reader(raw, read_across_frames=True), (zstandard.ZstdError,)
-    return raw, ()
+        return _zstandard_chunks(raw), (EOFError, zstandard.ZstdError)
+    return _read_all(raw), ()
+
+
+def _read_all(stream: Any) -> Iterator[bytes]:
+    return iter(lambda: stream.read(CHUNK_BYTES), b"")
+
+
+def _zstandard_chunks(raw: _Counted) -> Iterator[bytes]:
+    """The library's stream reader takes a file that is cut short for a whole one."""
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor()
+    frame, plain = None, bytearray()
+    while piece := raw.read(_ZSTANDARD_PIECE_BYTES):
+        while piece:
+            frame = frame or decompressor.decompressobj()
+            plain += frame.decompress(piece)
+            frame, piece = (None, frame.unused_data) if frame.eof else (frame, b"")
+        while len(plain) >= CHUNK_BYTES:
+            yield bytes(plain[:CHUNK_BYTES])
+            del plain[:CHUNK_BYTES]
+    if frame:
+        raise EOFError("it ends inside a frame")
+    yield bytes(plain)
 
 
 def _check_size(source: str | Path, plain: int, stored: int) -> None:

@@ -41,6 +41,7 @@ class Stream:
         self.tally = Tally()
         self.ending: Ending | None = None
         self._readers = [reader(self.tally) for reader in READERS]
+        self._gtest = next(r for r in self._readers if isinstance(r, GoogleTestReader))
         self._quoting: RunnerReader | None = None
 
     @property
@@ -54,6 +55,10 @@ class Stream:
             if self._quoting is None or self._quoting is reader:
                 reader.read(line)
                 self._quoting = reader if reader.is_quoting else None
+
+    def read_passes(self, names: list[bytes], line: Line) -> None:
+        if self._quoting is None:
+            self._gtest.read_passes(names, line)
 
     def notice(self, ending: Ending, line: Line) -> None:
         if ending == "cut" and self._quoting:
@@ -76,9 +81,13 @@ class Streams:
         self._ended: tuple[Stream, ctest.Ended, Line] | None = None
         self._awaits_summary = False
 
+    @property
+    def unnumbered(self) -> Stream:
+        return self._ended[0] if self._ended else self.outer
+
     def of(self, line: Line) -> Stream:
         if line.entry is None:
-            return self._ended[0] if self._ended else self.outer
+            return self.unnumbered
         if line.entry not in self._open and len(self._open) < _MOST_OPEN_ENTRIES:
             self._open[line.entry] = Stream()
         return self._open.get(line.entry, self.outer)

@@ -24,6 +24,10 @@ class Tally:
         self.seeds: tuple[Seed, ...] = ()
         self.first_seeds: tuple[Seed, ...] = ()
 
+    @property
+    def size(self) -> int:
+        return len(self.tests) + self.unnamed.total()
+
     def record(self, name: str, outcome: Outcome, runner: str, message: str = "") -> None:
         trouble = gpu.trouble_in(message) if outcome in FAILING else None
         message = message[:MAX_MESSAGE_CHARACTERS]

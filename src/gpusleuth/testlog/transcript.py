@@ -34,7 +34,9 @@ _JOB_ENDS: dict[Ending, JobEnd] = {
 
 def read(blocks: Iterable[bytes], seed_line: re.Pattern[str] | None, end: Ending | None) -> TestLog:
     transcript = _Transcript(seed_line or setting.SEED_LINE)
-    for line, groups in _scanner(seed_line).scan(blocks):
+    for passes, line, groups in _scanner(seed_line).scan(blocks):
+        if passes:
+            transcript.streams.unnumbered.read_passes(passes, line)
         if groups:
             transcript.read(line, groups)
     return transcript.finish(line, end)
@@ -49,17 +51,19 @@ def _scanner(seed_line: re.Pattern[str] | None) -> Scanner:
 class _Transcript:
     def __init__(self, seed_line: re.Pattern[str]) -> None:
         self._seed_line = seed_line
-        self._streams = Streams()
+        self.streams = Streams()
         self._setting = setting.Setting()
         self._command: str | None = None
         self._gpu_trouble: GpuTrouble | None = None
         self._job: tuple[JobEnd | None, str] = (None, "")
         self._is_cut = False
+        #: The last line that told of a crash, and how many results there were by then.
+        self._crash: tuple[str, int] | None = None
 
     def read(self, line: Line, groups: int) -> None:
-        if groups & _CTEST and not self._streams.outer.is_quoting:
-            self._streams.read_ctest(line)
-        stream = self._streams.of(line)
+        if groups & _CTEST and not self.streams.outer.is_quoting:
+            self.streams.read_ctest(line)
+        stream = self.streams.of(line)
         if groups & _RUNNERS:
             stream.read(line, _POSITIONS[groups & _RUNNERS])
         if groups < _ENDING:
@@ -79,9 +83,12 @@ class _Transcript:
 
     def finish(self, last: Line, ending: Ending | None) -> TestLog:
         if ending:
-            self._streams.notice(ending, last)
-        self._streams.end(last)
-        log = self._streams.outer.tally.to_log()
+            self.streams.notice(ending, last)
+        # A process can die between tests, or after the last.
+        if self._crash and self._crash[1] == self.streams.outer.tally.size and not self._job[0]:
+            self._job = ("failed", self._crash[0])
+        self.streams.end(last)
+        log = self.streams.outer.tally.to_log()
         command = self._setting.command if self._command is None else self._command
         return replace(
             log,
@@ -91,19 +98,22 @@ class _Transcript:
             job_line=self._job[1],
             packages=self._setting.packages,
             machine=self._setting.machine,
-            commands={**self._streams.commands, **({"": command} if command else {})},
+            commands={**self.streams.commands, **({"": command} if command else {})},
         )
 
     def _on_setting(self, line: Line) -> None:
         earlier = self._setting.command
         self._setting.read(line)
         if self._setting.command is not earlier and self._command is None:
-            runners = self._streams.outer.tally.runners
+            runners = self.streams.outer.tally.runners
             self._command = earlier if runners else None
 
     def _on_ending(self, ending: Ending, line: Line, *, is_quoted: bool) -> None:
         self._is_cut |= ending == "cut"
-        self._streams.notice(ending, line)
+        self.streams.notice(ending, line)
+        if ending == "crashed" and self.streams.of(line) is self.streams.outer and not is_quoted:
+            self._crash = (line.text.strip(), self.streams.outer.tally.size)
         is_about_job = ending in _JOB_ENDS and line.entry is None and not is_quoted
-        if is_about_job and (self._job[0] is None or ending == "timed-out" != self._job[0]):
+        is_first_time_out = ending == "timed-out" and self._job[0] != "timed-out"
+        if is_about_job and (self._job[0] is None or is_first_time_out):
             self._job = (_JOB_ENDS[ending], line.text.strip())

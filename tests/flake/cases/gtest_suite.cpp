@@ -1,4 +1,5 @@
-// Sixty tests, four of them unsound. EXTRA in the environment adds more kinds.
+// Sixty tests, four of them unsound. In the environment, EXTRA adds more kinds, PADDING sets the
+// number of sound ones, and JOURNAL names a file that lists what ran.
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -18,12 +19,15 @@ bool has(const char* kind) {
   return extra && std::strstr(extra, kind);
 }
 
+void note(const char* event) {
+  if (const char* journal = std::getenv("JOURNAL"))
+    std::ofstream(journal, std::ios::app) << event << "\n";
+}
+
 struct Test : testing::Test {
   explicit Test(void (*body)()) : body(body) {}
   void TestBody() override {
-    if (const char* journal = std::getenv("JOURNAL"))
-      std::ofstream(journal, std::ios::app)
-          << testing::UnitTest::GetInstance()->current_test_info()->name() << "\n";
+    note(testing::UnitTest::GetInstance()->current_test_info()->name());
     body();
   }
   void (*body)();
@@ -40,6 +44,7 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   seed = argc > 2 ? std::strtoul(argv[2], nullptr, 10) : std::random_device()();
   std::printf("Random seed: %lu\n", seed);
+  note("process");
 
   if (has("crash")) add("Device", "Aborts", [] { std::abort(); });
   if (has("crash")) add("Device", "AbortsSometimes", [] { if (seed % 4 == 1) std::abort(); });

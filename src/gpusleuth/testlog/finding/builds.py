@@ -129,12 +129,13 @@ def _definitions(folder: Path, seen: set[Path]) -> str:
 
 def _without_discovery(include: re.Match[str]) -> str:
     """PRE_TEST discovery would run the program and write its list: read the last list instead."""
-    script = _text(Path(include[1]))
-    if "discover_tests_impl(" not in script:
+    script = _text(include[1])
+    nested = _INCLUDE.findall(script)
+    if not any("discover_tests_impl(" in text for text in [script, *map(_text, nested)]):
         return include[0]
-    lists = [path for path in _INCLUDE.findall(script) if path.endswith("_tests.cmake")]
+    lists = dict.fromkeys(path for path in nested if path.endswith("_tests.cmake"))
     return "\n".join(f'include("{path}" OPTIONAL)' for path in lists)
 
 
-def _text(file: Path) -> str:
-    return file.read_text(errors="surrogateescape") if os.path.isfile(file) else ""
+def _text(file: Path | str) -> str:
+    return Path(file).read_text(errors="surrogateescape") if os.path.isfile(file) else ""

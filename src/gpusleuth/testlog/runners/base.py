@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from gpusleuth.testlog.endings import Ending
 from gpusleuth.testlog.lines import Line
-from gpusleuth.testlog.model import FAILING, Outcome
+from gpusleuth.testlog.model import FAILING, Outcome, TestResult
 from gpusleuth.testlog.tally import Tally
 
 MESSAGE_LINES = 12
@@ -58,6 +58,12 @@ class RunnerReader:
             self.running = None
         self._named[test] = "failed" if outcome in FAILING else outcome
         self.tally.record(test, outcome, self.name, message)
+
+    def record_passes(self, tests: list[str]) -> None:
+        self.recognise()
+        self._named.update(dict.fromkeys(tests, "passed"))
+        for test in tests:
+            self.tally.add(TestResult(test, "passed", self.name, "", None, self.tally.seeds))
 
     def summarise(self, counts: Mapping[Outcome, int]) -> None:
         """The runner's closing counts: what exceeds the results named so far had no name."""

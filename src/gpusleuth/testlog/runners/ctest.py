@@ -19,7 +19,7 @@ CUES = (
 
 _START = re.compile(r"^\s+Start +(\d+): (.+)$")
 _RESULT = re.compile(
-    r"(?:\d+/\d+|^) +Test +#(\d+): (.+?) ?\.{2,}(?:\*\*\*| +)([A-Z].*?) *\d+\.\d+ sec"
+    r"(?:/\d+ +|^)Test +#(\d+): (.+?) ?(?<!\.)\.{2,}+(?: *\*\*\*| +)([A-Z].{0,200}?) +\d+\.\d+ sec"
 )
 _LISTED = re.compile(r"^\s*\d+ - (.+) \(([A-Z][\w ]*)\)(?: +\S.*)?$")
 _SUMMARY = re.compile(r"\d+% tests passed|No tests were found")

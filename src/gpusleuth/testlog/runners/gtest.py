@@ -71,6 +71,11 @@ class GoogleTestReader(RunnerReader):
         elif event := line.search(_EVENT):
             self._on_event(event, line)
 
+    def read_passes(self, names: list[bytes], line: Line) -> None:
+        self.abandon(line)
+        self._reason, self._in_summary = None, False
+        self.record_passes([name.decode(errors="replace") for name in names])
+
     def _on_event(self, event: re.Match[str], line: Line) -> None:
         tag, name, rest = event.groups()
         if not rest and line.width in _MAIL_WIDTHS:

@@ -25,7 +25,7 @@ _BY_CODE = {code: outcome for code, _, outcome in _KINDS}
 _BY_LABEL = {label: outcome for _, label, outcome in _KINDS}
 _CODES, _LABELS = "|".join(_BY_CODE), "|".join(_BY_LABEL)
 
-_RESULT = re.compile(rf"\b({_CODES}): (\S.*? :: .+?) \(\d+ of \d+[^()]*\)$")
+_RESULT = re.compile(rf"\b({_CODES}): ((?>\S.{{0,200}}? :: ).{{1,999}}) \(\d+ of [^()]*\)$")
 _DETAIL = re.compile(r"\*{20} TEST '(.+)' FAILED \*{20}")
 _LIST = re.compile(rf"^({_LABELS}) Tests \((\d{{1,12}})\):$")
 _COUNT = re.compile(rf" *({_LABELS}) *: +(\d{{1,12}})\b")

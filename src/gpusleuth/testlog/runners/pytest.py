@@ -38,15 +38,15 @@ _LISTED = re.compile(
     rf"^(?:\[gw\d+\] (?:\[[^\[\]]*\] )?)?({_WORDS}) (?:\[[\d.]+s\] )?"
     rf"({_ID}|[^\s:]+\.py)(?: <- \S+)?(?: - (.*)| -)?$"
 )
-_SECTION = re.compile(r"^=+ (.+?) =+$")
+_SECTION = re.compile(r"^=+ ([^=]*[^= ])")
 _TOTALS = re.compile(
     r"^(?:=+ )?((?:\d+ [a-z]+(?: [a-z]+)?, )*\d+ [a-z]+(?: [a-z]+)?|no tests ran)"
     r" in \d[\d.]*(?:s| seconds)(?: \([^()]*\))?(?: =+)?$"
 )
 _COUNT = re.compile(r"(\d{1,12}) ([a-z]+)(?:,|$)")
 _MARKS = re.compile(r"^(?:\S+\.py ([.FEsxX]+)|([.FEsxX]+)(?= +\[ *\d+%\]))")
-_HEADLINE = re.compile(r"^_+ (?:ERROR (?:at \w+ of|collecting) )?(.*[^_ ].*?) _+$")
-_FRAME = re.compile(r'File "(.+\.py)", line \d+ in (test\w*)$')
+_HEADLINE = re.compile(r"^_+ (?:ERROR (?:at \w+ of|collecting) )?((?=.*[^_ ]).+) _+$")
+_FRAME = re.compile(r'File "(.+\.py)", line \d+ in (test\w*)')
 _SEED = re.compile(r"^Using (--randomly-seed|--random-order-seed)=(\d+)")
 _NOT_FOUND = ("ERROR: not found: ", "ERROR: file or directory not found: ")
 _QUOTING_SECTIONS = ("FAILURES", "ERRORS", "RERUNS", "PASSES", "XFAILURES", "warnings summary")
@@ -68,12 +68,13 @@ class PytestReader(RunnerReader):
         " deselected in ",
         "no tests ran",
         "Using --random",
+        "rootdir: ",
         "KeyboardInterrupt !",
     )
 
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
-        self._section = ""
+        self._section = self._root = ""
         self._marks: Counter[str] = Counter()
         self._failures: dict[str, str] = {}
         self._details: dict[str, tuple[str, str]] = {}
@@ -95,6 +96,8 @@ class PytestReader(RunnerReader):
             self._marks.update(marks[1] or marks[2])
         elif seed := _SEED.match(text):
             self.tally.use_seed(Seed(seed[2], seed[1]))
+        elif text.startswith("rootdir: "):
+            self._root = text.removeprefix("rootdir: ").partition(", ")[0] + "/"
         elif text.startswith(_NOT_FOUND):
             self.recognise()
         elif "! KeyboardInterrupt !" in text:
@@ -104,11 +107,10 @@ class PytestReader(RunnerReader):
 
     def notice(self, ending: Ending, line: Line) -> None:
         # Without -v, only the traceback of a fatal signal names the test.
-        is_unnamed = self.running is None and "pytest" in self.tally.runners and not self.is_quoting
-        if is_unnamed and "Fatal Python error" in line.text:
-            frames = (_FRAME.search(below.text) for below in line.following(100))
-            if frame := next(filter(None, frames), None):
-                self.start(f"{frame[1]}::{frame[2]}", line)
+        if self.running is None and not self.is_quoting and "Fatal Python error" in line.text:
+            traceback = "\n".join(below.text for below in line.following(100))
+            if (frame := _FRAME.search(traceback)) and "_pytest" in traceback:
+                self.start(f"{frame[1].removeprefix(self._root)}::{frame[2]}", line)
         super().notice(ending, line)
 
     def end_run(self, line: Line) -> None:
@@ -121,7 +123,9 @@ class PytestReader(RunnerReader):
         super().end_run(line)
 
     def _on_section(self, line: Line, title: str) -> None:
-        if title == "test session starts":
+        if title[0].isdigit() and (totals := line.search(_TOTALS)):
+            self._on_totals(line, totals[1])
+        elif title == "test session starts":
             self.begin_run(line)
         elif title in _QUOTING_SECTIONS or title == "short test summary info":
             self.abandon(line)
