@@ -1,0 +1,195 @@
+"""What each MCP tool takes. A field has the name of the flag that it becomes.
+
+A description is written for the model that fills the field in.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, Struct, structs
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+_Count = Annotated[int, Meta(ge=1)]
+_Repo = Annotated[
+    str | None,
+    _about("The checkout, from which relative paths start. Default: the server's folder."),
+]
+_Run = Annotated[str | None, _about("The run's name. Default: the repository's latest.")]
+_Timeout = Annotated[float | None, _about("Seconds allowed for one run of the test.")]
+_Recipe = Annotated[str | None, _about("A recipe to read in place of gpusleuth.toml.")]
+_Scheduler = Annotated[str | None, _about("The address of a Dask scheduler to run on.")]
+_Resource = Annotated[str | None, _about("Use only the Dask workers with this resource.")]
+_SeedPattern = Annotated[
+    str | None, _about("A regex for the program's own seed line; group 1 is the seed.")
+]
+_Profile = Annotated[str | None, _about("llvm (the default), rocmlir-triton, or a TOML file.")]
+
+
+class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    #: The fields that are given by position, and those that the server itself acts on.
+    positional: ClassVar[tuple[str, ...]] = ()
+    not_passed: ClassVar[tuple[str, ...]] = ()
+
+    repo: _Repo = None
+
+    def words(self) -> list[str]:
+        """For a command started in `repo`. No value can be taken for an option."""
+        given = {
+            name: value
+            for name, value in structs.asdict(self).items()
+            if value is not None and value is not False and name not in ("repo", *self.not_passed)
+        }
+        operands = [given.pop(name) for name in self.positional if name in given]
+        flags = [
+            "--" + name.replace("_", "-") + ("" if each is True else f"={each}")
+            for name, value in given.items()
+            for each in (value if isinstance(value, tuple) else [value])
+        ]
+        return [*flags, "--", *operands] if operands else flags
+
+
+class BisectStart(Arguments, frozen=True, kw_only=True):
+    good: Annotated[str, _about("A commit, tag or date at which the test passed.")]
+    bad: Annotated[str | None, _about("One at which it fails. Default: HEAD.")] = None
+    test: Annotated[str | None, _about("A shell line; {seed} becomes a seed.")] = None
+    configure: Annotated[str | None, _about("A shell line that configures the build.")] = None
+    build: Annotated[str | None, _about("A shell line. With no test, seek its failure.")] = None
+    recipe: _Recipe = None
+    timeout: _Timeout = None
+    expect: Annotated[str | None, _about("A regex for what the regression prints.")] = None
+    health: Annotated[str | None, _about("A shell line that checks the machine.")] = None
+    path: Annotated[tuple[str, ...], _about("Suspect only commits that touch these.")] = ()
+    pin: Annotated[tuple[str, ...], _about("Paths kept at the bad end's version.")] = ()
+    metric: Annotated[str | None, _about("A regex that captures a number that shifted.")] = None
+    artifact: Annotated[tuple[str, ...], _about("Globs of built device code to diff.")] = ()
+    kernel: Annotated[str | None, _about("A glob of kernels to judge, with no test.")] = None
+    when: Annotated[str | None, _about("With kernel: changed, or such as registers>64.")] = None
+    interactive: Annotated[bool, _about("Pause at each step for bisect_mark.")] = False
+    first_parent: Annotated[bool, _about("Do not enter merges.")] = False
+    find_fix: Annotated[bool, _about("Find the commit that made the test pass.")] = False
+    confidence: Annotated[float | None, _about("How sure to be. Default: 0.99.")] = None
+    jobs: Annotated[_Count | None, _about("Commits to probe at once.")] = None
+    scheduler: _Scheduler = None
+    resource: _Resource = None
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
+class BisectRun(Arguments, frozen=True, kw_only=True):
+    positional = ("run",)
+
+    run: _Run = None
+
+
+class BisectStatus(BisectRun, frozen=True, kw_only=True):
+    not_passed = ("wait",)
+
+    wait: Annotated[
+        float, Meta(ge=0, le=50, description="Seconds to wait for a running bisect to end.")
+    ] = 0
+
+
+class BisectResume(BisectRun, frozen=True, kw_only=True):
+    interactive: Annotated[bool, _about("From here on, pause at each step.")] = False
+    script: Annotated[bool, _about("From here on, let the test alone decide.")] = False
+
+
+class BisectMark(Arguments, frozen=True, kw_only=True):
+    positional = ("verdict", "revision")
+    not_passed = ("resume",)
+
+    verdict: Literal["good", "bad", "skip"]
+    revision: Annotated[str | None, _about("Default: the commit probed last.")] = None
+    run: _Run = None
+    resume: Annotated[bool, _about("Go on with the run, if it is not running.")] = True
+
+
+class _Diff(Arguments, frozen=True, kw_only=True):
+    arch: Annotated[tuple[str, ...], _about("Architectures, such as sm_90 or gfx942.")] = ()
+    kernel: Annotated[tuple[str, ...], _about("Globs on the mangled or demangled name.")] = ()
+    ptx: Annotated[bool, _about("Compare PTX in place of SASS.")] = False
+    top: Annotated[int, Meta(ge=0, description="How many changed regions to return.")] = 5
+
+
+class DiffFiles(_Diff, frozen=True, kw_only=True):
+    positional = ("before", "after")
+
+    before: Annotated[str, _about("A binary, an object, a listing or a folder.")]
+    after: Annotated[str, _about("The same, after the change.")]
+
+
+class DiffRevisions(_Diff, frozen=True, kw_only=True):
+    base: Annotated[str, _about("The revision to build as the side before.")]
+    head: Annotated[str | None, _about("The side after. Default: the working copy.")] = None
+    target: Annotated[str | None, _about("The CMake target to build.")] = None
+    source: Annotated[str | None, _about("Compile just this file of compile_commands.json.")] = None
+    build_dir: Annotated[str | None, _about("Take the build's options from this folder.")] = None
+    recipe: _Recipe = None
+    yes: Annotated[bool, _about("With no arch: take those in the build files.")] = False
+
+
+class Logs(Arguments, frozen=True, kw_only=True):
+    positional = ("before", "after")
+
+    before: Annotated[str | None, _about("The last good run's log, to compare with.")] = None
+    after: Annotated[str, _about("The log in question: a file, or an http(s) address.")]
+    test: Annotated[str | None, _about("The line that ran the tests. It is not run.")] = None
+    seed_pattern: _SeedPattern = None
+
+
+class Flake(Arguments, frozen=True, kw_only=True):
+    test: Annotated[str, _about("A shell line that runs the tests; {seed} becomes a seed.")]
+    runs: Annotated[_Count | None, _about("Runs in the sweep.")] = None
+    jobs: Annotated[_Count | None, _about("Runs at a time.")] = None
+    timeout: _Timeout = None
+    budget: Annotated[str | None, _about("A limit on all the work, such as 90s or 10m.")] = None
+    seed: Annotated[int | str | None, _about("With only: the seed that is known to fail.")] = None
+    only: Annotated[tuple[str, ...], _about("Judge only these tests.")] = ()
+    from_log: Annotated[str | None, _about("Start from this log's failures and seed.")] = None
+    seed_pattern: _SeedPattern = None
+    runner: Literal["gtest", "catch2", "ctest", "lit", "pytest"] | None = None
+    scheduler: _Scheduler = None
+    resource: _Resource = None
+
+
+class _BuildFolder(Arguments, frozen=True, kw_only=True):
+    positional = ("build_dir",)
+
+    build_dir: Annotated[str, _about("A Ninja or Make build folder.")]
+
+
+class Stale(_BuildFolder, frozen=True, kw_only=True):
+    why: Annotated[str | None, _about("An output whose inputs to explain.")] = None
+    log: Annotated[str | None, _about("A bot's build log to hold against the graph.")] = None
+    changed: Annotated[str | None, _about("With log: the commit, or A..B, that it built.")] = None
+
+
+class StaleAudit(_BuildFolder, frozen=True, kw_only=True):
+    fix: Annotated[bool, _about("Also rebuild what is stale, which changes the folder.")] = False
+
+
+class _PullRequest(Arguments, frozen=True, kw_only=True):
+    base: Annotated[str | None, _about("The branch to merge into. Or give bundle or pr.")] = None
+    head: Annotated[str | None, _about("With base: the last commit. Default: HEAD.")] = None
+    bundle: Annotated[str | None, _about("A folder that a CI job has prepared.")] = None
+    pr: Annotated[_Count | None, _about("A pull request's number, fetched through gh.")] = None
+    profile: _Profile = None
+
+
+class Review(_PullRequest, frozen=True, kw_only=True):
+    body_file: Annotated[str | None, _about("A file with the pull request's description.")] = None
+    rules: Annotated[Literal["mechanical", "all"], _about("all adds the heuristic rules.")] = "all"
+
+
+class ReviewCheck(_PullRequest, frozen=True, kw_only=True):
+    not_passed = ("answer",)
+
+    answer: Annotated[
+        dict[str, Any], _about("The object: verdict, summary, inline_comments, thread_updates.")
+    ]
+
+
+class ReviewRules(Arguments, frozen=True, kw_only=True):
+    profile: _Profile = None

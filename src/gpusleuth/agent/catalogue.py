@@ -1,0 +1,169 @@
+"""The tools that the MCP server offers, and what each is allowed to do."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gpusleuth.agent import arguments, bisecting
+from gpusleuth.agent.answers import Json
+from gpusleuth.agent.calls import Call
+
+Handler = Callable[[Call, Any], Awaitable[Json]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`returns` is a name that `gpusleuth schema` knows."""
+
+    name: str
+    takes: type[arguments.Arguments]
+    returns: str
+    handler: Handler
+    description: str
+    read_only: bool = False
+    #: Whether it may reach beyond this machine. A user's command always may.
+    open_world: bool = True
+
+
+def _command(*command: str) -> Handler:
+    async def handler(call: Call, given: arguments.Arguments) -> Json:
+        return (await call.run(command, given.words())).answer()
+
+    return handler
+
+
+async def _check_review(call: Call, given: arguments.ReviewCheck) -> Json:
+    file = call.folder / "answer.json"
+    file.write_bytes(msgspec.json.encode(given.answer))
+    return (await call.run(["review", f"--check={file}"], given.words())).answer()
+
+
+TOOLS = (
+    Tool(
+        "bisect_start",
+        arguments.BisectStart,
+        "bisect",
+        bisecting.start,
+        "Start finding the commit that broke a test, a build, a timing or a kernel. Builds in "
+        "private worktrees, and allows for flaky tests. Returns at once with `run`; the run goes "
+        "on after this client has gone. Poll bisect_status.",
+    ),
+    Tool(
+        "bisect_status",
+        arguments.BisectStatus,
+        "bisect",
+        bisecting.status,
+        "A bisect as it stands. Only the status `found` names a culprit. `running`: ask again. "
+        "`paused`: it awaits a verdict on `awaiting`, or else `progress` says why it stopped. For "
+        "any other status, see `reason` and `next_steps`.",
+        read_only=True,
+        open_world=False,
+    ),
+    Tool(
+        "bisect_mark",
+        arguments.BisectMark,
+        "bisect",
+        bisecting.mark,
+        "Give or overrule the verdict on a commit of a bisect, which then goes on in the "
+        "background. A mark is taken as certain: when in doubt, mark `skip`.",
+    ),
+    Tool(
+        "bisect_resume",
+        arguments.BisectResume,
+        "bisect",
+        bisecting.resume,
+        "Go on with a paused bisect in the background, accepting any suggested verdict.",
+    ),
+    Tool(
+        "bisect_cancel",
+        arguments.BisectRun,
+        "bisect",
+        bisecting.cancel,
+        "Stop a running bisect, with its builds and tests. Its record is kept for bisect_resume.",
+        open_world=False,
+    ),
+    Tool(
+        "diff",
+        arguments.DiffFiles,
+        "diff",
+        _command("diff"),
+        "Compare the GPU machine code (SASS, PTX, AMDGPU) of two files or folders. The status is "
+        "`identical`, `noise` (names, registers and layout only) or `changed`, with the regions "
+        "and each kernel's resources.",
+        read_only=True,
+        open_world=False,
+    ),
+    Tool(
+        "diff_revisions",
+        arguments.DiffRevisions,
+        "diff",
+        _command("diff"),
+        "Build two revisions outside the checkout, and compare their GPU machine code. Returns "
+        "when both are built; `source` is the quickest way.",
+    ),
+    Tool(
+        "logs",
+        arguments.Logs,
+        "logs",
+        _command("logs"),
+        "Summarise a test log, or compare it with an earlier one: what newly fails, and whether a "
+        "seed, a dependency or the machine is the suspect. `doubtful` is no all-clear.",
+        read_only=True,
+    ),
+    Tool(
+        "flake",
+        arguments.Flake,
+        "flake",
+        _command("flake"),
+        "Rerun tests under many seeds and orders, and class each as stable, broken, "
+        "seed-dependent, order-dependent, nondeterministic or undetermined. Returns when done, so "
+        "set `budget` to the time that you can wait.",
+    ),
+    Tool(
+        "stale",
+        arguments.Stale,
+        "stale",
+        _command("stale"),
+        "Find what an incremental Ninja or Make build has left out of date, building nothing. "
+        "`unverified` is not `clean`, and only a `confirmed` finding is a fact.",
+        read_only=True,
+        open_world=False,
+    ),
+    Tool(
+        "stale_audit",
+        arguments.StaleAudit,
+        "stale",
+        _command("stale", "--audit"),
+        "Rerun a build's generators and suspect commands to prove what is stale, then put the "
+        "folder back. Use it where `stale` gives `unverified` or a suspect.",
+    ),
+    Tool(
+        "review",
+        arguments.Review,
+        "review",
+        _command("review"),
+        "Review a pull request against a checklist's mechanical and heuristic rules. Posts "
+        "nothing. The rules that need judgement are left to you: see review_rules.",
+        read_only=True,
+    ),
+    Tool(
+        "review_rules",
+        arguments.ReviewRules,
+        "review-rules",
+        _command("review", "--list-rules"),
+        "List a review profile's rules. Those whose `reported` is `model` are yours to judge.",
+        read_only=True,
+        open_world=False,
+    ),
+    Tool(
+        "review_check",
+        arguments.ReviewCheck,
+        "review-check",
+        _check_review,
+        "Check that a review's answer is fit to post: its form, its anchors in the diff, its "
+        "links. Name the pull request as for `review`.",
+        read_only=True,
+    ),
+)
