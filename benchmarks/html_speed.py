@@ -95,8 +95,8 @@ def section(scratch: Path) -> str:
         rows += figures_for(replace(result, kernels=result.kernels * 10), browser, report, empty)
     return (
         "## HTML reports\n\n"
-        f"The report of `diff --top 50` for two cubins of {KERNELS:,} kernels, all changed, and the "
-        "same with each kernel listed ten times. Opening runs from the request to the first paint "
+        f"The report of `diff --top 50` for two cubins of {KERNELS:,} kernels, all changed, and "
+        "with each kernel listed ten times. Opening runs from the request to the first paint "
         f"after loading, in a new tab of headless Chromium; each time is the median of {REPEATS}."
         f"\n\n{harness.figures(rows)}"
     )
