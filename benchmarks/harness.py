@@ -73,5 +73,7 @@ def figures(rows: Sequence[Figure]) -> str:
 def main(section: Callable[[Path], str]) -> None:
     """Run one benchmark in a scratch folder and print its Markdown."""
     with tempfile.TemporaryDirectory(prefix="gpusleuth-bench-") as scratch:
+        # As when installed, the package is compiled once and not at every start.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["GPUSLEUTH_HOME"] = f"{scratch}/home"
         print(section(Path(scratch)))

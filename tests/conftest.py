@@ -11,6 +11,8 @@ from gpusleuth import tools
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Hundreds of commands are run, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The pinned CMake, Ninja and CUDA wheels are the ones under test, whatever else is installed.
 _NVCC = tools.find("nvcc")
 _FIRST_ON_PATH = [sysconfig.get_path("scripts"), *([str(_NVCC.parent)] if _NVCC else [])]

@@ -116,7 +116,8 @@ class Blame:
                 "-e",
                 cause.own_name(name),
             )
-            paths = () if self.revision.path else self.settings.recipe.sparse
-            found = self.repository.run(*search, self.failing.sha, "--", *paths, check=False)
+            found = self.repository.run(
+                *search, self.failing.sha, "--", ":(icase)*test*", check=False
+            )
             sources += [cause.first_definition(block) for block in found.text.split("\n--\n")[:3]]
         return sources

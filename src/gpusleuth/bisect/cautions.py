@@ -1,10 +1,11 @@
 """Warnings that follow from a run's settings and its record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpusleuth.bisect.entries import Built, Interrupted, Ran, Restarted, Unpinned
 from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.result import Step
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
 
 LONG_TEST_SECONDS = 5 * 60
@@ -48,3 +49,13 @@ def cautions_about(ledger: Ledger) -> Iterator[str]:
             yield entry.reason
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
+
+
+def caution_on_skips(steps: Sequence[Step]) -> Iterator[str]:
+    verdicts = {step.sha: step.verdict for step in steps if step.phase == "search"}
+    skipped = list(verdicts.values()).count("skip")
+    if 2 * skipped > len(verdicts):
+        yield (
+            f"Over half of the steps were set aside ({skipped} of {len(verdicts)}). Their reasons "
+            "may show a fault in the recipe; --pin or --expect may make them testable."
+        )

@@ -37,6 +37,12 @@ class Criterion(Record, frozen=True, omit_defaults=True):
 class Judgement:
     verdict: Verdict
     reason: str
+    #: Equal for commits that are set aside for the same fault, where `reason` may not be.
+    fault: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.fault or self.reason
 
 
 _PASSED = Judgement("good", "passed")
@@ -58,8 +64,8 @@ def judge(outcome: Outcome, criterion: Criterion) -> Judgement:
 
 
 def judge_build_failure(failure: Outcome) -> Judgement:
-    detail = failure.lines[0][:200] if failure.lines else f"exit status {failure.status}"
-    return Judgement("skip", f"does not build: {detail}")
+    detail = (failure.diagnostic or f"exit status {failure.status}").strip()[:200]
+    return Judgement("skip", f"does not build: {detail}", next(iter(failure.lines), None))
 
 
 def _judge_failure(outcome: Outcome, criterion: Criterion) -> Judgement:

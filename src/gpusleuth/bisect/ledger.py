@@ -57,6 +57,7 @@ class Ledger:
         self._observations: dict[Revision, list[Built | Ran]] = defaultdict(list)
         self._counted: list[Built | Ran] = []
         self._counted_before_restart = 0
+        self._misleading_seed: int | None = None
         self._lasting: set[str] = set()
         self._passing: set[str] = set()
         self._build_seconds: dict[bool, list[float]] = {True: [], False: []}
@@ -84,6 +85,7 @@ class Ledger:
                 self._judge_anew(None)
             case entries.Unpinned():
                 self.may_pin_seed = False
+                self._misleading_seed = self.criterion.seed if self.criterion else None
                 self._judge_anew(None)
             case entries.Marked(revision, verdict):
                 self.marks[revision] = verdict
@@ -211,13 +213,13 @@ class Ledger:
         judgement = self.judgement_of(seen)
         if judgement is None or (self.clean_only and not seen.clean):
             return
-        if isinstance(seen, Ran) and not _is_fair_sample(seen, criterion):
+        if isinstance(seen, Ran) and not self._is_fair_sample(seen, criterion):
             return
         evidence = self.evidence.setdefault(seen.revision, Evidence())
         if judgement.verdict == "skip":
-            self._weigh_miss(evidence, seen, judgement.reason)
+            self._weigh_miss(evidence, seen, judgement.key)
             return
-        self._passing.update(j.reason for j in map(self.judgement_of, evidence.misses) if j)
+        self._passing.update(j.key for j in map(self.judgement_of, evidence.misses) if j)
         evidence.misses, evidence.set_aside = [], None
         one = Tally(1, judgement.verdict == "bad")
         evidence.total = evidence.total.plus(one)
@@ -238,7 +240,8 @@ class Ledger:
             evidence.set_aside = reason
             self._lasting.add(reason)
 
-
-def _is_fair_sample(ran: Ran, criterion: Criterion) -> bool:
-    """Runs under a pinned seed and runs under fresh ones measure different things."""
-    return ran.purpose != "seed" if criterion.seed is None else ran.seed == criterion.seed
+    def _is_fair_sample(self, ran: Ran, criterion: Criterion) -> bool:
+        """Runs under a pinned seed and runs under fresh ones measure different things."""
+        if criterion.seed is not None:
+            return ran.seed == criterion.seed
+        return ran.purpose != "seed" and (ran.seed is None or ran.seed != self._misleading_seed)

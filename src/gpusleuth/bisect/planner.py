@@ -17,7 +17,8 @@ _SHARES_OF_GAP = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 _NEGLIGIBLE_NATS = 1e-9
 #: Claiming that there is no culprit blames nobody, so it needs no more than this.
 _SURE_OF_NO_CULPRIT = 0.98
-#: A build counts for this much more than it costs; see `_Scores`.
+#: With a steady test, a doubt this small is not worth a rebuild: the confirmation brings one.
+_LEFT_TO_CONFIRMATION = 0.9
 _BUILD_RELUCTANCE = 1.0
 
 
@@ -68,6 +69,9 @@ def plan(
         first_build = next((n for n, i in enumerate(ranked) if positions[i] not in built), width)
         return [scores.trial(i) for i in ranked[: min(width, first_build)]]
     best = scores.trial(ranked[0])
+    is_rebuild = best.position in posterior.observed.tallies and not posterior.is_flaky()
+    if is_rebuild and (window := _settled(posterior, _LEFT_TO_CONFIRMATION)):
+        return window
     if width == 1:
         # Once it is built, the first few runs will say whether the rest are worth making.
         return [Trial(best.position, max(1, best.runs // 4), best.until_failure)]

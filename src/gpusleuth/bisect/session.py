@@ -34,6 +34,7 @@ from gpusleuth.units import count, duration
 from gpusleuth.workspace import in_place
 
 _PHASES = {"search": "Testing", "confirm": "Confirming from clean", "health": "Health check at"}
+_REGIONS_SHOWN = 3
 
 
 class Session:
@@ -176,7 +177,7 @@ class Session:
         dumps = self._store.folder / "dumps"
         storage.remove(dumps)
         try:
-            return diff_files(before, after, dumps=dumps)
+            return diff_files(before, after, top=_REGIONS_SHOWN, dumps=dumps)
         except GpusleuthError as error:
             self._warnings.append(f"No kernel diff: {error.message} {error.remedy}".strip())
             return None

@@ -10,7 +10,7 @@ from gpusleuth import storage
 from gpusleuth.bisect import advice, command_line
 from gpusleuth.bisect.actions import Conclusion, Suspects
 from gpusleuth.bisect.blame import Blame
-from gpusleuth.bisect.cautions import cautions_about, cautions_before_start
+from gpusleuth.bisect.cautions import caution_on_skips, cautions_about, cautions_before_start
 from gpusleuth.bisect.confirm import measured_shift
 from gpusleuth.bisect.entries import Built, Marked, ModeSet
 from gpusleuth.bisect.history import GitSource
@@ -55,8 +55,6 @@ def summarise(
     """With no conclusion, the run is paused."""
     result = planned(store.settings, history)
     steps = steps_of(ledger, store.folder, history.whole.positions)
-    skipped = sum(step.verdict == "skip" for step in steps if step.phase != "triage")
-    many_skipped = 2 * skipped > sum(step.phase != "triage" for step in steps)
     result = replace(
         result,
         status=conclusion.status if conclusion else "paused",
@@ -73,14 +71,8 @@ def summarise(
         folder=str(store.folder),
         folder_bytes=storage.bytes_under(store.folder),
         kept=tuple(_kept(store, ledger)) if conclusion else (),
-        warnings=(*result.warnings, *cautions_about(ledger), *warnings),
+        warnings=(*result.warnings, *cautions_about(ledger), *caution_on_skips(steps), *warnings),
     )
-    if many_skipped:
-        warning = (
-            f"Over half of the steps were set aside ({skipped}). Their reasons may show a fault in "
-            "the recipe; --pin or --expect may make them testable."
-        )
-        result = replace(result, warnings=(*result.warnings, warning))
     if conclusion and conclusion.suspects:
         name = _with_culprit if conclusion.status == "found" else _with_candidates
         result = name(result, ledger, conclusion.suspects, store.folder)

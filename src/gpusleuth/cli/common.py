@@ -114,9 +114,9 @@ def _render(name: str, result: object, describe: Callable[[], "Document"]) -> st
 
         return markdown.render(describe())
     if name == "html":
-        from gpusleuth.report import html
+        from gpusleuth.report.html import page
 
-        return html.render(describe())
+        return page.render(describe(), result)
     plain = io.StringIO()
     draw(describe(), plain)
     return plain.getvalue()

@@ -14,7 +14,7 @@ from gpusleuth.units import duration
 if TYPE_CHECKING:
     from rich.status import Status
 
-_PLAIN_LINE_INTERVAL_SECONDS = 2.0
+_PLAIN_LINE_INTERVAL_SECONDS = 10.0
 
 
 class TerminalListener(Listener):
@@ -24,6 +24,7 @@ class TerminalListener(Listener):
             self.allow_questions()
         self._status: Status | None = None
         self._last_plain_line = -_PLAIN_LINE_INTERVAL_SECONDS
+        self._announced: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -48,8 +49,11 @@ class TerminalListener(Listener):
             line += f" (about {duration(progress.seconds_left)} left)"
         if self._is_live:
             self._show_live(line)
-        elif time.monotonic() - self._last_plain_line >= _PLAIN_LINE_INTERVAL_SECONDS:
+            return
+        is_news = progress.done is None and progress.activity not in self._announced
+        if is_news or time.monotonic() - self._last_plain_line >= _PLAIN_LINE_INTERVAL_SECONDS:
             self._last_plain_line = time.monotonic()
+            self._announced.add(progress.activity)
             click.echo(line, err=True)
 
     def note(self, text: str) -> None:

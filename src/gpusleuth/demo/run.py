@@ -16,7 +16,7 @@ from gpusleuth.events import SILENT, Listener
 
 
 def demo(folder: str | Path | None = None, *, listener: Listener = SILENT) -> BisectResult:
-    """Write a small CUDA library with a regression into `folder` or a scratch one, and bisect it."""
+    """Write a small CUDA library with a regression into `folder`, or a new one; bisect it."""
     options = _commands()
     root = Path(folder or tempfile.mkdtemp(prefix="gpusleuth-demo-")).absolute()
     root.mkdir(parents=True, exist_ok=True)

@@ -26,6 +26,8 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     unnamed_passes: int = 0
     #: Distinct lines of the output, masked: the first that look like errors, and the last.
     lines: tuple[str, ...] = ()
+    #: A failed build's first diagnostic, as it was printed.
+    diagnostic: str | None = None
     #: Why this run says nothing about the test.
     not_run: str | None = None
     command_missing: bool = False

@@ -116,7 +116,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
         if built.failed:
             _stop_if_disk_is_full(log, slot)
             ended = process.Exit(built.failed.status, built.seconds)
-            failure = reading.read_failed_build(log, ended, expect=job.recipe.test.expect)
+            failure = reading.read_failed_build(log, ended, slot.root, job.recipe.test.expect)
         elif job.recipe.test.command:
             slot.note_libraries(libraries.built_libraries(slot))
     return BuildReply(slot.folder.name, str(slot.root), built.clean, built.seconds, failure, files)

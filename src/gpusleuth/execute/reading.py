@@ -83,7 +83,7 @@ def read_test(
     )
 
 
-def read_failed_build(log: Path, ended: Exit, *, expect: str | None = None) -> Outcome:
+def read_failed_build(log: Path, ended: Exit, root: Path, expect: str | None) -> Outcome:
     """Its `lines` are the diagnostics, in order; with none, the last line of the output."""
     with _mapped(log) as content:
         found = re.finditer(_DIAGNOSTIC, content, re.MULTILINE)
@@ -99,6 +99,7 @@ def read_failed_build(log: Path, ended: Exit, *, expect: str | None = None) -> O
         status=ended.status,
         seconds=ended.seconds,
         lines=(missing,) if missing else _distinct(lines)[:_LINES_KEPT],
+        diagnostic=missing or next((line.replace(f"{root}/", "") for line in lines), None),
         command_missing=missing is not None,
         expected=_matches(log, expect),
     )

@@ -99,7 +99,13 @@ def section(heading: str, items: Sequence[Line]) -> list[Block]:
 
 
 _VISIBLE_CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"}
-_CONTROLS = {**dict.fromkeys([13, *range(127, 160)]), **_VISIBLE_CONTROLS}
+# Bytes of a file name that are no text, and marks that make text read in another order.
+_UNSHOWABLE = (*range(0xD800, 0xE000), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_CONTROLS = {
+    **dict.fromkeys([13, *range(127, 160)]),
+    **dict.fromkeys(_UNSHOWABLE, 0xFFFD),
+    **_VISIBLE_CONTROLS,
+}
 
 
 def printable(text: str) -> str:

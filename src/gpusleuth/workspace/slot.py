@@ -135,29 +135,34 @@ class Slot:
         self._save()
 
     def _invalidate_outputs(self, changed: list[str], log: Path) -> None:
-        cmake_changed = any(is_under(path, CMAKE_FILES) for path in changed)
         kept = [
             self.root / stage.build_dir
             for stage in self.recipe.stages
             if stage.build_dir and stage.name in self.state.current_stages
         ]
-        for folder in find_build_folders(self.root):
-            if any(folder.is_relative_to(other) for other in kept):
-                continue
+
+        def outdated(folders: list[Path]) -> list[Path]:
+            return [f for f in folders if not any(f.is_relative_to(other) for other in kept)]
+
+        for folder in outdated(find_build_folders(self.root)):
             try:
                 refresh(folder, [self.root / path for path in changed])
             except GpusleuthError as error:
                 _append(log, f"could not check {folder} for stale files: {error.message}")
-            if cmake_changed and self.checkout.is_private:
+        if self.checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
+            for folder in outdated(self._cmake_folders()):
                 self._drop_cmake_cache(folder)
+
+    def _cmake_folders(self) -> list[Path]:
+        """Not those inside another, which are that one's to configure."""
+        caches = Repository(self.root).paths("ls-files", "-z", "--others", "*CMakeCache.txt")
+        folders = {(self.root / cache).parent for cache in caches}
+        return [folder for folder in folders if folders.isdisjoint(folder.parents)]
 
     def _drop_cmake_cache(self, folder: Path) -> None:
         """An old cache would keep the old default of an `option()`."""
-        cache = folder / "CMakeCache.txt"
-        if not cache.exists():
-            return
         if folder == self.root or all(stage.configure for stage in self.recipe.stages):
-            cache.unlink()
+            (folder / "CMakeCache.txt").unlink(missing_ok=True)
         else:
             # The build command does its own configuring, perhaps only when the folder is missing.
             Repository(self.root).run("clean", "-qffdx", "--", folder)

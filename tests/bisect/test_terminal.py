@@ -1,0 +1,65 @@
+"""The questions that bisect asks on a real terminal."""
+
+import os
+import pty
+import select
+import subprocess
+
+import histories
+from histories import UNRELATED, during, stored
+
+
+def converse(repo, arguments, answers, env=None):
+    """Each of `answers` is typed once its prompt appears. Returns all that the terminal showed."""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "200", **(env or {})}
+    shown, answered = "", 0
+    command = [*histories.GPUSLEUTH, *arguments]
+    with subprocess.Popen(command, cwd=repo.root, env=environment, **streams) as process:
+        while select.select([ours], [], [], 0.1)[0] or process.poll() is None:
+            if select.select([ours], [], [], 0)[0]:
+                shown += os.read(ours, 65536).decode(errors="replace")
+            if answers and answers[0][0] in shown[answered:]:
+                os.write(ours, f"{answers.pop(0)[1]}\n".encode())
+                answered = len(shown)
+    os.close(ours)
+    os.close(theirs)
+    assert not answers, shown
+    return shown
+
+
+def without_json(good, *more, **commands):
+    return [word for word in histories.arguments(good, *more, **commands) if word != "--json"]
+
+
+def test_a_date_lists_candidates_and_quitting_runs_nothing(repo, tmp_path):
+    shas = histories.regression(repo)
+    arguments = without_json("2023-11-20 12:00", build=f"touch {tmp_path}/built")
+    shown = converse(repo, arguments, [("Which commit", "2"), ("Start?", "quit")])
+    assert "Change 3" in shown
+    assert f"is {shas[4][:12]}" in shown
+    assert not (tmp_path / "built").exists()
+
+
+def test_the_recipe_can_be_edited_first(repo):
+    shas = histories.regression(repo)
+    env = {"VISUAL": "sed -i s/mistyped/program/"}
+    arguments = without_json(shas[0], test="sh out/mistyped.sh")
+    shown = converse(repo, arguments, [("Start?", "edit"), ("Start?", "run")], env)
+    assert f"The culprit is {shas[11][:12]}" in shown
+    assert "left)" in shown
+    assert not repo.git("status", "--porcelain")
+
+
+def test_interactive_mode_asks_about_a_different_failure_and_can_be_left(repo):
+    shas = histories.regression(repo, other=during(range(6, 11), {"src/program.sh": UNRELATED}))
+    answers = [("Verdict", "good"), ("Verdict", ""), ("Verdict", "quit")]
+    shown = converse(repo, without_json(shas[0], "--interactive", "--yes"), answers)
+    assert "licence server" in shown
+    assert "Suggested verdict: skip" in shown
+    converse(repo, ["bisect", "resume"], [("Verdict", "auto")])
+    result = stored(repo, "report").json
+    assert result["mode"] == "hybrid"
+    assert shas[11] in (result["candidates"] or [result["culprit"]["sha"]])
+    assert [step["verdict"] for step in result["steps"] if step["phase"] == "mark"][0] == "good"
