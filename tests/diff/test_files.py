@@ -144,6 +144,13 @@ def test_files_without_device_code_are_refused():
             diff_files(path, path)
 
 
+def test_a_damaged_file_in_a_folder_is_not_passed_over(tmp_path):
+    shutil.copy(pair("amd-lds-size")[0], tmp_path)
+    (tmp_path / "other.cubin").write_bytes(b"")
+    with pytest.raises(InputError, match=r"other\.cubin: it is empty"):
+        diff_files(tmp_path, tmp_path)
+
+
 def test_a_target_that_the_disassembler_lacks_is_never_identical():
     for name, flags in (("sass-kernel-order", 0x0600FA04), ("amd-lds-size", 0xFE)):
         data = bytearray(pair(name)[0].read_bytes())

@@ -128,6 +128,11 @@ def test_a_float_mode_in_the_descriptor_is_a_change(form):
     assert "float_denorm_mode_32" in result.regions[0].diff
 
 
+def test_relocations_that_llvm_objdump_prints_are_compared():
+    text = listing("llvm-objdump", "-dr", relocatable_code_object(MIXED_HIP))
+    assert changed(diff_texts(text, edited(text, "hits", "misses"))) == {"gather"}
+
+
 def test_a_jump_table_entry_is_a_change():
     data = bytearray(cubin(MIXED_CUDA).read_bytes())
     table = Elf(memoryview(bytes(data))).section_named[".nv.constant2._Z8dispatchPdi"]

@@ -10,9 +10,9 @@ _ROW = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(.*?)\s*;\s*//(.*)")
 _FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
 
 
-def check(printed, seen=None):
+def check(printed):
     """Return how often each opcode was checked, and the instructions on which we disagree."""
-    opcodes, wrong, seen = Counter(), {}, set() if seen is None else seen
+    opcodes, wrong, seen = Counter(), {}, set()
     for text, reads, writes in _rows(printed, seen):
         item = instructions.parse(text)
         opcodes[item.form.opcode] += 1
@@ -47,7 +47,8 @@ def _rows(printed, seen):
         elif "#" in table:
             columns = _columns(table, titles)
         elif (row := _ROW.match(line)) and "`" not in row[1] and "(*" not in row[1]:
-            if (text := " ".join(row[1].split())) not in seen:
+            text = " ".join(row[1].split())
+            if text not in seen:
                 seen.add(text)
                 marks = {number: table[at] for at, number in columns.items()}
                 reads = {number for number, mark in marks.items() if mark in "vx"}

@@ -28,7 +28,8 @@ int main(int count, char** words) {
     kernel.numRegs = atoi(words[at + 3]), kernel.sharedSizeBytes = atoi(words[at + 4]);
     cudaOccDeviceState state;
     cudaOccResult result;
-    if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &kernel, &state, block, 0)) return 1;
+    if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &kernel, &state, block, 0))
+      return 1;
     printf("%f\\n", 100.0 * result.activeBlocksPerMultiprocessor * block / threads);
   }
 }

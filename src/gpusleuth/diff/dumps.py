@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gpusleuth import storage
@@ -34,7 +34,7 @@ def write_listings(folder: Path, side: str, target: Target, functions: Sequence[
     with path.open("w", encoding="utf-8") as file:
         file.write("// The functions whose bytes or data differ between the two sides.\n")
         for function in functions:
-            file.write("\n".join(_lines(function)) + "\n")
+            file.write("\n    ".join(_lines(function)) + "\n")
 
 
 def write_index(folder: Path, kernels: Iterable[Kernel]) -> None:
@@ -42,19 +42,17 @@ def write_index(folder: Path, kernels: Iterable[Kernel]) -> None:
     (folder / "functions.tsv").write_text("".join(rows), encoding="utf-8")
 
 
-def _lines(function: Function) -> Iterator[str]:
+def _lines(function: Function) -> list[str]:
     listing = function.listing
-    yield f"\n{function.name}:"
-    yield from (f"    // {name}: {fact.value}" for name, fact in function.properties.items())
-    landings = {index for indices in listing.targets.values() for index in indices}
-    linked = listing.targets.keys() | listing.references.keys()
-    notes = {bits: listing.describe_schedule(bits) for bits in set(listing.schedules or ())}
-    for index, item in enumerate(listing.instructions):
-        if index in landings:
-            yield f"  {listing.place(index)}:"
-        text = listing.spell(index) if index in linked else item.text
-        yield (
-            f"    {text:64} // {notes[listing.schedules[index]]}"
-            if listing.schedules
-            else f"    {text}"
-        )
+    texts = [item.text for item in listing.instructions]
+    for index in listing.targets.keys() | listing.references.keys():
+        texts[index] = listing.spell(index)
+    if listing.schedules:
+        notes = {bits: listing.describe_schedule(bits) for bits in set(listing.schedules)}
+        pairs = zip(texts, listing.schedules, strict=True)
+        texts = [f"{text.ljust(64)} // {notes[bits]}" for text, bits in pairs]
+    for index in {index for indices in listing.targets.values() for index in indices}:
+        if index < len(texts):
+            texts[index] = f"{listing.place(index)}:\n    {texts[index]}"
+    facts = [f"// {name}: {fact.value}" for name, fact in function.properties.items()]
+    return [f"\n{function.name}:", *facts, *texts]

@@ -27,6 +27,11 @@ class Altered(NamedTuple):
     before: str
     after: str
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether a summary has room for both values."""
+        return len(self.before + self.after) < 30
+
     def row(self) -> Row:
         old, new = _around_first_difference(self.before, self.after)
         return Row("changed", f"// {self.what}: {old}", f"// {self.what}: {new}")
@@ -59,9 +64,7 @@ def _altered_properties(before: Function, after: Function) -> Iterator[Altered]:
 
 def summary(altered: Sequence[Altered]) -> list[str]:
     told = [
-        f"{item.what} {item.before} → {item.after}"
-        if len(item.before + item.after) < 30
-        else item.what
+        f"{item.what} {item.before} → {item.after}" if item.is_brief else item.what
         for item in altered[:_MOST_TOLD]
     ]
     rest = f" and {len(altered) - len(told)} more" if len(altered) > len(told) else ""

@@ -49,8 +49,11 @@ def judge_pair(pair: Pair, judge: Judge) -> Outcome:
     if not pair.same_bytes:
         _compare_code(outcome, before, after, judge)
     _compare_figures(outcome, before, after)
-    if before.module.lacks != after.module.lacks:
-        for finding in outcome.findings:
+    for finding in outcome.findings:
+        if pair.is_guess:
+            partner = "its likeliest namesake" if before.name == after.name else before.name
+            finding.summary.append(f"Paired by similarity, with {partner}")
+        if before.module.lacks != after.module.lacks:
             finding.doubt = "the two sides were dumped in different ways, and one shows less"
     return outcome
 
@@ -83,7 +86,7 @@ def _compare_code(outcome: Outcome, before: Function, after: Function, judge: Ju
         from gpusleuth.diff.hunks import code_findings
 
         alignment = Alignment(before, after, judge)
-        findings = code_findings(alignment)
+        findings = code_findings(alignment) or [_between_blocks()]
         lead = max(findings, key=lambda finding: finding.effect)
         lead.doubt = verdict.doubt
         if alignment.rescheduled:
@@ -97,16 +100,29 @@ def _compare_code(outcome: Outcome, before: Function, after: Function, judge: Ju
         outcome.add(finding)
 
 
+def _between_blocks() -> Finding:
+    """For a difference in the jumps alone, which an alignment by the graph leaves out."""
+    note = "... the jumps between blocks differ; the dumps have them"
+    return Finding(
+        {"control-flow", "scheduling"},
+        ["The blocks are the same, but the jumps between them or their scheduling bits differ"],
+        likeness="jumps",
+        effect=1,
+        excerpt=lambda: Excerpt([Row("gap", note, note)]),
+    )
+
+
 def _compare_figures(outcome: Outcome, before: Function, after: Function) -> None:
     altered = list(figures.altered_figures(before, after))
     if not altered:
         return
-    if not outcome.findings:
+    is_alone = not outcome.findings
+    if is_alone:
         what = tuple(item.what for item in altered)
         outcome.add(Finding(set(), [], what, _FIGURE_EFFECT, lambda: Excerpt([])))
         outcome.findings[0].summary.append("The instructions are the same")
     lead = max(outcome.findings, key=lambda f: ("spills" in f.categories, f.effect))
     lead.categories |= {item.category for item in altered}
     lead.effect += figures.resource_effect(before, after)
-    lead.side_rows = [item.row() for item in altered]
+    lead.side_rows = [item.row() for item in altered if is_alone or not item.is_brief]
     lead.summary += figures.summary(altered)

@@ -24,6 +24,8 @@ class Pair(NamedTuple):
     after: Function | None
     #: Whether the code and the data are known to be the same from their bytes alone.
     same_bytes: bool = False
+    #: Whether only their likeness joins them.
+    is_guess: bool = False
 
     @property
     def latest(self) -> Function:
@@ -79,13 +81,13 @@ class _Matcher:
     def _take_equal(self, key: _Key, *, same_bytes: bool) -> None:
         for olds, news in self._groups(key):
             for old, new in zip(olds, news, strict=False):
-                self._take(old, new, same_bytes)
+                self._take(Pair(old, new, same_bytes, is_guess=not same_bytes))
 
     def take_namesakes(self, name: _Key) -> None:
         """Names repeat within a library, and then the code decides."""
         for olds, news in self._groups(name):
             if len(olds) == len(news) == 1:
-                self._take(olds[0], news[0])
+                self._take(Pair(olds[0], news[0]))
         self.take_equivalent(name)
         self.take_similar(name, least=0)
         self._take_equal(name, same_bytes=False)
@@ -103,14 +105,14 @@ class _Matcher:
                     new for new in free[:_MOST_TRIALS] if self._judge.compare(old, new).equivalent
                 )
                 if partner := next(trials, None):
-                    self._take(old, partner)
+                    self._take(Pair(old, partner))
 
     def take_similar(self, key: _Key, *, least: float) -> None:
         for olds, news in self._groups(key):
             if len(olds) * len(news) <= _MOST_CANDIDATES:
                 for _, left, right in sorted(self._similarities(olds, news, least)):
                     if olds[left] in self.before and news[right] in self.after:
-                        self._take(olds[left], news[right])
+                        self._take(Pair(olds[left], news[right], is_guess=True))
 
     def _similarities(
         self, olds: list[Function], news: list[Function], least: float
@@ -140,9 +142,10 @@ class _Matcher:
                     groups[key(function)][side].append(function)
         return [(olds, news) for olds, news in groups.values() if olds and news]
 
-    def _take(self, old: Function, new: Function, same_bytes: bool = False) -> None:
-        del self.before[old], self.after[new]
-        self.pairs.append(Pair(old, new, same_bytes))
+    def _take(self, pair: Pair) -> None:
+        assert pair.before and pair.after
+        del self.before[pair.before], self.after[pair.after]
+        self.pairs.append(pair)
 
 
 def _unlikeness_to(old: Function) -> Callable[[Function], tuple[bool, ...]]:

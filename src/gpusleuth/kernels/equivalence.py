@@ -181,7 +181,7 @@ def _layout_noise(old: Listing, new: Listing, pairs: IndexPairs) -> set[Noise]:
         "register-names": any(
             old.instructions[left].names != new.instructions[right].names for left, right in pairs
         ),
-        "block-order": any(left != right for left, right in pairs),
+        "block-order": old.targets != new.targets or any(left != right for left, right in pairs),
         "label-numbers": set(old.labels.values()) != set(new.labels.values()),
         "padding": old.padding != new.padding,
     }

@@ -14,7 +14,7 @@ from gpusleuth.kernels.amd import assembly, objdump
 from gpusleuth.kernels.amd.code_object import CodeObject
 from gpusleuth.kernels.containers import binary
 from gpusleuth.kernels.containers.image import Image
-from gpusleuth.kernels.malformed import check_size, reading
+from gpusleuth.kernels.malformed import Malformed, check_size, reading
 from gpusleuth.kernels.model import Isa, Module, digest
 from gpusleuth.kernels.ptx import module as ptx_module
 from gpusleuth.kernels.sass import nvdisasm
@@ -29,6 +29,8 @@ _TEXT_READERS: list[tuple[re.Pattern[str], Callable[[str, str], Iterator[Module]
 ]
 #: In a folder, only these are read as text, so that notes and logs which quote code are not.
 _TEXT_SUFFIXES = {".ptx", ".sass", ".s", ".asm", ".amdgcn", ".isa", ".dis", ".dump", ".lst", ".txt"}
+#: In a folder, these may not be passed over as holding no device code.
+_DEVICE_SUFFIXES = {".cubin", ".fatbin", ".hsaco", ".ptx"}
 _ISA_OF_KIND: dict[str, Isa] = {"cubin": "sass", "ptx": "ptx", "code-object": "amdgcn"}
 
 
@@ -70,12 +72,9 @@ class Inventory:
         self._entries[new] += self._entries.pop(old)
 
     def require_disassembler(self, target: Target) -> None:
-        packed = [entry for entry in self._entries.get(target, ()) if isinstance(entry, _Packed)]
-        if packed and target.isa == "sass":
-            nvdisasm.require_support(target.arch)
-        elif packed and target.isa == "amdgcn":
-            smallest = min((entry.image.stored for entry in packed), key=len)
-            objdump.require_support(smallest, target.arch)
+        is_binary = any(isinstance(entry, _Packed) for entry in self._entries.get(target, ()))
+        if is_binary and target.isa != "ptx":
+            (nvdisasm if target.isa == "sass" else objdump).require_support(target.arch)
 
     def load(self, target: Target, decoder: nvdisasm.Decoder) -> list[Module]:
         modules: list[Module] = []
@@ -95,8 +94,10 @@ class Inventory:
             if binary.is_binary(data):
                 for member, image in binary.find_images(data, path.parent):
                     self._add_image(_Packed(path, f"{origin}:{member}".strip(":"), image))
-            elif not origin or path.suffix.lower() in _TEXT_SUFFIXES:
-                self._add_text(data, origin)
+            elif not origin or path.suffix.lower() in _TEXT_SUFFIXES | _DEVICE_SUFFIXES:
+                is_listing = self._add_text(data, origin)
+                if origin and not is_listing and path.suffix in _DEVICE_SUFFIXES:
+                    raise Malformed("it is empty, or not what its name says")
 
     def _add_image(self, packed: _Packed) -> None:
         image = packed.image
@@ -107,14 +108,17 @@ class Inventory:
         elif image.kind != "cubin" or not self._wants_ptx:
             self._entries[Target(_ISA_OF_KIND[image.kind], image.arch)].append(packed)
 
-    def _add_text(self, data: memoryview, origin: str) -> None:
+    def _add_text(self, data: memoryview, origin: str) -> bool:
+        """Whether it is a listing."""
         check_size(len(data))
         text = _as_text(data)
         readers = _TEXT_READERS[1:] if self._wants_ptx else _TEXT_READERS
-        if read := next((read for signature, read in readers if signature.search(text)), None):
-            for module in read(text, origin):
-                module.facets["formatting"] = digest(data)
-                self._entries[Target(module.isa, module.arch)].append(module)
+        read = next((read for signature, read in readers if signature.search(text)), None)
+        spelling = digest(data)
+        for module in read(text, origin) if read else ():
+            module.facets["formatting"] = spelling
+            self._entries[Target(module.isa, module.arch)].append(module)
+        return read is not None
 
     def require_code(self) -> None:
         if self._entries:

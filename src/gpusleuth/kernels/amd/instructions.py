@@ -38,7 +38,7 @@ _WRITES_FIRST = re.compile(
     r"|bcnt[01]|brev|sext|pack|wqm|cvt)_|s_mem(real)?time"
 )
 _KEEPS_OLD_BITS = re.compile(
-    r"mac[_f]|_dot\dc|writelane|_swap|permlane|_dpp|d16|mix(lo|hi)|pkaccum|_[fb]f?[468]_f32|interp"
+    r"mac[_f]|_dot\d(ac)?c|_lds|writelane|_swap|permlane|_dpp|d16|mix(lo|hi)|pkaccum|_[fb]f?[468]_f32|interp"
     r"|PRESERVE|^v_cmpx\S+ [^,]+,[^,]+$| lds\b| tfe\b|dst_sel:(?!DWORD)|row_|quad_perm|dpp8|»\.[lh]"
     r"|^v_(?!pk_|cmp|cvt_(f32|pk)|wmma|mfma|dot|pack|ma\w_[iu]32)\S*_b?[fiub]16"
 )

@@ -1,14 +1,19 @@
 """Run llvm-objdump, and read what it prints."""
 
+import functools
 import re
+import struct
 import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from gpusleuth import process, tools
 from gpusleuth.errors import MissingProgram
+from gpusleuth.kernels import elf
 from gpusleuth.kernels.amd import linking
+from gpusleuth.kernels.directives import SymbolTable
 from gpusleuth.kernels.listing import LABEL, SYMBOL, Listing, Role, SourceLine
 from gpusleuth.kernels.malformed import Malformed
 from gpusleuth.kernels.model import UNNAMED_ARCH, TextModule, digest
@@ -19,8 +24,24 @@ SIGNATURE = re.compile(
     r"file format elf64-amdgpu|^\s+[sv]_\w+[^/\n]*// [0-9A-F]{12}:", re.MULTILINE
 )
 
+# llvm-objdump lists its processors only when given a file. This is a bare header for gfx900.
+_EMPTY_CODE_OBJECT = struct.pack(
+    "<4s5B7xHHI24xIH10x",
+    elf.MAGIC,
+    2,
+    1,
+    1,
+    64,
+    2,
+    elf.RELOCATABLE,
+    elf.MACHINE_AMDGPU,
+    1,
+    0x2C,
+    64,
+)
 _ROW = re.compile(r"\s+(\S.*?)\s*// ([0-9A-Fa-f]{12}):([ 0-9A-Fa-f]*)")
 _HEADING = re.compile(r"(?:[0-9a-f]{16} )?<(.+)>:")
+_RELOCATION = re.compile(r"\s+([0-9a-f]+):\s+R_AMDGPU_(\w+)\s+(\S+)")
 _SOURCE_LINE = re.compile(r"; (.+):(\d+)")
 _ADDS = re.compile(r"(s_(?:add|add_co|addc|add_co_ci)_u32) (s\d+), \2, (-?\w+|lit\(\w+\))")
 _LAST_NUMBER = re.compile(r"(?<= )(-?\d\w*|lit\(\w+\))(?=[^,]*$)")
@@ -40,6 +61,8 @@ class Chunk(NamedTuple):
     section: str
     name: str
     rows: list[Row]
+    #: What --reloc prints: the type and the target, by address.
+    relocations: dict[int, tuple[str, str]]
 
 
 class ComputedAddress(NamedTuple):
@@ -58,10 +81,15 @@ def disassemble(code_object: memoryview, *options: str) -> process.Output:
         return process.capture(argv, check=False)
 
 
-def require_support(code_object: memoryview, arch: str) -> None:
+@functools.cache
+def _known_processors(program: Path) -> set[str]:
+    listed = disassemble(memoryview(_EMPTY_CODE_OBJECT), "--mcpu=help").error_text
+    return set(re.findall(r"^\s*(gfx\S+)", listed, re.MULTILINE))
+
+
+def require_support(arch: str) -> None:
     processor = arch.partition(":")[0]
-    listed = disassemble(code_object, "--mcpu=help", "--stop-address=1").error_text
-    if not re.search(rf"^\s*{re.escape(processor)}\s", listed, re.MULTILINE):
+    if processor not in _known_processors(tools.require("llvm-objdump")):
         raise MissingProgram(
             f"{tools.require('llvm-objdump')} is too old for {processor}, or lacks AMDGPU support.",
             "Install the ROCm or LLVM that built the file, or choose others with --arch.",
@@ -77,8 +105,10 @@ def chunks(text: str) -> list[Chunk]:
         elif heading := _HEADING.fullmatch(printed.strip()):
             # --symbolize-operands prints labels in the same way as symbols.
             if not re.fullmatch(r"L\d+", heading[1]) or not found:
-                found.append(Chunk(section, heading[1], []))
+                found.append(Chunk(section, heading[1], [], {}))
                 line = None
+        elif (relocation := _RELOCATION.match(printed)) and found:
+            found[-1].relocations[int(relocation[1], 16)] = relocation[2], relocation[3]
         elif printed.startswith("Disassembly of section "):
             section = printed.split()[-1].removesuffix(":")
         elif source := _SOURCE_LINE.fullmatch(printed.rstrip()):
@@ -148,7 +178,7 @@ def _read_module(origin: str, found: list[Chunk]) -> TextModule:
     module.lacks = {"data", "relocations", "kernel descriptors", "shared memory sizes"}
     functions = AddressMap(
         (rows[0].address, Symbol(name, "function", size=end_of(rows) - rows[0].address))
-        for _, name, rows in found
+        for _, name, rows, _ in found
     )
     module.symbols = [symbol for _, symbol in functions.placed]
     end = end_of(found[-1].rows)
@@ -158,8 +188,11 @@ def _read_module(origin: str, found: list[Chunk]) -> TextModule:
         past_code = address - end if address >= end else address
         return functions.find(address) or Reference(None, past_code, literal=address)
 
-    for _, name, rows in found:
-        listing = to_listing(rows, locate, {})
+    table = SymbolTable()
+    table.named = {symbol.name: symbol for symbol in module.symbols}
+    for _, name, rows, relocations in found:
+        places = {at: table.reference(target, how) for at, (how, target) in relocations.items()}
+        listing = to_listing(rows, locate, places)
         function = module.add(name, listing, is_kernel=linking.is_kernel(listing))
         spills = sum(item.form.category == "spills" for item in listing.instructions)
         function.resources = Resources(spills=spills)

@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 
 from gpusleuth.kernels.malformed import Malformed
-from gpusleuth.kernels.model import Function, Property, TextModule, describe_symbols
+from gpusleuth.kernels.model import Function, Property, TextModule
 from gpusleuth.kernels.ptx import variables
 from gpusleuth.kernels.ptx.function import BodyReader
 from gpusleuth.kernels.ptx.statements import NAME, Statement, statements
@@ -58,8 +58,8 @@ class _Reader:
             lines |= {i: at._replace(path=self._files.get(at.path, "")) for i, at in lines.items()}
             function.properties |= self._settings
         module.symbols = [s for s in self._symbols.values() if s.kind != "external"]
+        module.symbols += self._locals
         module.finish()
-        module.environment = module.environment, describe_symbols(self._locals)
         return module
 
     def _take_line(self, text: str) -> None:
