@@ -11,7 +11,7 @@ from stale.projects import run, snapshot
 from gpusleuth.stale.check import stale
 
 CASES = Path(__file__).parent / "cases"
-ON_DEBIANS_TOOLS = {"tblgen-flat-glob", "depfile-relative-path", "write-if-changed"}
+ON_DEBIANS_TOOLS = {"depfile-relative-path", "write-if-changed"}
 
 
 def cases():

@@ -313,6 +313,16 @@ def test_static_library_found_by_a_search(tmp_path):
     assert summary(result) == {("ordering-only", "app", "liba.a", False)}
 
 
+@pytest.mark.parametrize("name", ["my-tblgen", "sort"])
+def test_script_named_like_a_known_program_is_unchecked(tmp_path, name):
+    files = {
+        "Makefile": f"out: {name} a.td\n\t./{name} a.td > out\n",
+        name: "#!/bin/sh\n",
+        "a.td": "",
+    }
+    assert Project(tmp_path, files, "make").check().status == "unverified"
+
+
 def test_output_dated_in_the_future(tmp_path):
     files = {"Makefile": "app: main.c include/value.h\n\tcc -Iinclude $< -o $@\n", **VALUE}
     project = Project(tmp_path, files, "make")

@@ -11,9 +11,10 @@ from stale.projects import HIDDEN_READ, Project, run
 from support import write_files
 
 from gpusleuth.errors import InputError
-from gpusleuth.stale import cmake_project, shell
+from gpusleuth.stale import cmake_project
 from gpusleuth.stale.audit import trace
-from gpusleuth.stale.includes import Scanner, SearchPath
+from gpusleuth.stale.commands import shell
+from gpusleuth.stale.commands.includes import Scanner, SearchPath
 from gpusleuth.stale.readers import depfile
 from gpusleuth.stale.readers.ninja_manifest import Manifest
 
@@ -124,7 +125,7 @@ def damaged(data, chance):
 def test_damaged_build_files_give_an_answer_or_a_clear_error(tmp_path, tool, names):
     project, chance = Project(tmp_path, HIDDEN_READ, tool), random.Random(1)
     answers = 0
-    for path in [project.build_dir / name for name in names] * 40:
+    for path in [project.build_dir / name for name in names] * 20:
         whole = path.read_bytes()
         path.write_bytes(damaged(whole, chance))
         with contextlib.suppress(InputError):

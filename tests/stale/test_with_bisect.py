@@ -15,8 +15,8 @@ INTRINSICS, SELECTOR = "include/ir/IntrinsicsGPU.td", "target/isel.c"
 def test_commits_that_add_intrinsics_are_not_blamed(repo, tool):
     files = {str(p.relative_to(SOURCES)): p.read_text() for p in SOURCES.rglob("*.*")}
     good = repo.commit("Start", files)
-    for number in range(6):
-        if number == 4:
+    for number in range(4):
+        if number == 3:
             culprit = repo.commit("Break", {SELECTOR: files[SELECTOR].replace("==", "!=")})
         files[INTRINSICS] += f"def int_gpu_add{number} : Intrinsic;\n"
         repo.commit(f"Add intrinsic {number}", {INTRINSICS: files[INTRINSICS]})

@@ -9,11 +9,11 @@ from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.stale.checks import undeclared
 from gpusleuth.stale.checks.survey import Survey
+from gpusleuth.stale.commands.reads import Read
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.paths import is_under, name_of, read_bytes
-from gpusleuth.stale.reads import Read
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*+[A-Za-z]")
 #: Ninja's `[3/70]`, a bot's `[67/2/1]` and Make's `[ 40%]`, after whatever stamp the CI adds.

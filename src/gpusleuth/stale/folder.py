@@ -9,13 +9,13 @@ from typing import Literal, Protocol
 
 from gpusleuth.errors import InputError
 from gpusleuth.stale.cmake_project import CMakeProject
+from gpusleuth.stale.commands.reader import CommandReader
 from gpusleuth.stale.graph import Graph, Step
 from gpusleuth.stale.paths import SOURCE, is_under
 from gpusleuth.stale.readers.cmake_cache import read_cache
 from gpusleuth.stale.readers.make import Make
 from gpusleuth.stale.readers.make_plain import find_makefile
 from gpusleuth.stale.readers.ninja import Ninja
-from gpusleuth.stale.reads import CommandReader
 from gpusleuth.stale.times import MISSING, FileTimes
 
 _SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|proc|sys|dev|run|nix|snap|var/(lib|cache))/")

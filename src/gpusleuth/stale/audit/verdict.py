@@ -14,11 +14,11 @@ from gpusleuth.stale.audit.replay import Replay, Replayer
 from gpusleuth.stale.audit.trace import Trace
 from gpusleuth.stale.checks import leftovers, undeclared
 from gpusleuth.stale.checks.survey import Survey
+from gpusleuth.stale.commands.reads import Read, Via
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.paths import is_under
-from gpusleuth.stale.reads import Read, Via
 
 #: Long enough for a clock that counts seconds to show another time.
 _TICK_SECONDS = 1.1

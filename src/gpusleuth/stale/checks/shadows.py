@@ -5,10 +5,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gpusleuth.stale.commands.includes import SearchPath
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.includes import SearchPath
 from gpusleuth.stale.paths import SOURCE, name_of
 
 #: The most folders that an `#include` is taken to spell out.

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpusleuth.errors import InputError
-from gpusleuth.stale import shell
+from gpusleuth.stale.commands import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
 from gpusleuth.stale.paths import absolute, name_of, read_build_file
 from gpusleuth.stale.readers import depfile

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpusleuth import process, tools
 from gpusleuth.errors import InputError
-from gpusleuth.stale import shell
+from gpusleuth.stale.commands import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
 from gpusleuth.stale.paths import SOURCE, absolute, read_text_if_any
 from gpusleuth.stale.readers import depfile

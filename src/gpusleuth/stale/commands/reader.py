@@ -1,22 +1,18 @@
-"""What a step reads and writes, as far as its command line and its sources tell."""
+"""Work out what a step reads and writes, from its command line and its sources."""
 
 import functools
-import glob
 import os
 import re
 import shutil
 from collections.abc import Collection, Hashable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
 
-from gpusleuth.stale import options, shell
+from gpusleuth.stale.commands import options, shell
+from gpusleuth.stale.commands.includes import Scanner, SearchPath
+from gpusleuth.stale.commands.reads import Read, Reads, Role
+from gpusleuth.stale.commands.shell import Invocation
+from gpusleuth.stale.commands.utilities import read_operands, read_utility
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.includes import Scanner, SearchPath
-from gpusleuth.stale.paths import SOURCE, absolute, read_text
-from gpusleuth.stale.shell import Invocation
-
-Role = Literal["compile", "link", "generator", "sub-build"]
-Via = Literal["program", "include", "argument", "linker-script", "depfile", "rules", "trace"]
+from gpusleuth.stale.paths import SOURCE, absolute, is_under, name_of, read_text
 
 _COMPILER = re.compile(
     r"(.*-)?(cc|c\+\+|gcc|g\+\+|(amd)?clang(\+\+)?|nvcc|nvc\+\+|hipcc|icp?x|cpp|as|ld(\.\w+)?)"
@@ -26,41 +22,9 @@ _TABLEGEN = re.compile(r".*tblgen(-[\d.]+)?")
 _ARCHIVER = re.compile(r"(.*-)?(ar|ranlib|strip)(-[\d.]+)?")
 _INTERPRETER = re.compile(r"(ba|da)?sh|python[\d.]*|perl|ruby|node")
 _BUILD_TOOLS = {"make", "gmake", "ninja"}
-_READS_NOTHING = {
-    *(":", "true", "echo", "printf", "touch", "mkdir", "rm", "chmod", "ln", "test", "[", "set"),
-    *("echo_append", "make_directory", "remove", "remove_directory", "touch_nocreate", "sleep"),
-    *("create_symlink", "cmake_symlink_library", "cmake_symlink_executable", "tr"),
-    *("cmake_transform_depfile", "cmake_echo_color", "cmake_ninja_dyndep"),
-}
-_COPIES = {"cp", "mv", "copy", "copy_if_different", "rename"}
-_READS_ARGUMENTS = {"cat", "cmp", "compare_files", "head", "tail", "od", "cut", "wc", "sort"}
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _EXTERNAL_PROJECT = re.compile(r"-stamp/.*-(\w+)$")
 _ANOTHER_BUILD = "it runs another build; check that build's folder too"
-
-
-@dataclass(frozen=True)
-class Read:
-    path: str
-    via: Via
-    certain: bool = True
-
-
-@dataclass
-class Reads:
-    role: Role = "generator"
-    files: dict[str, Read] = field(default_factory=dict)
-    written: set[str] = field(default_factory=set)
-    absent: set[str] = field(default_factory=set)
-    #: The folders in which its programs run.
-    folders: list[str] = field(default_factory=list)
-    search: SearchPath | None = None
-    #: Why there may be reads beyond `files`; empty when there are none.
-    unknown: str = ""
-
-    def add(self, path: str, via: Via, certain: bool = True) -> None:
-        if path not in self.written and not (path in self.files and self.files[path].certain):
-            self.files[path] = Read(path, via, certain)
 
 
 class CommandReader:
@@ -68,6 +32,7 @@ class CommandReader:
         self._root, self._compilers = root, compilers
         self._known: dict[Hashable, Reads] = {}
         self._which = functools.cache(shutil.which)
+        self._is_script = functools.cache(_is_script)
         self.scanner = Scanner()
 
     def reads(self, step: Step) -> Reads:
@@ -109,8 +74,9 @@ class CommandReader:
                 reads.unknown = reads.unknown or "the shell computes a part of its command"
         ranked: tuple[Role, ...] = ("sub-build", "generator", "compile", "link")
         reads.role = next((role for role in ranked if role in roles), "generator")
-        if reads.role == "compile":
+        if reads.role in ("compile", "link"):
             reads.unknown = ""
+        if reads.role == "compile":
             # Files named after the object, such as its module map, are not those of its shape.
             reads.files = {p: r for p, r in reads.files.items() if not p.startswith(step.output)}
         return reads
@@ -118,17 +84,15 @@ class CommandReader:
     def _read_call(self, call: Invocation, step: Step, reads: Reads) -> Role | None:
         """Return the role that the call gives its step: None for mere file handling."""
         name, arguments = call.program, call.arguments
-        if name == "cmake" and arguments[:1] == ["-E"] and len(arguments) > 1:
-            name, arguments = arguments[1], arguments[2:]
         if name in _BUILD_TOOLS or (name == "cmake" and "--build" in arguments):
             reads.unknown = _ANOTHER_BUILD
             return "sub-build"
-        if name in _READS_NOTHING or "".join(arguments[-1:]).endswith("/cmake_clean_target.cmake"):
-            return None
-        if name in _COPIES or name in _READS_ARGUMENTS:
-            _read_operands(call.cwd, arguments, reads, last_is_written=name in _COPIES)
+        if read_utility(call, reads):
             return None
         if _ARCHIVER.fullmatch(name):
+            declared = set(step.inputs)
+            others = [word for word in arguments if absolute(call.cwd, word) not in declared]
+            read_operands(call.cwd, others, reads, last_is_written=False)
             return "link"
         self._add_program(call.words[0], call.cwd, reads)
         if _TABLEGEN.fullmatch(name):
@@ -148,8 +112,11 @@ class CommandReader:
 
     def _add_program(self, word: str, cwd: str, reads: Reads) -> None:
         path = absolute(cwd, word) if "/" in word else self._which(word)
-        if path and word.rpartition("/")[2] not in shell.SHELLS:
+        if path and name_of(word) not in shell.SHELLS:
             reads.add(path, "program")
+            # A wrapper may bear the name of a program whose reads are known, and read more.
+            if self._is_script(path):
+                reads.unknown = f"what {name_of(path)} reads cannot be told without running it"
 
     def _add_script(self, call: Invocation, reads: Reads) -> None:
         arguments = call.arguments
@@ -174,7 +141,7 @@ class CommandReader:
         if not sources:
             return "link"
         reads.search = options.search_path(call.cwd, arguments)
-        if _depfile_suffices(arguments, sources, step):
+        if is_under(call.cwd, self._root) and _depfile_suffices(arguments, sources, step):
             for source in sources:
                 reads.files.pop(source, None)
             return "compile"
@@ -194,6 +161,14 @@ class CommandReader:
             reads.unknown = "a macro names one of its includes"
         elif not sources or not all(map(os.path.isfile, sources)):
             reads.unknown = "its source is not there to be scanned"
+
+
+def _is_script(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def _mentions_incbin(source: str) -> bool:
@@ -235,15 +210,3 @@ def _with_response_files(call: Invocation, reads: Reads) -> Iterator[str]:
             yield from shell.split_words(read_text(path))
         else:
             yield word
-
-
-def _read_operands(cwd: str, arguments: list[str], reads: Reads, *, last_is_written: bool) -> None:
-    paths = [absolute(cwd, word) for word in arguments if not word.startswith("-")]
-    written = paths.pop() if last_is_written and paths else None
-    for path in paths:
-        for match in glob.glob(path) if "*" in path else [path]:
-            if os.path.isdir(match):
-                reads.unknown = "it reads a whole folder"
-            elif os.path.isfile(match):
-                reads.add(match, "argument")
-    reads.written.update([written] if written else [])

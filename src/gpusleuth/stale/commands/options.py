@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from gpusleuth.stale.includes import SearchPath
+from gpusleuth.stale.commands.includes import SearchPath
 from gpusleuth.stale.paths import SOURCE, absolute
 
 _NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")

@@ -1,0 +1,1 @@
+"""Tell what a build's commands read and write, without running them."""
