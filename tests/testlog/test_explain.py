@@ -160,7 +160,9 @@ def test_another_kernel_or_gpu_keeps_the_seed_from_being_blamed(tmp_path):
 def test_the_seed_is_that_of_the_program_that_failed(tmp_path):
     def log(name, seed, last):
         passing = "[ RUN      ] A.B\n[       OK ] A.B (0 ms)\n"
-        return saved(tmp_path, f"Random seed: 1\n{passing}Random seed: {seed}\n{last}", name)
+        return saved(
+            tmp_path, f"Random seed: 1\n{passing}Random seed: {seed}\nseed: 9\n{last}", name
+        )
 
     before = log("a", 5, "[ RUN      ] C.D\n[       OK ] C.D (0 ms)\n")
     got = compare_logs(before, log("b", 6, failing("C.D", "wrong")))

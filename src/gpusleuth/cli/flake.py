@@ -39,7 +39,12 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--budget", metavar="DURATION", callback=_seconds, help="Time limit of all the work.")
 @click.option("--seed", metavar="N", help="The first seed; with --only, the one known to fail.")
 @click.option("--only", metavar="TEST", multiple=True, help="Judge only this test. Repeatable.")
-@click.option("--from-log", metavar="LOG", help="Start from the failures and the seed in this log.")
+@click.option(
+    "--from-log",
+    metavar="LOG",
+    type=click.Path(allow_dash=True),
+    help="Start from the failures and the seed in this log.",
+)
 @click.option("--seed-pattern", metavar="REGEX", help="The program's own seed line, as in `logs`.")
 @click.option(
     "--runner",

@@ -5,6 +5,7 @@ import click
 from gpusleuth.cli.common import Common, common_options, example
 
 _EXIT_STATUS = {"passing": 0, "failing": 1, "doubtful": 3}
+_LOG = click.Path(allow_dash=True)
 
 
 @click.command(
@@ -14,8 +15,8 @@ _EXIT_STATUS = {"passing": 0, "failing": 1, "doubtful": 3}
         "ctest --output-on-failure | gpusleuth logs -",
     ),
 )
-@click.argument("first", metavar="[BEFORE]")
-@click.argument("second", metavar="LOG", required=False)
+@click.argument("first", metavar="[BEFORE]", type=_LOG)
+@click.argument("second", metavar="LOG", required=False, type=_LOG)
 @click.option(
     "--test",
     metavar="CMD",

@@ -18,9 +18,6 @@ def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[No
     ]
     stoppers = [name for name in hanging if name != suite.whole]
     done = dict.fromkeys(stoppers)
-    if suite.steering.shuffles_by_name and suite.has_data_seed and (trial.column or 0) % 2 == 0:
-        # Every other run names no test, to meet those that only some seeds bring into being.
-        trial = replace(trial, is_shuffled=False)
     while True:
         run = yield from _run_without(suite, trial, stoppers, list(done))
         if not (new := [name for name in run.stoppers if name not in stoppers]):
@@ -32,14 +29,12 @@ def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[No
 def _run_without(
     suite: Suite, trial: Trial, stoppers: list[str], done: list[str]
 ) -> Experiment[Run]:
-    if not stoppers:
-        run = yield trial
-        # Tests that are named to shuffle them may not all exist under this seed.
-        if trial.is_shuffled and not run.outcomes and suite.steering.shuffles_by_name:
-            return (yield from _run_listed(trial, done))
-        return run
-    if not suite.steering.can_exclude:
+    # The seed may decide which tests exist, so a shuffle by name needs the names under this one.
+    needs_names = trial.is_shuffled and suite.steering.shuffles_by_name and suite.has_data_seed
+    if needs_names or (stoppers and not suite.steering.can_exclude):
         return (yield from _run_listed(trial, done))
+    if not stoppers:
+        return (yield trial)
     if trial.only is not None and set(trial.only) <= set(done):
         return Run({})
     without = done if sum(map(len, done)) <= _LONGEST_EXCLUSION else stoppers
@@ -48,6 +43,8 @@ def _run_without(
 
 def _run_listed(trial: Trial, done: list[str]) -> Experiment[Run]:
     listed = yield replace(trial, is_listing=True, column=None)
+    if not listed.outcomes and not done:
+        return (yield replace(trial, is_shuffled=False))
     finished = set(done)
     rest = tuple(name for name in listed.outcomes if name not in finished)
     return (yield replace(trial, only=rest)) if rest else Run({})

@@ -113,7 +113,8 @@ class Streams:
         if line.entry is None and ending != "crashed":
             for stream in self._open.values():
                 stream.notice(ending, line)
-                stream.ending = stream.ending or (None if ending == "exited" else ending)
+                if stream.ending is None and ending in ("cut", "timed-out"):
+                    stream.ending = ending
 
     def end(self, line: Line) -> None:
         self._settle(line)

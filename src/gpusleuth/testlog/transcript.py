@@ -13,6 +13,7 @@ from gpusleuth.testlog.model import GpuTrouble, JobEnd, Seed, TestLog
 from gpusleuth.testlog.runners import ctest, gtest
 from gpusleuth.testlog.scanner import Scanner
 from gpusleuth.testlog.streams import READERS, Streams
+from gpusleuth.testlog.tally import Tally
 
 _CUE_GROUPS = (
     *(reader.cues for reader in READERS),
@@ -56,7 +57,7 @@ class _Transcript:
         self._command: str | None = None
         self._gpu_trouble: GpuTrouble | None = None
         self._job: tuple[JobEnd | None, str] = (None, "")
-        self._is_cut = False
+        self._is_cut = self._has_random_seed = False
         #: The last line that told of a crash, and how many results there were by then.
         self._crash: tuple[str, int] | None = None
 
@@ -75,9 +76,7 @@ class _Transcript:
         if stream.is_quoting:
             return
         if groups & _SEED and (seed := self._seed_line.search(line.text)):
-            value = next(filter(None, seed.groups()), seed[0])
-            if all(known.value != value for known in stream.tally.seeds):
-                stream.tally.use_seed(Seed(value))
+            self._on_seed(seed, stream.tally)
         if groups & _SETTING:
             self._on_setting(line)
 
@@ -100,6 +99,16 @@ class _Transcript:
             machine=self._setting.machine,
             commands={**self.streams.commands, **({"": command} if command else {})},
         )
+
+    def _on_seed(self, found: re.Match[str], tally: Tally) -> None:
+        # Beside a `Random seed` line, a bare `seed: N` is likely one test's own detail.
+        is_bare = not re.search("(?i)random|rng", found[0])
+        if is_bare and self._has_random_seed and self._seed_line is setting.SEED_LINE:
+            return
+        self._has_random_seed |= not is_bare
+        value = next(filter(None, found.groups()), found[0])
+        if all(known.value != value for known in tally.seeds):
+            tally.use_seed(Seed(value))
 
     def _on_setting(self, line: Line) -> None:
         earlier = self._setting.command

@@ -90,7 +90,8 @@ class RunnerReader:
         output = (earlier.text for earlier in where.preceding(50, since=self._started_at))
         words = list(itertools.islice(filter(_is_test_output, output), _LAST_WORDS_LINES))[::-1]
         if ending == "crashed":
-            words.append(where.text)
+            reason = [below.text for below in where.following(1) if "what():" in below.text]
+            words += [where.text, *reason]
         outcome = _OUTCOME_OF_ENDING.get(ending, "unfinished")
         self.record(self.running, outcome, message_of(words))
 
