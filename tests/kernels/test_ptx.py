@@ -46,4 +46,5 @@ def test_debug_sections_are_noise():
     sides = (
         nvcc(source, "-ptx", "-G", "-arch=sm_90") for source in (MIXED_CUDA, f"\n{MIXED_CUDA}")
     )
-    assert diff_files(*sides).noise == ["line-tables"]
+    result = diff_files(*sides)
+    assert result.status == "noise" and "line-tables" in result.noise

@@ -1,5 +1,6 @@
 """Compare the device code in two files or two folders."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
@@ -50,6 +51,9 @@ def diff_files(
     for done, target in enumerate(targets):
         if len(targets) > 1:
             listener.progress(Progress(f"Comparing {target.arch}", done, len(targets)))
+        if done:
+            # The last architecture's modules and functions refer to each other.
+            gc.collect()
         with reading(f"{before} or {after}"):
             run.compare(target)
     return run.finish(list(_uncompared(sides, every_arch=not arch)))

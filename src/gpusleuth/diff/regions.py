@@ -1,10 +1,9 @@
 """Group like findings into regions, and keep the ones most likely to matter."""
 
-import functools
 import math
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Literal, get_args
 
@@ -19,66 +18,51 @@ _MOST_SIDE_ROWS = 8
 _REPEAT_DISCOUNT = 0.6
 
 
-@dataclass(frozen=True)
-class _Group:
-    arch: str
-    example: Finding
-    categories: set[Category]
-    count: int
-    effect: float
-
-
 class Ranking:
-    """Holds only what can still be shown, so that an architecture's code can be freed."""
+    """Holds only the regions that can still be shown, so that the code itself can be freed."""
 
     def __init__(self, top: int, readable: Mapping[str, str]) -> None:
         self.count = 0
         self._top = top
         self._readable = readable
-        self._kept: list[_Group] = []
+        self._kept: list[tuple[float, Region]] = []
 
     def add(self, arch: str, findings: Iterable[Finding]) -> None:
         alike = defaultdict(list)
         for finding in findings:
             alike[self._likeness(finding)].append(finding)
         self.count += len(alike)
-        ranked = sorted(_discounted(list(alike.values())), key=lambda entry: -entry[0])
-        for place, (effect, example, members) in enumerate(ranked):
+        lines = _LineTables()
+        for effect, example, members in sorted(_discounted(alike.values()), key=lambda e: -e[0]):
+            place = bisect_right(self._kept, -effect, key=lambda kept: -kept[0])
             if place < self._top or example.doubt:
-                categories = {category for member in members for category in member.categories}
-                count = _function_count(members)
-                # The lazy excerpt would keep the analyses of the whole architecture alive.
-                drawn = replace(example, excerpt=functools.partial(replace, example.excerpt()))
-                self._kept.append(_Group(arch, drawn, categories, count, effect))
-        self._kept.sort(key=lambda group: -group.effect)
-        self._kept[self._top :] = [
-            group for group in self._kept[self._top :] if group.example.doubt
-        ]
+                self._kept.insert(place, (effect, self._region(arch, example, members, lines)))
+        self._kept[self._top :] = [kept for kept in self._kept[self._top :] if kept[1].uncertain]
+
+    def regions(self) -> list[Region]:
+        return [region for _, region in self._kept]
 
     def _likeness(self, finding: Finding) -> Hashable:
         """The instances of one template are a family. Data and architectures concern everyone."""
         family = "" if finding.is_shared else bare_name(self._readable.get(finding.name, ""))
         return family, finding.likeness, finding.doubt
 
-    def regions(self) -> list[Region]:
-        lines = _LineTables()
-        return [self._region(group, lines) for group in self._kept]
-
-    def _region(self, group: _Group, lines: "_LineTables") -> Region:
-        finding, excerpt = group.example, group.example.excerpt()
-        rows = [*finding.side_rows[:_MOST_SIDE_ROWS], *excerpt.rows]
+    def _region(
+        self, arch: str, finding: Finding, members: Sequence[Finding], lines: "_LineTables"
+    ) -> Region:
+        side_rows, excerpt = finding.side_rows[:_MOST_SIDE_ROWS], finding.excerpt()
         source = lines.find(finding.after, excerpt.changed_after, "after")
         return Region(
             finding.name,
             self._readable.get(finding.name, finding.name),
-            group.arch,
-            ordered(group.categories),
+            arch,
+            ordered(category for member in members for category in member.categories),
             finding.summary,
-            "\n".join([*_unified(finding.side_rows[:_MOST_SIDE_ROWS]), *_unified(excerpt.rows)]),
-            rows,
+            "\n".join([*_unified(side_rows), *_unified(excerpt.rows)]),
+            [*side_rows, *excerpt.rows],
             source or lines.find(finding.before, excerpt.changed_before, "before"),
             finding.in_loop,
-            group.count,
+            _function_count(members),
             finding.doubt,
         )
 
@@ -91,7 +75,9 @@ def _function_count(members: Sequence[Finding]) -> int:
     return len({member.after or member.before for member in members})
 
 
-def _discounted(groups: list[list[Finding]]) -> Iterator[tuple[float, Finding, list[Finding]]]:
+def _discounted(
+    groups: Collection[list[Finding]],
+) -> Iterator[tuple[float, Finding, list[Finding]]]:
     examples = [max(members, key=lambda finding: finding.effect) for members in groups]
     earlier: dict[str, int] = defaultdict(int)
     for example, members in sorted(zip(examples, groups, strict=True), key=lambda e: -e[0].effect):

@@ -1,8 +1,10 @@
-"""The device code of one file or folder, by architecture, unpacked only on request."""
+"""The device code of one file or folder, by architecture, unpacked only on request.
+
+Readers are imported where they are used: all of them together would double the start-up time.
+"""
 
 import codecs
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,23 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpusleuth.errors import InputError
-from gpusleuth.kernels.amd import assembly, objdump
-from gpusleuth.kernels.amd.code_object import CodeObject
 from gpusleuth.kernels.containers import binary
 from gpusleuth.kernels.containers.image import Image
 from gpusleuth.kernels.malformed import Malformed, check_size, reading
 from gpusleuth.kernels.model import Isa, Module, digest
-from gpusleuth.kernels.ptx import module as ptx_module
 from gpusleuth.kernels.sass import nvdisasm
-from gpusleuth.kernels.sass import text as sass_text
 from gpusleuth.kernels.sass.cubin import Cubin
 
-_TEXT_READERS: list[tuple[re.Pattern[str], Callable[[str, str], Iterator[Module]]]] = [
-    (sass_text.SIGNATURE, sass_text.read),
-    (assembly.SIGNATURE, assembly.read),
-    (objdump.SIGNATURE, objdump.read),
-    (ptx_module.SIGNATURE, ptx_module.read),
-]
 #: In a folder, only these are read as text, so that notes and logs which quote code are not.
 _TEXT_SUFFIXES = {".ptx", ".sass", ".s", ".asm", ".amdgcn", ".isa", ".dis", ".dump", ".lst", ".txt"}
 #: In a folder, these may not be passed over as holding no device code.
@@ -73,8 +65,12 @@ class Inventory:
 
     def require_disassembler(self, target: Target) -> None:
         is_binary = any(isinstance(entry, _Packed) for entry in self._entries.get(target, ()))
-        if is_binary and target.isa != "ptx":
-            (nvdisasm if target.isa == "sass" else objdump).require_support(target.arch)
+        if is_binary and target.isa == "sass":
+            nvdisasm.require_support(target.arch)
+        elif is_binary and target.isa == "amdgcn":
+            from gpusleuth.kernels.amd import objdump
+
+            objdump.require_support(target.arch)
 
     def load(self, target: Target, decoder: nvdisasm.Decoder) -> list[Module]:
         modules: list[Module] = []
@@ -112,8 +108,7 @@ class Inventory:
         """Whether it is a listing."""
         check_size(len(data))
         text = _as_text(data)
-        readers = _TEXT_READERS[1:] if self._wants_ptx else _TEXT_READERS
-        read = next((read for signature, read in readers if signature.search(text)), None)
+        read = _reader_for(text, wants_ptx=self._wants_ptx)
         spelling = digest(data)
         for module in read(text, origin) if read else ():
             module.facets["formatting"] = spelling
@@ -150,8 +145,21 @@ def _unpack(packed: _Packed, decoder: nvdisasm.Decoder) -> Sequence[Module]:
     if image.kind == "cubin":
         return [Cubin(data, image.arch, packed.origin, decoder)]
     if image.kind == "code-object":
+        from gpusleuth.kernels.amd.code_object import CodeObject
+
         return [CodeObject(data, image.arch, packed.origin)]
+    from gpusleuth.kernels.ptx import module as ptx_module
+
     return list(ptx_module.read(_as_text(data).rstrip("\0"), packed.origin))
+
+
+def _reader_for(text: str, *, wants_ptx: bool) -> Callable[[str, str], Iterator[Module]] | None:
+    from gpusleuth.kernels.amd import assembly, objdump
+    from gpusleuth.kernels.ptx import module as ptx_module
+    from gpusleuth.kernels.sass import text as sass_text
+
+    readers = [*([] if wants_ptx else [sass_text]), assembly, objdump, ptx_module]
+    return next((reader.read for reader in readers if reader.SIGNATURE.search(text)), None)
 
 
 def _as_text(data: memoryview) -> str:

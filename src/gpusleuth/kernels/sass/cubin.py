@@ -136,7 +136,7 @@ class Cubin(Module):
         linked_to = [(at, _describe(place)) for at, place in sorted(relocations.items())]
         constants = bytes(file.contents_of(f".nv.constant2.{name}"))
         tables = linking.table_addresses(constants, self._banks)
-        function = Function(self, name, is_kernel, digest(code, linked_to, constants))
+        function = Function(self, name, is_kernel, (code, tuple(linked_to), constants))
         function.properties = info.properties | self._constant_relocations(name)
         function.properties |= nvinfo.compiler_constants(constants, info, tables)
         if barriers := section.flags >> 20 & 0x7F:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -16,6 +17,7 @@ _MAX_THREADS, _REQUIRED_THREADS, _BRANCH_TARGETS = 0x05, 0x10, 0x34
 _PARAMETERS = (0x17, 0x45)
 _TOOLKIT_VERSION = 0x37
 _SIZED = 4
+_PARAMETER_BANK = re.compile(rb"(\x04\x0a\x08\x00)....", re.DOTALL)
 _UNBOUNDED_STACK = 0xFFFFFFFF
 
 _NAMED: dict[int, tuple[str, Category]] = {
@@ -57,8 +59,13 @@ class Attributes:
     branch_targets: dict[int, tuple[int, ...]]
 
 
-@functools.lru_cache(maxsize=4096)
 def function_attributes(data: bytes) -> Attributes:
+    # Without the index of its own parameter bank, one instance of a template reads like the next.
+    return _read_attributes(_PARAMETER_BANK.sub(rb"\1\0\0\0\0", data))
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_attributes(data: bytes) -> Attributes:
     values = defaultdict(list)
     for attribute, value in records(data):
         values[attribute].append(value)
@@ -111,6 +118,7 @@ def local_memory(figures: dict[tuple[int, int], int], symbol: int) -> int:
     return max(figures.get((FRAME_SIZE, symbol), 0), figures.get((STACK_SIZE, symbol), 0))
 
 
+@functools.lru_cache(maxsize=4096)
 def resources(
     arch: str, registers: int, spills: int, local: int, shared: int, block_size: int | None
 ) -> Resources:
