@@ -16,7 +16,7 @@ from gpusleuth.kernels.sass import instructions as sass
 from gpusleuth.kernels.sass.instructions import INSTRUCTION_BYTES
 
 #: A second launch pays for itself in elapsed time from this many instructions on.
-_INSTRUCTIONS_PER_LAUNCH = 60_000
+_INSTRUCTIONS_PER_LAUNCH = 40_000
 _LINE = re.compile(r"^\s*/\*([0-9a-f]+)\*/\s+(.*?)\s*;", re.MULTILINE)
 _SOURCE_LINE = re.compile(r'File "([^"]*)", line (\d+)|inlined at "([^"]*)", line (\d+)')
 _TOOLKIT_HEADER = re.compile(r"(cuda[^/]*|cu\d+|targets/[^/]+)/(bin/+\.\./+)?include/")
