@@ -153,6 +153,20 @@ add_subdirectory(sub)
     assert "CONFIGURE_DEPENDS" in finding.fix
 
 
+@pytest.mark.needs("llvm-tblgen-19")
+@pytest.mark.parametrize(("depfile", "expected"), [("-d out.d DEPFILE out.d", []), ("", [None])])
+def test_new_file_in_a_glob_that_only_feeds_depends(tmp_path, depfile, expected):
+    rules = f"""file(GLOB tds *.td)
+add_custom_command(OUTPUT out COMMAND llvm-tblgen-19 -I ${{CMAKE_SOURCE_DIR}}
+  ${{CMAKE_SOURCE_DIR}}/a.td -o out {depfile} DEPENDS ${{tds}})
+add_custom_target(gen ALL DEPENDS out)
+"""
+    files = {"CMakeLists.txt": HEAD + rules, "a.td": 'include "b.td"\n', "b.td": ""}
+    project = Project(tmp_path, files)
+    project.edit({"unused.td": ""})
+    assert [finding.stale for finding in project.check().findings] == expected
+
+
 def test_file_read_while_configuring(tmp_path):
     rules = "file(STRINGS VERSION n)\nadd_compile_definitions(N=${n})\n"
     files = {"CMakeLists.txt": HEAD + rules + PLAIN_APP, "VERSION": "1", **VALUE}

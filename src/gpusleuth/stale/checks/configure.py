@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from gpusleuth.stale.cmake_project import UNKNOWN, Call, CMakeProject, Use
+from gpusleuth.stale.commands.reads import Reads
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
@@ -85,7 +86,7 @@ def find(folder: BuildFolder) -> Iterator[Fault]:
     globs = {(g.call, *g.patterns): g for g in unchecked_globs(folder.cmake)}.values()
     faults = [fault for g in globs for fault in _judge_glob(folder, folder.cmake, g, since)]
     # A glob in a function is one latent fault, however often the function is called.
-    yield from {(f.location, f.stale and f.input): f for f in reversed(faults)}.values()
+    yield from {(f.location, f.needs_rebuild and f.input): f for f in reversed(faults)}.values()
     for call, path in unwatched_reads(folder.cmake) if since else ():
         is_source = folder.is_in_project(path) and not folder.is_build_file(path)
         is_newer = os.path.isfile(path) and folder.times.changed(path) > configured
@@ -113,15 +114,28 @@ def _judge_glob(
         and min(folder.times.changed(p) for p in (path, os.path.dirname(path))) > configured
     ]
     step = _product(folder, used[0]) if used else None
+    reads = folder.reads(step) if step and step.recipe else Reads("link")
+    if step and reads.role == "generator" and len(step.discovered):
+        # Its depfile will name a new file as soon as that matters.
+        return
+    # A generator may be given the files only to depend on them, and never read a new one.
+    is_given = reads.role != "generator" or _takes_as_arguments(reads, used)
     what = f"The glob for `{pattern.variable}` is not checked again after configuring"
     for path in new:
         cause = f"{what}, so the build does not know of {folder.show(path)}."
-        is_unfiltered = users <= _BUILDS_FROM | _BUILDS_NOTHING and bool(used)
-        yield Fault("unchecked-glob", step, path, cause, True, is_unfiltered, location=location)
+        is_sure = is_given and bool(used) and users <= _BUILDS_FROM | _BUILDS_NOTHING
+        yield Fault(
+            "unchecked-glob", step, path, cause, is_given or None, is_sure, location=location
+        )
     if step and not new:
         cause = f"{what}, so a file added beside {folder.show(used[0])} would be left out."
         place = os.path.dirname(used[0])
         yield Fault("unchecked-glob", step, place, cause, confirmed=True, location=location)
+
+
+def _takes_as_arguments(reads: Reads, paths: list[str]) -> bool:
+    has_includes = any(read.via == "include" for read in reads.files.values())
+    return not has_includes and reads.files.keys() >= set(paths)
 
 
 def _users(project: CMakeProject, pattern: Glob) -> set[str]:
