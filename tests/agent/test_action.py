@@ -127,13 +127,16 @@ def test_the_nightly_example_names_the_culprit(repo, tmp_path):
     assert last == first.replace("::stop-commands", "") + "::"
 
 
-@pytest.mark.needs("cmake", "ninja", "nvcc", "g++")
+@pytest.mark.needs("nvcc", "g++")
 def test_the_kernel_diff_example_reports_a_change_and_passes(repo, tmp_path):
+    """It is given one source file, which saves configuring a CUDA project three times."""
     kernel = "__global__ void fill(int *p) {{ *p = {}; }}\n"
-    project = "cmake_minimum_required(VERSION 3.20)\nproject(p CUDA)\nadd_library(k fill.cu)\n"
-    repo.commit("Fill", {"CMakeLists.txt": project, "fill.cu": kernel.format(1)})
+    repo.commit("Fill", {"fill.cu": kernel.format(1)})
     job = pull_request(repo, tmp_path, {"fill.cu": kernel.format(2)})
-    assert job.run(next(s for s in steps_of("kernel-diff.yml") if s.get("name") == "Configure"))
-    assert job.use_action(**inputs_of("kernel-diff.yml")), job.log
+    entry = {"directory": str(repo.root), "file": "fill.cu", "command": "nvcc -c fill.cu"}
+    write_files(repo.root, {"build/compile_commands.json": json.dumps([entry])})
+    inputs = inputs_of("kernel-diff.yml")
+    inputs["arguments"] += " --source fill.cu"
+    assert job.use_action(**inputs), job.log
     assert job.output("exit-status") == "1"
     assert "fill" in job.summary

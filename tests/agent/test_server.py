@@ -1,4 +1,5 @@
 import json
+import subprocess
 import time
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 from agent.client import connect
 from jsonschema import Draft202012Validator
 from stale.projects import run
-from support import write_files
+from support import GPUSLEUTH, write_files
 
 from gpusleuth.agent.answers import MAX_BYTES
 
@@ -42,7 +43,7 @@ def is_alive(pid_file):
     return Path("/proc", pid_file.read_text().strip(), "cwd").exists()
 
 
-def history(repo, length=6, breaks_at=3):
+def history(repo, length, breaks_at=1):
     return [
         repo.commit(f"Change {n}", {"n": str(n), "state": "ok" if n < breaks_at else "bad"})
         for n in range(length)
@@ -94,6 +95,7 @@ def test_bad_input_is_an_error_with_its_cause(runner, repo):
     assert "not a folder" in runner.refusal("logs", repo=repo.root / "n", after="log")
     assert "`$.top`" in runner.refusal("diff", before="a", after="b", top="many")
     assert "NUL" in runner.refusal("logs", after="a\0b")
+    assert "no-such-base" in runner.refusal("diff_revisions", repo=repo.root, base="no-such-base")
     assert "not a duration" in runner.refusal("flake", test="true", budget="soon")
 
 
@@ -167,8 +169,17 @@ def test_a_cancelled_call_ends_its_command(runner, tmp_path):
     wait_until(lambda: not is_alive(pid))
 
 
+def test_the_server_ends_on_a_signal_though_its_input_is_open():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*GPUSLEUTH, "mcp"], bufsize=0, **pipes) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.terminate()
+        assert server.wait(60) != 0
+
+
 def test_a_bisect_outlives_its_client_and_is_cancelled_and_resumed(home, reader, runner, repo):
-    commits = history(repo)
+    commits = history(repo, length=3, breaks_at=2)
     gate, pid = repo.root.parent / "gate", repo.root.parent / "pid"
     test = f"echo $$ > {pid}; until [ -e {gate} ]; do sleep 0.05; done; grep -q ok state"
     try:
@@ -188,12 +199,12 @@ def test_a_bisect_outlives_its_client_and_is_cancelled_and_resumed(home, reader,
     answer = runner.call("bisect_resume", **run)
     while answer["status"] == "running":
         answer = reader.call("bisect_status", wait=30, **run)
-    assert (answer["status"], answer["culprit"]["sha"]) == ("found", commits[3])
+    assert (answer["status"], answer["culprit"]["sha"]) == ("found", commits[2])
     assert repo.git("status", "--porcelain") == ""
 
 
 def test_marks_take_an_interactive_bisect_to_its_end(runner, repo):
-    commits = history(repo, length=3, breaks_at=1)
+    commits = history(repo, length=3)
     request = {"repo": repo.root, "good": commits[0], "interactive": True}
     assert runner.call("bisect_start", dry_run=True, **request)["status"] == "planned"
     answer = runner.call("bisect_start", **request)
@@ -206,14 +217,19 @@ def test_marks_take_an_interactive_bisect_to_its_end(runner, repo):
     assert answer["culprit"]["sha"] == commits[1]
 
 
-@pytest.mark.needs("nvcc", "g++")
-def test_two_revisions_are_built_and_compared(runner, repo):
-    kernel = "__global__ void fill(int *p) {{ *p = {}; }}\n"
-    base = repo.commit("Fill", {"fill.cu": kernel.format(1)})
-    command = "nvcc -arch=sm_90 -c fill.cu -o fill.o"
-    entry = {"directory": str(repo.root), "file": "fill.cu", "command": command}
-    write_files(
-        repo.root, {"fill.cu": kernel.format(2), "compile_commands.json": json.dumps([entry])}
-    )
-    answer = runner.call("diff_revisions", repo=repo.root, base=base, source="fill.cu", yes=True)
-    assert (answer["status"], answer["categories"]) == ("changed", ["operand"])
+def test_an_earlier_culprit_never_answers_for_a_run_that_gave_up(runner, repo):
+    request = {"repo": repo.root, "good": history(repo, length=2)[0]}
+    answer = runner.call("bisect_start", build="grep -q ok state", **request)
+    while answer["status"] == "running":
+        answer = runner.call("bisect_status", repo=repo.root, wait=30)
+    assert answer["status"] == "found"
+    gate = repo.root.parent / "gate"
+    try:
+        build = f"until [ -e {gate} ]; do sleep 0.05; done"
+        kernels = {"kernel": "*", "when": "changed", "artifact": ["state"]}
+        assert runner.call("bisect_start", build=build, **kernels, **request)["status"] == "running"
+    finally:
+        gate.touch()
+    refusal = runner.refusal("bisect_status", repo=repo.root, wait=50)
+    assert "no longer stored" in refusal
+    assert "device code" in refusal

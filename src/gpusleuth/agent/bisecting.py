@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import anyio
+from msgspec.structs import replace
 
-from gpusleuth import process
+from gpusleuth import process, storage
 from gpusleuth.agent import arguments
 from gpusleuth.agent.answers import Json
-from gpusleuth.agent.calls import GPUSLEUTH, POLL_SECONDS, Call, Outcome, failure, tail
+from gpusleuth.agent.calls import GPUSLEUTH, POLL_SECONDS, Call, Outcome, complaint, failure, tail
 from gpusleuth.bisect.store import Store
-from gpusleuth.errors import InputError
+from gpusleuth.errors import GpusleuthError, InputError
 from gpusleuth.git import Repository
 
-_LOG_NAME = "progress.log"
 #: The exit statuses of a run that has concluded or paused.
 _ORDERLY = (0, 3)
 
@@ -23,69 +23,103 @@ _ORDERLY = (0, 3)
 async def start(call: Call, given: arguments.BisectStart) -> Json:
     if given.dry_run:
         return (await call.run(["bisect"], given.words())).answer()
-    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(4).hex()}"
-    return await _detach(call, name, ["bisect", "--yes", f"--name={name}", *given.words()])
+    run = _Run(call, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(4).hex()}")
+    return await run.detach(["--yes", f"--name={run.name}", *given.words()])
 
 
 async def status(call: Call, given: arguments.BisectStatus) -> Json:
-    store = Store.open(Repository.around(call.repo), given.run)
+    run = _Run(call, given.run)
     with anyio.move_on_after(given.wait):
-        while store.is_running():
+        while run.is_running():
             await anyio.sleep(POLL_SECONDS)
-    return await _as_it_stands(call, store.name)
+    return await run.as_it_stands()
 
 
 async def mark(call: Call, given: arguments.BisectMark) -> Json:
-    marked = await call.run(["bisect", "mark"], given.words())
+    run = _Run(call, given.run)
+    marked = await run.ask("mark", replace(given, run=run.name).words())
     if given.resume and marked.result["status"] == "paused":
-        return await resume(call, arguments.BisectResume(run=marked.result["run"]))
-    return _with_progress(marked)
+        return await run.detach(["resume", "--", run.name])
+    return run.answer(marked)
 
 
 async def resume(call: Call, given: arguments.BisectResume) -> Json:
-    store = Store.open(Repository.around(call.repo), given.run)
+    run = _Run(call, given.run)
     if given.interactive and given.script:
         raise InputError("`interactive` and `script` exclude each other.", "Give one of them.")
-    if store.is_running():
+    if run.open().is_running():
         raise InputError(
-            f"The run {store.name} is going on.", "Poll bisect_status, or call bisect_cancel first."
+            f"The run {run.name} is going on.", "Poll bisect_status, or call bisect_cancel first."
         )
-    words = arguments.BisectResume(
-        run=store.name, interactive=given.interactive, script=given.script
-    ).words()
-    return await _detach(call, store.name, ["bisect", "resume", *words])
+    return await run.detach(["resume", *replace(given, run=run.name).words()])
 
 
 async def cancel(call: Call, given: arguments.BisectRun) -> Json:
-    return _with_progress(await call.run(["bisect", "stop"], given.words()))
+    run = _Run(call, given.run)
+    return run.answer(await run.ask("stop", ["--", run.name]))
 
 
-async def _detach(call: Call, name: str, words: Sequence[str]) -> Json:
-    """Return once the input has been accepted, and the run holds its lock or is over."""
-    repository, log = Repository.around(call.repo), call.folder / "detached.log"
-    child = process.start_detached([*GPUSLEUTH, *words], log=log, cwd=call.repo)
-    while child.poll() is None and not _is_running(repository, name):
-        await anyio.sleep(POLL_SECONDS)
-    if child.returncode is not None and child.returncode not in _ORDERLY:
-        raise failure(child.returncode, log)
-    # With the run, where a later server finds why it stopped.
-    log.rename(Store.open(repository, name).folder / _LOG_NAME)
-    return await _as_it_stands(call, name)
+class _Run:
+    """A run, and the log of its detached process.
 
+    A run that meets bad input deletes itself, so the log is kept elsewhere, to say why.
+    """
 
-def _is_running(repository: Repository, name: str) -> bool:
-    try:
-        return Store.open(repository, name).is_running()
-    except InputError:
-        return False
+    def __init__(self, call: Call, name: str | None) -> None:
+        self._call = call
+        self._repository = Repository.around(call.repo)
+        self._log_folder = storage.space_for(self._repository.root) / "detached"
+        self.name = name or self._latest_name()
 
+    def open(self) -> Store:
+        return Store.open(self._repository, self.name)
 
-async def _as_it_stands(call: Call, name: str) -> Json:
-    return _with_progress(await call.run(["bisect", "status"], [name]))
+    def is_running(self) -> bool:
+        store = self._stored(self.name)
+        return store is not None and store.is_running()
 
+    async def detach(self, words: Sequence[str]) -> Json:
+        """Return once the run holds its lock, or is over."""
+        log = self._log_folder / f"{self.name}.log"
+        storage.write_whole(log, b"")
+        child = process.start_detached([*GPUSLEUTH, "bisect", *words], log=log, cwd=self._call.repo)
+        while child.poll() is None and not self.is_running():
+            await anyio.sleep(POLL_SECONDS)
+        if child.returncode is not None and child.returncode not in _ORDERLY:
+            raise failure(child.returncode, log.rename(self._call.folder / "progress.log"))
+        return await self.as_it_stands()
 
-def _with_progress(outcome: Outcome) -> Json:
-    """A run that ended with an error is `paused` too, and only its output says so."""
-    log = Path(outcome.result["folder"], _LOG_NAME)
-    is_unfinished = outcome.result["status"] in ("running", "paused")
-    return outcome.answer(tail(log) if is_unfinished and log.exists() else None)
+    async def as_it_stands(self) -> Json:
+        return self.answer(await self.ask("status", ["--", self.name]))
+
+    async def ask(self, subcommand: str, words: Sequence[str]) -> Outcome:
+        try:
+            return await self._call.run(["bisect", subcommand], words)
+        except GpusleuthError:
+            if (log := self._logs().get(self.name)) and not self._stored(self.name):
+                gone = f"The run {self.name} is no longer stored. It ended with:"
+                raise InputError(gone, complaint(log)) from None
+            raise
+
+    def answer(self, outcome: Outcome) -> Json:
+        """A run that stopped on an error is `paused` too, and only its output says so."""
+        log = self._logs().get(self.name)
+        is_unfinished = outcome.result["status"] in ("running", "paused")
+        return outcome.answer(tail(log) if log and is_unfinished else None)
+
+    def _latest_name(self) -> str:
+        """It may have deleted itself, and then an earlier run's culprit must not answer for it."""
+        store, logs = self._stored(None), self._logs()
+        began = (store.folder / "started").stat().st_mtime if store else 0
+        later = [name for name, log in logs.items() if log.stat().st_mtime > began]
+        gone = [name for name in later if not self._stored(name)]
+        return max(gone) if gone else Store.open(self._repository).name
+
+    def _logs(self) -> dict[str, Path]:
+        return {log.stem: log for log in self._log_folder.glob("*.log")}
+
+    def _stored(self, name: str | None) -> Store | None:
+        try:
+            return Store.open(self._repository, name)
+        except GpusleuthError:
+            return None

@@ -87,8 +87,11 @@ class Call:
 
 
 def failure(exit_status: int, log: Path) -> GpusleuthError:
-    complaint = _COMPLAINT.split(tail(log))[-1]
-    return GpusleuthError(complaint, f"Exit status {exit_status}; all that it printed is in {log}")
+    return GpusleuthError(complaint(log), f"Exit status {exit_status}; its output is in {log}")
+
+
+def complaint(log: Path) -> str:
+    return _COMPLAINT.split(tail(log))[-1]
 
 
 def tail(log: Path) -> str:

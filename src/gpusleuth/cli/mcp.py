@@ -11,6 +11,7 @@ from gpusleuth.cli.common import example
 def command(allow_run: bool, plugin_dir: bool) -> None:
     """Serve the commands to a coding agent, over stdio."""
     import importlib.resources
+    import signal
 
     from gpusleuth import tools
 
@@ -20,4 +21,7 @@ def command(allow_run: bool, plugin_dir: bool) -> None:
     tools.import_extra("mcp", "agent")
     from gpusleuth.agent.server import serve
 
+    # A KeyboardInterrupt would wait for ever on the thread that reads standard input.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     serve(allow_run=allow_run)
