@@ -1,14 +1,16 @@
 import threading
 
 import pytest
+from histories import is_alive
 
 from gpusleuth import process
 from gpusleuth.errors import CommandFailed, MissingProgram
-from histories import is_alive
 
 
 def test_whatever_a_command_leaves_running_is_killed(tmp_path):
-    command = "setsid sleep 600 & echo $!; env -i sleep 600 & echo $!; timeout 600 sleep 600 & echo $!"
+    command = (
+        "setsid sleep 600 & echo $!; env -i sleep 600 & echo $!; timeout 600 sleep 600 & echo $!"
+    )
     assert process.run_shell(command, log=tmp_path / "log").ok
     children = (tmp_path / "log").read_text().split()
     assert len(children) == 3

@@ -20,7 +20,12 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("at_bad_end", "seen", "status", "verdict"),
     [
-        ("error at 0x7f00 in /a/b.c:3: off by 2", "error at 0x55aa in /c/b.c:9: off by 70", 1, "bad"),
+        (
+            "error at 0x7f00 in /a/b.c:3: off by 2",
+            "error at 0x55aa in /c/b.c:9: off by 70",
+            1,
+            "bad",
+        ),
         ("error: checksum differs", "error: no licence", 1, "skip"),
         ("new backend\nerror: checksum differs", "error: checksum differs", 1, "bad"),
         ("result off by 3\nTest failed", "peer hung up\nTest failed", 1, "skip"),

@@ -1,8 +1,7 @@
 """Flaky tests, seeds, slowdowns and machine code, through the command line."""
 
-import pytest
-
 import histories
+import pytest
 from histories import REGRESSED, WORKS, bisect, culprit_of
 
 #: Draws from a counter, so that a "flaky" test behaves the same in every run of this suite.

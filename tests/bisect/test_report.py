@@ -1,7 +1,8 @@
 """The likely cause, the next steps and the formats."""
 
 import histories
-from histories import bisect, culprit_of
+from histories import bisect, culprit_of, stored
+from model_stand_in import says, serving
 from support import gpusleuth
 
 CHECK = """\
@@ -15,7 +16,9 @@ assert rounding.round_half_even(2.5) == 2, "round_half_even(2.5) is wrong"
 def large_commit(repo):
     def helpers(version):
         return {
-            f"lib/part{n}.py": "".join(f"def step{n}_{k}(x):\n    return x + {version}\n" for k in range(6))
+            f"lib/part{n}.py": "".join(
+                f"def step{n}_{k}(x):\n    return x + {version}\n" for k in range(6)
+            )
             for n in range(8)
         }
 
@@ -23,7 +26,10 @@ def large_commit(repo):
     rounding = "SCALE = {}\n" + padding + "def round_half_even(x):\n    return {}\n"
     start = {"check.py": CHECK, "lib/rounding.py": rounding.format(1, "round(x)"), **helpers(1)}
     good = repo.commit("Start", start)
-    changes = {"lib/rounding.py": rounding.format(2, "int(x + 0.5)"), "docs/é.md": "round_half_even"}
+    changes = {
+        "lib/rounding.py": rounding.format(2, "int(x + 0.5)"),
+        "docs/é.md": "round_half_even",
+    }
     subject = "Tidy <script>alert(1)</script> **up** \x1b[2J"
     culprit = repo.commit(subject, changes | helpers(2))
     repo.commit("Later", {"notes": ""})
@@ -50,3 +56,17 @@ def test_hunks_of_a_large_commit_are_ranked_by_their_tie_to_the_failure(repo, tm
     shown = gpusleuth("bisect", "--repo", repo.root, "report")
     assert (shown.status, "lib/rounding.py:23" in shown.stdout) == (0, True)
     assert "\x1b" not in shown.stdout
+
+
+def test_a_models_reading_is_labelled_and_a_failed_call_leaves_the_report(repo, monkeypatch):
+    shas = histories.regression(repo, 2, 1)
+    plain = bisect(repo, shas[0]).json
+    with serving(monkeypatch, says("The sum in src/program.sh is off by one."), 500) as model:
+        *ranked, reading = stored(repo, "report", "--model", "some-model").json["likely_cause"]
+        failed = stored(repo, "report", "--model", "some-model")
+    assert ranked == plain["likely_cause"]
+    assert (reading["by"], reading["path"]) == ("some-model", "src/program.sh")
+    assert "model some-model, not verified" in reading["why"]
+    assert "sum is 4, expected 3" in str(model.requests[0]["messages"])
+    assert (failed.status, failed.json["likely_cause"]) == (0, plain["likely_cause"])
+    assert "gave no reading" in failed.json["warnings"][-1]

@@ -29,7 +29,7 @@ def test_each_kind_of_commit_gets_its_status_and_odd_text_stays_text(repo, tmp_p
     }
     shas = histories.regression(repo, other=other)
     script, marker = tmp_path / "my check.sh", tmp_path / "it's $here"
-    test = f"echo '{{{{ \"`false`\" }}}}' > \"{tmp_path}/it's \\$here\"; {histories.TEST}"
+    test = f'echo \'{{{{ "`false`" }}}}\' > "{tmp_path}/it\'s \\$here"; {histories.TEST}'
     flags = ["--emit-script", script, "--expect", r"sum is \d", "--timeout", 3]
     ran = bisect(repo, shas[0], *flags, test=test)
     assert (ran.status, ran.json["status"], marker.exists()) == (0, "planned", False)
@@ -57,7 +57,10 @@ def test_it_configures_a_missing_folder_and_refreshes_its_own_cache(repo, tmp_pa
 
 def test_it_pins_a_test_and_seeks_a_fix(repo, tmp_path):
     def files_at(n):
-        return {"src/program.sh": WORKS if n >= 9 else REGRESSED, "check": f"{n}" if n < 5 else None}
+        return {
+            "src/program.sh": WORKS if n >= 9 else REGRESSED,
+            "check": f"{n}" if n < 5 else None,
+        }
 
     shas = histories.write(repo, 16, files_at)
     flags = ["--emit-script", tmp_path / "run", "--find-fix", "--pin", "check"]

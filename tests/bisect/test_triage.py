@@ -1,9 +1,9 @@
 """What happens before the search: the plan, the two ends, and bad input."""
 
-import histories
 import subprocess
 import time
 
+import histories
 import pytest
 from histories import BROKEN_BUILD, REGRESSED, UNRELATED, WORKS, bisect, culprit_of, during
 from support import GitRepo, gpusleuth, write_files
@@ -100,7 +100,9 @@ def test_a_test_that_reads_its_input_gets_none(repo):
 
 
 def test_a_failure_that_only_a_stale_folder_shows_is_called_that(repo):
-    repo.commit("Start", {"Makefile": "out:\n\tcat value > out\n", "value": "4", ".gitignore": "out"})
+    repo.commit(
+        "Start", {"Makefile": "out:\n\tcat value > out\n", "value": "4", ".gitignore": "out"}
+    )
     subprocess.run(["make"], cwd=repo.root, check=True, capture_output=True)
     time.sleep(0.05)
     good = repo.commit("Mend the value", {"value": "3"})

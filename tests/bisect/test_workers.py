@@ -5,9 +5,8 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 import histories
+import pytest
 from histories import BUILD, bisect, culprit_of, start, wait_until
 from support import GitRepo
 
@@ -54,7 +53,8 @@ def test_tagged_workers_get_the_commits_and_a_lost_one_is_no_verdict(repo, tmp_p
     wait_for_workers(address, 3)
     used, child = tmp_path / "used", tmp_path / "child"
     build = (
-        f"echo $WORKER $PWD >> {used}; if [ $(grep -c ^doomed {used}) = 2 ] && [ $WORKER = doomed ];"
+        f"echo $WORKER $PWD >> {used}; if [ $(grep -c ^doomed {used}) = 2 ] && [ $WORKER = doomed "
+        "];"
         f" then echo $$ > {child}; sleep 600; fi; {BUILD}"
     )
     with start(repo, shas[0], "--scheduler", address, "--resource", "gfx90a", build=build) as run:
@@ -64,7 +64,9 @@ def test_tagged_workers_get_the_commits_and_a_lost_one_is_no_verdict(repo, tmp_p
     assert run.returncode == 0, stderr
     result = json.loads(stdout)
     assert result["culprit"]["sha"] == shas[29]
-    assert all(step["verdict"] != "skip" and os.path.exists(step["log"]) for step in result["steps"])
+    assert all(
+        step["verdict"] != "skip" and os.path.exists(step["log"]) for step in result["steps"]
+    )
     assert any("was lost" in warning for warning in result["warnings"])
     places = [line.split() for line in used.read_text().splitlines()]
     assert {name for name, _ in places} == {"doomed", "steady"}

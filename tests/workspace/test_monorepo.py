@@ -4,9 +4,8 @@ import os
 import subprocess
 import tomllib
 
-import pytest
-
 import histories
+import pytest
 from histories import culprit_of
 from support import GitRepo, gpusleuth
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.git import Repository
 from gpusleuth.stale.check import stale
+from gpusleuth.stale.readers.cmake_cache import cache_values
 from gpusleuth.stale.refresh import find_build_folders
-from gpusleuth.workspace.cmake_folder import read_cache
 
 
 def describe_stale_builds(repository: Repository) -> Iterator[str]:
@@ -17,9 +17,10 @@ def describe_stale_builds(repository: Repository) -> Iterator[str]:
         except GpusleuthError:
             continue
         if outdated := [finding for finding in findings if finding.stale is not False]:
-            first = next((finding for finding in outdated if finding.stale), outdated[0])
+            facts = [f for f in outdated if f.stale and f.certainty == "confirmed"]
+            first = (facts or outdated)[0]
             yield (
-                f"Your build folder {folder} {'is' if first.stale else 'may be'} stale, and a "
+                f"Your build folder {folder} {'is' if facts else 'may be'} stale, and a "
                 "fresh "
                 f"build passes, so the failure was probably a stale build all along: {first.why} "
                 f"`gpusleuth stale {folder} --fix` mends it."
@@ -31,7 +32,7 @@ def _build_folders_of(root: Path) -> list[Path]:
     beside = [
         cache.parent
         for cache in sorted(root.parent.glob("*/CMakeCache.txt"))
-        if (source := read_cache(cache.parent).get("CMAKE_HOME_DIRECTORY"))
-        and Path(source.value).resolve().is_relative_to(root)
+        if (source := cache_values(cache.parent).get("CMAKE_HOME_DIRECTORY"))
+        and Path(source).resolve().is_relative_to(root)
     ]
     return list(dict.fromkeys([*find_build_folders(root), *beside]))

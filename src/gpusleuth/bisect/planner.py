@@ -19,16 +19,20 @@ _NEGLIGIBLE_NATS = 1e-9
 _SURE_OF_NO_CULPRIT = 0.98
 #: With a steady test, a doubt this small is not worth a rebuild: the confirmation brings one.
 _LEFT_TO_CONFIRMATION = 0.9
-_BUILD_RELUCTANCE = 1.0
+#: Looking one batch ahead leaves a built commit too soon, since coming back costs another build.
+#: So a build counts for this much more than it takes. The value was tuned in simulation.
+_BUILD_RELUCTANCE = 1.7
+#: What one more batch costs, so that a rare failure is not hunted one run at a time.
+_BATCH_SECONDS = 0.02
+_BATCH_IN_RUNS = 0.1
 
 
 @dataclass(frozen=True)
 class Costs:
-    """In seconds. `batch` is the overhead of planning once more."""
+    """In seconds."""
 
     build: float
     run: float
-    batch: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,9 @@ class _Scores:
         self.information = (_entropy(outcomes) @ design_of - noise) * testable[:, None]
         needs_build = np.array([position not in built for position in positions])
         build = costs.build * _BUILD_RELUCTANCE * needs_build[:, None]
-        self._ratio = self.information / (build + costs.batch + costs.run * runs)
+        self._ratio = self.information / (
+            build + _BATCH_SECONDS + costs.run * (runs + _BATCH_IN_RUNS)
+        )
         self.worth = self._ratio.max(axis=1)
 
     def trial(self, index: int) -> Trial:

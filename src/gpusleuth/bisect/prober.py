@@ -131,7 +131,7 @@ class Prober:
                 seat.slot,
                 probe.clean,
                 str(self._store.folder / log),
-                self._store.other_live_runs() if seat.slot is None else (),
+                self._store.other_live_runs() if seat.slot != tasks.IN_PLACE else (),
             ),
         )
         _write(reply.files)

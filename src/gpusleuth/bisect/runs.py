@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gpusleuth import storage
 from gpusleuth.bisect import script, summary
-from gpusleuth.bisect.entries import Built, Marked
+from gpusleuth.bisect.entries import Built, Learned, Marked
 from gpusleuth.bisect.history import GitSource
 from gpusleuth.bisect.judge import Verdict
 from gpusleuth.bisect.ledger import Ledger
@@ -64,7 +64,13 @@ def start(settings: Settings, name: str | None, listener: Listener) -> BisectRes
     store = Store.create(settings, name)
     with store.running():
         listener.note(f"Run {store.name}; its record and logs are in {store.folder}")
-        return Session(store, listener).run()
+        try:
+            return Session(store, listener).run()
+        except InputError:
+            # Left in place, a run that never got going would stand as the latest.
+            if not any(isinstance(entry, Learned) for entry in store.entries()):
+                storage.remove(store.folder)
+            raise
 
 
 def resume(

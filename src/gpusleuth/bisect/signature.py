@@ -43,6 +43,9 @@ class Signature(Record, frozen=True, omit_defaults=True):
         strange = set(outcome.lines).difference(self.familiar_lines)
         if not self.is_specific and any(_is_specific(line) for line in strange):
             return False
+        # Where the bad end says next to nothing, a failure that says anything is another one.
+        if strange and not self.signal and all(map(_is_vague, self.key_lines)):
+            return False
         shown = [line in outcome.lines for line in self.key_lines]
         # A later commit may have added further errors to the bad end's.
         return all(shown) or (shown[0] and not strange)
@@ -71,7 +74,13 @@ def learn(failures: Sequence[Outcome], passes: Sequence[Outcome]) -> tuple[Signa
 
 def of_build(failure: Outcome) -> Signature:
     """Parallel builds report errors in any order, so the first need only be among them."""
-    return Signature(failure.status, key_lines=failure.lines[:1], is_specific=bool(failure.lines))
+    key_lines = failure.lines[:1]
+    return Signature(
+        failure.status,
+        key_lines=key_lines,
+        is_specific=bool(key_lines),
+        familiar_lines=failure.lines,
+    )
 
 
 def narrowed(signature: Signature, tests: tuple[FailedTest, ...]) -> Signature:
@@ -111,9 +120,11 @@ def _key_lines(novel: Sequence[str]) -> tuple[tuple[str, ...], bool]:
 
 
 def _is_specific(line: str) -> bool:
-    if not ERROR_WORDS.search(line):
-        return False
-    return any(not _VAGUE.fullmatch(word) for word in _WORD.findall(line))
+    return ERROR_WORDS.search(line) is not None and not _is_vague(line)
+
+
+def _is_vague(line: str) -> bool:
+    return all(_VAGUE.fullmatch(word) for word in _WORD.findall(line))
 
 
 def _same_test(ours: FailedTest, other: FailedTest) -> bool:

@@ -98,6 +98,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
         _writing(job, request.log, files) as log,
     ):
         log.touch()
+        slot.claim(job.run)
         try:
             built = slot.build(
                 request.revision,
@@ -125,7 +126,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
 def run(request: RunRequest, stop: threading.Event) -> RunReply:
     job, files = request.job, Files()
     with _slot(job, request.slot) as slot:
-        if not slot.holds(request.revision, job.pins):
+        if not slot.holds(job.run, request.revision):
             return RunReply(None)
         with _writing(job, request.log, files) as log:
             outcome = _run_test(request, slot, log, stop)
@@ -136,7 +137,7 @@ def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | N
     """None when the slot no longer holds that revision."""
     files = Files()
     with _slot(request.job, request.slot) as slot:
-        if not slot.holds(request.revision, request.job.pins):
+        if not slot.holds(request.job.run, request.revision):
             return None
         for pattern in request.job.recipe.artifacts:
             for source in filter(Path.is_file, slot.root.glob(pattern)):
@@ -198,17 +199,16 @@ def _stop_if_disk_is_full(log: Path, slot: Slot) -> None:
 
 @contextlib.contextmanager
 def _slot(job: Job, name: str | None, live_runs: tuple[str, ...] = ()) -> Iterator[Slot]:
+    """The named slot, unless there is no name or one of the `live_runs` has taken it over."""
     origin = _origin(job)
     parent = slots.slots_folder(origin, job.recipe)
     with contextlib.ExitStack() as held:
-        if name is None:
+        if name is None or slots.read_state(parent / name).owner in live_runs:
             name = held.enter_context(slots.lease(parent, (job.run, *live_runs))).name
         else:
             held.enter_context(slots.lock_for(parent / name))
         checkout = UsersCheckout(origin) if name == IN_PLACE else None
-        slot = Slot(parent / name, origin, job.recipe, checkout)
-        slot.claim(job.run)
-        yield slot
+        yield Slot(parent / name, origin, job.recipe, checkout)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from gpusleuth.stale.cmake_project import CMakeProject
 from gpusleuth.stale.commands.reader import CommandReader
 from gpusleuth.stale.graph import Graph, Step
 from gpusleuth.stale.paths import SOURCE, is_under
-from gpusleuth.stale.readers.cmake_cache import read_cache
+from gpusleuth.stale.readers.cmake_cache import cache_values
 from gpusleuth.stale.readers.make import Make
 from gpusleuth.stale.readers.make_plain import find_makefile
 from gpusleuth.stale.readers.ninja import Ninja
@@ -46,7 +46,7 @@ def locate(build_dir: str | Path) -> str:
         raise InputError(f"{root} is not a folder.", remedy)
     if not os.path.isfile(f"{root}/build.ninja") and not find_makefile(root):
         raise InputError(f"{root} is no build folder: it has no build.ninja or Makefile.", remedy)
-    recorded = read_cache(root).get("CMAKE_CACHEFILE_DIR")
+    recorded = cache_values(root).get("CMAKE_CACHEFILE_DIR")
     if recorded is None and os.path.isfile(f"{root}/CMakeFiles/CMakeDirectoryInformation.cmake"):
         raise InputError(f"{root} has no CMakeCache.txt.", "Pass the top of the build folder.")
     if recorded and os.path.realpath(recorded) != os.path.realpath(root):
@@ -60,7 +60,7 @@ def locate(build_dir: str | Path) -> str:
 class BuildFolder:
     def __init__(self, build_dir: str | Path) -> None:
         self.root = root = locate(build_dir)
-        self.cache = cache = read_cache(root)
+        self.cache = cache = cache_values(root)
         is_make = "Makefiles" in cache.get("CMAKE_GENERATOR", "")
         is_ninja = os.path.isfile(f"{root}/build.ninja") and not is_make
         self.tool: BuildTool = Ninja(root, cache) if is_ninja else Make(root, cache)

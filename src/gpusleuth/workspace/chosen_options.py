@@ -10,7 +10,8 @@ from pathlib import Path
 
 from gpusleuth import process, storage, tools
 from gpusleuth.events import Listener
-from gpusleuth.workspace.cmake_folder import CMakeFolder, read_cache
+from gpusleuth.stale.readers.cmake_cache import cache_values
+from gpusleuth.workspace.cmake_folder import CMakeFolder
 
 _MOST_ROUNDS = 6
 #: Other defaults follow from these, so they are settled first.
@@ -26,7 +27,7 @@ def chosen_options(
     to_scratch = {str(folder.path): str(scratch), str(checkout): str(copy)}
     for _ in range(_MOST_ROUNDS):
         configured = _configure(folder, scratch, chosen, to_scratch)
-        defaults = {name: entry.value for name, entry in read_cache(scratch).items()}
+        defaults = cache_values(scratch)
         differing = {
             name: entry.value
             for name, entry in folder.settings.items()

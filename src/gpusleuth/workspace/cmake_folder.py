@@ -1,37 +1,13 @@
 """Read an existing CMake build folder, without changing it."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from gpusleuth.errors import InputError
+from gpusleuth.stale.readers.cmake_cache import CacheEntry, read_cache
 
-_ENTRY = re.compile(r'((?:^//.*\n)*)^("[^"\n]+"|[^#/\n:][^:\n]*):(\w+)=(.*)$', re.MULTILINE)
-_UNDECLARED = "No help, variable specified on the command line."
 _GENERATED_FILES = ("build.ninja", "CMakeFiles/Makefile.cmake", "**/flags.make", "**/build.make")
-
-
-@dataclass(frozen=True)
-class CacheEntry:
-    kind: str
-    value: str
-    #: Given with -D and declared nowhere, so certainly the user's own choice.
-    is_undeclared: bool
-
-
-def read_cache(folder: Path) -> dict[str, CacheEntry]:
-    file = folder / "CMakeCache.txt"
-    text = file.read_text(errors="replace") if file.exists() else ""
-    return {
-        name.strip('"'): CacheEntry(kind, _unquoted(value), _UNDECLARED in comment)
-        for comment, name, kind, value in _ENTRY.findall(text)
-    }
-
-
-def _unquoted(value: str) -> str:
-    """CMake quotes a value only to protect blanks at its end."""
-    return value[1:-1] if re.fullmatch(r"'.*\s'", value) else value
 
 
 class CMakeFolder:

@@ -51,7 +51,6 @@ class SlotState(msgspec.Struct):
     #: The run that used the slot last.
     owner: str = ""
     built: Revision | None = None
-    pins: Pins = NO_PINS
     trees: Trees = {}
     current_stages: list[str] = []
     installed: prefix.Stamps = {}
@@ -76,8 +75,8 @@ class Slot:
     def environment(self) -> dict[str, str]:
         return environment.for_commands(self.recipe, self.root, self.prefix)
 
-    def holds(self, revision: Revision, pins: Pins = NO_PINS) -> bool:
-        return (self.state.built, self.state.pins) == (revision, pins)
+    def holds(self, owner: str, revision: Revision) -> bool:
+        return (self.state.owner, self.state.built) == (owner, revision)
 
     def build(
         self,
@@ -99,7 +98,7 @@ class Slot:
         self._move_to(revision, pins, stages, log)
         failed = self._run_stages(log, clean, stop)
         if failed is None:
-            self.state.built, self.state.pins = revision, pins
+            self.state.built = revision
             self._save()
         return Build(time.monotonic() - started, clean, failed)
 

@@ -1,12 +1,36 @@
 """Read `CMakeCache.txt`."""
 
 import re
+from dataclasses import dataclass
+from pathlib import Path
 
 from gpusleuth.stale.paths import read_text_if_any
 
-_ENTRY = re.compile(r"^([\w.+-]++):\w++=(.*)", re.M)
+_ENTRY = re.compile(r'(^//.*\n)?^("[^"\n]+"|[^#/\n:][^:\n]*):(\w+)=(.*)$', re.MULTILINE)
+_UNDECLARED = "No help, variable specified on the command line."
 
 
-def read_cache(build_dir: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class CacheEntry:
+    kind: str
+    value: str
+    #: Given with -D and declared nowhere, so certainly the user's own choice.
+    is_undeclared: bool
+
+
+def read_cache(build_dir: str | Path) -> dict[str, CacheEntry]:
     """Empty for a folder that CMake did not make."""
-    return dict(_ENTRY.findall(read_text_if_any(f"{build_dir}/CMakeCache.txt")))
+    text = read_text_if_any(f"{build_dir}/CMakeCache.txt")
+    return {
+        name.strip('"'): CacheEntry(kind, _unquoted(value), _UNDECLARED in comment)
+        for comment, name, kind, value in _ENTRY.findall(text)
+    }
+
+
+def cache_values(build_dir: str | Path) -> dict[str, str]:
+    return {name: entry.value for name, entry in read_cache(build_dir).items()}
+
+
+def _unquoted(value: str) -> str:
+    """CMake quotes a value only to protect blanks at its end."""
+    return value[1:-1] if re.fullmatch(r"'.*\s'", value) else value
