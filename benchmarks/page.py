@@ -14,8 +14,8 @@ COMMAND_ORDER = ("bisect", "diff", "logs", "flake", "stale", "review", "html", "
 INTRODUCTION = """\
 # Benchmarks
 
-`make bench` writes this page, in about {minutes} minutes. Each baseline is measured in the same run as
-the figure beside it, and a missed target is shown as **missed**. Nothing here ran on a GPU.
+`make bench` writes this page. Each baseline is measured in the same run as the figure beside it,
+and a missed target is shown as **missed**. Nothing here ran on a GPU.
 
 Machine: {machine}.
 """
@@ -48,7 +48,7 @@ def main(prefixes: tuple[str, ...]) -> None:
             sections = sections_on_page()
             sections[script.stem] = f"{printed}\n\nCommand: `make bench ONLY={script.stem}`"
             ordered = [sections[s.stem] for s in scripts() if s.stem in sections]
-            introduction = INTRODUCTION.format(minutes=40, machine=machine())
+            introduction = INTRODUCTION.format(machine=machine())
             PAGE.write_text("\n".join([introduction, *(f"{section}\n" for section in ordered)]))
 
 

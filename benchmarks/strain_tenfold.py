@@ -54,7 +54,7 @@ def logs(folder: Path, scale: int) -> Measured:
 def flake(folder: Path, scale: int) -> Measured:
     compiler = ["g++", flake_accuracy.SOURCE, "-lgtest", "-pthread", "-o", folder / "suite"]
     subprocess.run(compiler, check=True)
-    sound = flake_accuracy.TESTS * scale - len(flake_accuracy.UNSOUND)
+    sound = flake_accuracy.TESTS * scale - len(flake_accuracy.UNSOUND) - 1  # The polluter.
     test = f"PADDING={sound} {folder}/suite --seed {{seed}}"
     return capped("flake", "--test", test, "--json", status=1)
 
@@ -105,8 +105,8 @@ def section(scratch: Path) -> str:
     figures = [growth(what, command, scratch) for what, command in commands.items()]
     return f"""## Ten times the size
 
-CPU time and peak memory, under caps of {MOST_GIGABYTES} GB and {MOST_SECONDS} s. The factor is the larger of the two
-growths.
+CPU time and peak memory, under caps of {MOST_GIGABYTES} GB and {MOST_SECONDS} s.
+The factor is the larger of the two growths.
 
 {harness.figures(figures)}"""
 

@@ -44,6 +44,16 @@ def regression(repo, commits=16, culprit=11, *, bad=REGRESSED, good=WORKS, other
     return write(repo, commits, files_at)
 
 
+def option_default_changes_at(culprit):
+    """For `write`: a CMake project whose `build/app` fails once an option defaults to ON."""
+    return lambda n: {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\n"
+        f'option(FAST "" {"ON" if n >= culprit else "OFF"})\n'
+        "configure_file(app.in app USE_SOURCE_PERMISSIONS)\n",
+        "app.in": "#!/bin/sh\n[ @FAST@ = OFF ]\n",
+    }
+
+
 def during(numbers, files):
     return dict.fromkeys(numbers, files)
 

@@ -41,15 +41,7 @@ def test_each_kind_of_commit_gets_its_status_and_odd_text_stays_text(repo, tmp_p
 
 
 def test_it_configures_a_missing_folder_and_refreshes_its_own_cache(repo, tmp_path):
-    def files_at(n):
-        return {
-            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\n"
-            f'option(FAST "" {"ON" if n >= 6 else "OFF"})\n'
-            "configure_file(app.in app USE_SOURCE_PERMISSIONS)\n",
-            "app.in": "#!/bin/sh\n[ @FAST@ = OFF ]\n",
-        }
-
-    shas = histories.write(repo, 16, files_at)
+    shas = histories.write(repo, 16, histories.option_default_changes_at(6))
     flags = ["--emit-script", tmp_path / "run", "--configure", "cmake -B build -G Ninja"]
     bisect(repo, shas[0], *flags, build="cmake --build build", test="build/app")
     assert first_bad(repo, shas, tmp_path / "run") == shas[6]

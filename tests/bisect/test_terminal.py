@@ -62,4 +62,4 @@ def test_interactive_mode_asks_about_a_different_failure_and_can_be_left(repo):
     result = stored(repo, "report").json
     assert result["mode"] == "hybrid"
     assert shas[11] in (result["candidates"] or [result["culprit"]["sha"]])
-    assert [step["verdict"] for step in result["steps"] if step["phase"] == "mark"][0] == "good"
+    assert next(step["verdict"] for step in result["steps"] if step["phase"] == "mark") == "good"

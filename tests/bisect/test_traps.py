@@ -85,15 +85,7 @@ def test_an_output_that_is_never_rebuilt_is_caught_from_clean(repo):
 
 
 def test_a_changed_option_default_gets_a_fresh_cache(repo):
-    def files_at(n):
-        return {
-            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\n"
-            f'option(FAST "" {"ON" if n >= 6 else "OFF"})\n'
-            "configure_file(app.in app USE_SOURCE_PERMISSIONS)\n",
-            "app.in": "#!/bin/sh\n[ @FAST@ = OFF ]\n",
-        }
-
-    shas = histories.write(repo, 16, files_at)
+    shas = histories.write(repo, 16, histories.option_default_changes_at(6))
     ran = bisect(repo, shas[0], *CONFIGURE, **CMAKE)
     assert (culprit_of(ran), ran.json["warnings"]) == (shas[6], [])
 

@@ -98,3 +98,11 @@ def test_a_folder_that_is_no_build_folder_is_bad_input(repo):
     ran = gpusleuth("tests", "x", "--build-dir", repo.root, cwd=repo.root)
     assert ran.status == 2
     assert "not a CMake build folder" in ran.stderr
+
+
+def test_with_no_build_folder_ctest_entries_come_from_the_cmake_files(repo):
+    lists = "add_test(NAME fft.large COMMAND fft)\n# add_test(NAME fft_old COMMAND fft)\n"
+    repo.commit("Start", {"CMakeLists.txt": lists + "add_test(NAME ${fft} COMMAND run)\n"})
+    (found,) = find_tests("fft", repo=repo.root).tests
+    assert (found.name, found.runner, found.line) == ("fft.large", "ctest", 1)
+    assert found.command.startswith("ctest --test-dir build")

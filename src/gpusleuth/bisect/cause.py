@@ -1,5 +1,6 @@
 """Rank the hunks of the culprit's diff by their ties to the failure."""
 
+import itertools
 import math
 import posixpath
 import re
@@ -28,6 +29,7 @@ _COMMON_WORDS = """
     and are auto bool char class const def double else error expect expected fail failed failure
     false float for from inc include inline int lib long main not return run src static std struct
     test tests the this true unsigned value void which while with
+    __device__ __forceinline__ __global__ __host__ __restrict__ __shared__
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
 
@@ -75,7 +77,7 @@ class _Hunk:
 
 def rank(diff: str, clues: Clues, prefix: str = "") -> tuple[Cause, ...]:
     """`prefix` is the path of the submodule that the diff belongs to."""
-    hunks = [hunk for _, hunk in zip(range(_MOST_HUNKS), _hunks(diff), strict=False)]
+    hunks = list(itertools.islice(_hunks(diff), _MOST_HUNKS))
     scorer = _Scorer(clues, hunks)
     scored = [(scorer.ties_of(hunk), hunk) for hunk in hunks]
     scored.sort(key=lambda pair: (not pair[1].changes_code, -sum(w for w, _ in pair[0])))

@@ -2,10 +2,13 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpusleuth import storage
+from gpusleuth.diff.result import DiffResult, SourceLines
 from gpusleuth.errors import InputError
 from gpusleuth.execute.outcome import Outcome
 
@@ -68,3 +71,14 @@ def examine(artifacts: Path, at_good_end: Path, pattern: str, when: str) -> Outc
     finally:
         storage.remove(dumps)
     return _HOLDS if result.status == "changed" else _DOES_NOT_HOLD
+
+
+def with_relative_sources(result: DiffResult, roots: Collection[str]) -> DiffResult:
+    """Line tables spell out the worktree of each build, which means nothing to the reader."""
+
+    def relative(source: SourceLines) -> SourceLines:
+        inside = (source.path.removeprefix(f"{root}/") for root in roots)
+        return replace(source, path=min(inside, key=len))
+
+    regions = [replace(r, source=list(map(relative, r.source))) for r in result.regions]
+    return replace(result, regions=regions)

@@ -17,6 +17,7 @@ from gpusleuth.bisect.entries import (
     Unpinned,
 )
 from gpusleuth.bisect.history import GitSource
+from gpusleuth.bisect.kernels import with_relative_sources
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.prober import Prober, job_of
 from gpusleuth.bisect.result import BisectResult
@@ -177,10 +178,12 @@ class Session:
         dumps = self._store.folder / "dumps"
         storage.remove(dumps)
         try:
-            return diff_files(before, after, top=_REGIONS_SHOWN, dumps=dumps)
+            compared = diff_files(before, after, top=_REGIONS_SHOWN, dumps=dumps)
         except GpusleuthError as error:
             self._warnings.append(f"No kernel diff: {error.message} {error.remedy}".strip())
             return None
+        roots = {entry.folder for entry in self._ledger.entries if isinstance(entry, Built)}
+        return with_relative_sources(compared, roots)
 
 
 def discard_builds(pool: Pool, request: tasks.DiscardRequest) -> None:

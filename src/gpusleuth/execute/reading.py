@@ -1,6 +1,6 @@
 """Read the log of a test or a build into an outcome."""
 
-import contextlib
+import itertools
 import math
 import mmap
 import re
@@ -85,10 +85,8 @@ def read_test(
 
 def read_failed_build(log: Path, ended: Exit, root: Path, expect: str | None) -> Outcome:
     """Its `lines` are the diagnostics, in order; with none, the last line of the output."""
-    with _mapped(log) as content:
-        found = re.finditer(_DIAGNOSTIC, content, re.MULTILINE)
-        diagnostics = [match[0] for _, match in zip(range(_LINES_KEPT), found, strict=False)]
-        del found
+    found = re.finditer(_DIAGNOSTIC, _mapped(log), re.MULTILINE)
+    diagnostics = [match[0] for match in itertools.islice(found, _LINES_KEPT)]
     text = edges_of(log).rpartition("== gpusleuth: ")[2].partition("\n")[2]
     lines = [_COLOUR.sub("", line.decode(errors="replace")) for line in diagnostics]
     if not lines:
@@ -111,22 +109,21 @@ def mentions_full_disk(log: Path) -> bool:
 
 def edges_of(log: Path) -> str:
     """The start and the end of a log, which is all of most."""
-    with _mapped(log) as content:
-        if len(content) <= 2 * _EDGE_BYTES:
-            kept = content[:]
-        else:
-            head, tail = content[:_EDGE_BYTES], content[-_EDGE_BYTES:]
-            kept = head.rpartition(b"\n")[0] + b"\n" + tail.partition(b"\n")[2]
+    content = _mapped(log)
+    if len(content) <= 2 * _EDGE_BYTES:
+        kept = content[:]
+    else:
+        head, tail = content[:_EDGE_BYTES], content[-_EDGE_BYTES:]
+        kept = head.rpartition(b"\n")[0] + b"\n" + tail.partition(b"\n")[2]
     return _COLOUR.sub("", kept.decode(errors="replace")).replace("\r\n", "\n")
 
 
-@contextlib.contextmanager
-def _mapped(log: Path) -> Iterator[bytes | mmap.mmap]:
-    if not log.stat().st_size:
-        yield b""
-        return
+def _mapped(log: Path) -> bytes | mmap.mmap:
+    # Users delete old logs for the space, and a report must still open.
+    if not log.exists() or not log.stat().st_size:
+        return b""
     with log.open("rb") as file:
-        yield mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _failures(results: TestLog) -> Iterator[FailedTest]:
@@ -172,16 +169,14 @@ def _why_nothing_ran(results: TestLog, text: str, ended: Exit) -> str | None:
 def _matches(log: Path, pattern: str | None) -> bool:
     if pattern is None:
         return False
-    with _mapped(log) as content:
-        in_bytes = re.search(pattern.encode(), content, re.MULTILINE) is not None
+    in_bytes = re.search(pattern.encode(), _mapped(log), re.MULTILINE) is not None
     return in_bytes or re.search(pattern, edges_of(log), re.MULTILINE) is not None
 
 
 def _last_number(log: Path, pattern: str) -> float | None:
     """In the pattern's first group, or else anywhere in its match."""
-    with _mapped(log) as content:
-        last = deque(re.finditer(pattern.encode(), content, re.MULTILINE), maxlen=1)
-        matched = (last[0][1] if last[0].re.groups else last[0][0]) if last else None
+    last = deque(re.finditer(pattern.encode(), _mapped(log), re.MULTILINE), maxlen=1)
+    matched = (last[0][1] if last[0].re.groups else last[0][0]) if last else None
     grouped = rb"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?"
     number = re.search(
         rb"(?<![\w.])-?(?:%s|(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)" % grouped, matched or b""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from gpusleuth import units
 from gpusleuth.diff.result import DiffResult, Kernel, Region, SourceLines
-from gpusleuth.kernels.resources import Resources
 from gpusleuth.report.document import (
     Block,
     Bullets,
@@ -20,6 +19,7 @@ from gpusleuth.report.document import (
     Table,
     section,
 )
+from gpusleuth.report.resources import table_of
 
 # These keep a report within the 65,536 characters of a pull-request comment.
 _MOST_TABLE_ROWS = 12
@@ -27,15 +27,6 @@ _MOST_EXCERPTS = 12
 _MOST_LISTED = 40
 _LONGEST_NAME = 160
 _LONGEST_NAME_IN_TABLE = 48
-_COLUMNS = {
-    "Registers": "registers",
-    "SGPRs": "scalar_registers",
-    "Spills": "spills",
-    "Local bytes": "local_memory",
-    "Shared bytes": "shared_memory",
-    "Occupancy %": "occupancy",
-    "Block size": "block_size",
-}
 
 
 def describe(result: DiffResult) -> Document:
@@ -79,56 +70,28 @@ def _noise(result: DiffResult) -> str:
 
 def _resource_table(kernels: Sequence[Kernel]) -> Iterator[Block]:
     differing = [k for k in kernels if k.status in ("changed", "added", "removed")]
-    shown = sorted(differing, key=_urgency)[:_MOST_TABLE_ROWS]
-    sides = [side for k in shown for side in (k.resources.before, k.resources.after) if side]
-    columns = {
-        heading: field
-        for heading, field in _COLUMNS.items()
-        if any(getattr(side, field) is not None for side in sides)
-    }
+    columns, rows = table_of(differing, _MOST_TABLE_ROWS)
     if not columns:
         return
     yield Heading("Resources")
     yield Table(
-        ["Kernel", "Arch", "Status", *columns],
+        ["Kernel", "Arch", "Status", *(column.heading for column in columns)],
         [
             [
-                Code(_shortened(k.demangled, _LONGEST_NAME_IN_TABLE)),
-                k.arch,
-                k.status,
-                *(_cell(k.resources.before, k.resources.after, f) for f in columns.values()),
+                Code(_shortened(row.kernel.demangled, _LONGEST_NAME_IN_TABLE)),
+                row.kernel.arch,
+                row.kernel.status,
+                *(Strong(f.text, f.tone) if f.tone else f.text for f in row.figures),
             ]
-            for k in shown
+            for row in rows
         ],
     )
     notes = []
-    if "Occupancy %" in columns:
+    if any(column.field == "occupancy" for column in columns):
         notes.append("Occupancy assumes that block size and no dynamic shared memory.")
-    if len(differing) > len(shown):
-        notes.append(f"--json lists the other {len(differing) - len(shown):,} that differ.")
+    if len(differing) > len(rows):
+        notes.append(f"--json lists the other {len(differing) - len(rows):,} that differ.")
     yield from [Paragraph(" ".join(notes))] if notes else []
-
-
-def _urgency(kernel: Kernel) -> tuple[float, ...]:
-    old, new = kernel.resources.before, kernel.resources.after
-    if old is None or new is None:
-        return 0, 0, 0
-    spills, occupancy = (
-        (new.spills or 0) - (old.spills or 0),
-        (new.occupancy or 0) - (old.occupancy or 0),
-    )
-    return -max(spills, 0), min(occupancy, 0), -(old != new)
-
-
-def _cell(before: Resources | None, after: Resources | None, field: str) -> Line:
-    figures = [getattr(side, field) for side in (before, after) if side]
-    texts = dict.fromkeys("?" if figure is None else f"{figure:,.10g}" for figure in figures)
-    if len(texts) == 1 or None in figures:
-        return " → ".join(texts)
-    is_worse = (figures[1] < figures[0]) == (field == "occupancy")
-    return Strong(
-        " → ".join(texts), "plain" if field == "block_size" else "bad" if is_worse else "good"
-    )
 
 
 def _regions(result: DiffResult) -> Iterator[Block]:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from gpusleuth.diff.result import DiffResult, Region, Row
 from gpusleuth.report import diff
 from gpusleuth.report.document import Block, Bullets, Heading, Listing, Table
-from gpusleuth.report.html import resources
 from gpusleuth.report.html.tokens import Piece, compare
 from gpusleuth.report.html.views import Part, View
+from gpusleuth.report.resources import table_of
 
 _FURTHER_REGIONS = "Further regions"
 _LONGEST_NAME = 160
@@ -32,7 +32,12 @@ def _with_full_table(parts: Sequence[Part], result: DiffResult) -> list[Part]:
     abridged = _table_section(overview)
     place = 1 + max((n for n, part in enumerate(parts) if part in overview), default=len(parts))
     earlier = [part for part in parts[:place] if part not in abridged]
-    return [*earlier, *resources.section(result.kernels), *parts[place:]]
+    table = table_of(result.kernels)
+    section: list[Part] = [
+        Heading("Resources" if table.columns else "Functions"),
+        View("resources", table),
+    ]
+    return [*earlier, *(section if table.rows else []), *parts[place:]]
 
 
 def _table_section(blocks: Sequence[Block]) -> Sequence[Block]:

@@ -21,6 +21,7 @@ from gpusleuth.testlog.results import Candidate, FoundTests
 MAX_SOURCE_BYTES = 8 * 10**6
 _BEST_FIRST = ("name", "path", "body")
 _PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+_ADD_TEST = re.compile(r'(?im)^[ \t]*add_test\s*\(\s*(?:NAME\s+)?+"?([\w./+-]+)"?\s[^)]{0,2000}')
 _LIT_CONFIGS = ("lit.cfg.py", "lit.cfg")
 _UNKNOWN_PROGRAM = "./TEST_PROGRAM"
 
@@ -77,6 +78,8 @@ class _Search:
                 yield from self._lit_test(path, suite, data.decode(errors="replace"))
             elif _PYTEST_FILE.fullmatch(file.name):
                 yield from self._matching(sources.in_python(data, path), path)
+            elif file.name == "CMakeLists.txt" and not self.builds:
+                yield from self._added_tests(path, data.decode(errors="replace"))
             elif file.suffix in sources.CPP_SUFFIXES:
                 yield from self._matching(sources.in_cpp(data.decode(errors="replace")), path)
 
@@ -85,11 +88,7 @@ class _Search:
         positions = {test.name: position for position, test in enumerate(found) if test.path}
         merged = list(found)
         for entry in build.entries():
-            chosen = selecting.arguments("ctest", [entry.name])
-            options = ["--output-on-failure", "--no-tests=error"]
-            command = shlex.join(
-                ["ctest", "--test-dir", self._short(build.root), *chosen, *options]
-            )
+            command = _ctest_command(self._short(build.root), entry.name)
             words = " ".join(os.path.basename(word) for word in entry.command)
             position = positions.get(entry.name)
             if position is not None and (build is self.builds[0] or found[position].note):
@@ -133,6 +132,14 @@ class _Search:
                 command = shlex.join([program, *test.arguments])
                 yield Candidate(test.name, test.runner, path, test.line, matched, command, note)
 
+    def _added_tests(self, path: str, text: str) -> Iterator[Candidate]:
+        """With no build folder to ask, the entries whose names are spelt out."""
+        for call in _ADD_TEST.finditer(text):
+            if matched := self._match(call[1], path, call[0]):
+                line, note = text.count("\n", 0, call.start()) + 1, "Configure `build` first."
+                command = _ctest_command("build", call[1])
+                yield Candidate(call[1], "ctest", path, line, matched, command, note)
+
     def _program(self, path: str) -> tuple[str, str | None]:
         source = (self.repository.root / path).resolve()
         programs = [build.programs[source] for build in self.builds if source in build.programs]
@@ -166,6 +173,13 @@ class _Search:
     def _short(self, path: Path) -> str:
         root = self.repository.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _ctest_command(folder: str, name: str) -> str:
+    chosen = selecting.arguments("ctest", [name])
+    return shlex.join(
+        ["ctest", "--test-dir", folder, *chosen, "--output-on-failure", "--no-tests=error"]
+    )
 
 
 def _lit_suite_around(folder: Path, root: Path) -> Path | None:

@@ -1,11 +1,10 @@
-"""The table of every function in a diff, with the keys that the page sorts it by."""
+"""The resources of a diff's functions, before and after, as a table for any format."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpusleuth.diff.result import Kernel
-from gpusleuth.report.document import Heading, Tone
-from gpusleuth.report.html.views import Part, View
+from gpusleuth.report.document import Tone
 
 
 class Column(NamedTuple):
@@ -46,23 +45,23 @@ class ResourceTable(NamedTuple):
     rows: Sequence[KernelRow]
 
 
-def section(kernels: Sequence[Kernel]) -> list[Part]:
-    if not kernels:
-        return []
-    columns = [c for c in _COLUMNS if any(v is not None for k in kernels for v in _values(k, c))]
+def table_of(kernels: Sequence[Kernel], most: int | None = None) -> ResourceTable:
+    """The worst changes come first. A column that no row has a figure for is left out."""
+    shown = sorted(kernels, key=_worst_first)[:most]
+    columns = [c for c in _COLUMNS if any(v is not None for k in shown for v in _values(k, c))]
     rows = [
         KernelRow(k, _STATUS_ORDER.index(k.status), [_figure(k, column) for column in columns])
-        for k in sorted(kernels, key=_worst_first)
+        for k in shown
     ]
-    heading = "Resources" if columns else "Functions"
-    return [Heading(heading), View("resources", ResourceTable(columns, rows))]
+    return ResourceTable(columns, rows)
 
 
 def _worst_first(kernel: Kernel) -> tuple[float, ...]:
     by_field = {column.field: column for column in _COLUMNS}
     weighty = (by_field[field] for field in ("spills", "occupancy", "registers"))
     harm = (column.worse * (_change(_values(kernel, column)) or 0) for column in weighty)
-    return _STATUS_ORDER.index(kernel.status), *(-max(amount, 0) for amount in harm)
+    is_unmoved = kernel.resources.before == kernel.resources.after
+    return _STATUS_ORDER.index(kernel.status), *(-max(amount, 0) for amount in harm), is_unmoved
 
 
 def _values(kernel: Kernel, column: Column) -> list[float | None]:
