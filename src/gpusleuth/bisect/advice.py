@@ -14,7 +14,9 @@ from gpusleuth.git import Repository
 from gpusleuth.units import count
 from gpusleuth.workspace.recipe import is_under
 
-_TEST_PATH = re.compile(r"(?i)(?:^|[/_.-])(?:unit)?tests?(?:[/_.-]|$)")
+_TEST_PATH = re.compile(
+    r"(?i)(?:^|/)(?:[\w-]*[_-]|unit)?tests?/|(?:^|/)test_|[_-](?:unit)?tests?\.\w+$"
+)
 _INTENT = re.compile(
     r"(?i)\b(?:intentional\w*|on purpose|deliberate\w*|breaking|deprecat\w+|no longer)\b"
 )

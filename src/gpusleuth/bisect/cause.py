@@ -89,7 +89,8 @@ def rank(diff: str, clues: Clues, prefix: str = "") -> tuple[Cause, ...]:
         elif not hunk.changes_code:
             reasons = ["it changes only comments, spacing or documents"]
         why = "; ".join(reasons or ["it changes code, with no visible tie to the failure"])
-        causes.append(Cause(posixpath.join(prefix, hunk.path), hunk.lines[0], why, hunk.text))
+        shown = hunk.text if (ties and hunk.changes_code) or not causes else ""
+        causes.append(Cause(posixpath.join(prefix, hunk.path), hunk.lines[0], why, shown))
     return tuple(causes)
 
 

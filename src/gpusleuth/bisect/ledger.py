@@ -125,9 +125,14 @@ class Ledger:
         return probe.until_failure and ran.outcome.failed
 
     def costs(self) -> Costs:
-        builds = self._build_seconds[self.clean_only] or self._build_seconds[not self.clean_only]
-        build = statistics.median(builds[-5:]) if builds else 0.0
-        return Costs(build, self._run_seconds / max(self.run_count, 1))
+        return Costs(
+            self.build_seconds(self.clean_only), self._run_seconds / max(self.run_count, 1)
+        )
+
+    def build_seconds(self, clean: bool) -> float:
+        """Lately. Until a build of that kind has been made, the other kind stands in."""
+        builds = self._build_seconds[clean] or self._build_seconds[not clean]
+        return statistics.median(builds[-5:]) if builds else 0.0
 
     def is_cheap(self) -> bool:
         costs = self.costs()

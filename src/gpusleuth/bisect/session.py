@@ -129,9 +129,13 @@ class Session:
             self._warn()
 
     def _estimate(self, builds: int) -> float:
+        """The last two builds are the clean ones."""
         ledger, costs = self._ledger, self._ledger.costs()
-        runs_per_build = ledger.run_count / max(len(ledger.evidence), 1)
-        return builds * (costs.build + runs_per_build * costs.run)
+        runs = builds * ledger.run_count / max(len(ledger.evidence), 1)
+        clean = min(builds, 2)
+        return (
+            clean * ledger.build_seconds(True) + (builds - clean) * costs.build + runs * costs.run
+        )
 
     def _announce(self, entry: Learned | Restarted | Unpinned) -> None:
         self._warn()

@@ -92,7 +92,7 @@ def _step(
         runs=len(counted),
         failures=failures,
         log=str(folder / (telling.log or built.log)),
-        phase=_PHASES.get(telling.purpose, "search"),
+        phase=_PHASES.get(observed[0].purpose, "search"),
         submodule=built.revision.path or None,
         clean=built.clean,
         seconds=round(built.seconds + sum(ran.outcome.seconds for ran in runs), 3),

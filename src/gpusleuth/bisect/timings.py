@@ -1,12 +1,10 @@
 """How long builds and runs took with a recipe, kept so that the next plan can give a time."""
 
-import statistics
 from pathlib import Path
 
 import msgspec
 
 from gpusleuth import storage
-from gpusleuth.bisect.entries import Built
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.settings import Settings
 from gpusleuth.git import Repository
@@ -23,10 +21,10 @@ class Timings(Record, frozen=True):
 
 def remember_timings(ledger: Ledger) -> None:
     settings, costs = ledger.settings, ledger.costs()
-    builds = [e for e in ledger.entries if isinstance(e, Built) and not e.failure]
-    clean = statistics.median([e.seconds for e in builds if e.clean] or [costs.build])
-    timings = Timings(clean, costs.build, costs.run, settings.recipe.test.command)
-    if builds:
+    timings = Timings(
+        ledger.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
+    )
+    if timings.build:
         storage.write_whole(_file(settings), msgspec.json.encode(timings))
 
 

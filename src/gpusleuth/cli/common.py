@@ -66,7 +66,7 @@ def common_options(*extra_formats: str) -> Callable[[Handler], Handler]:
         @click.option("--format", "format_", type=click.Choice(formats), help="Report format.")
         @click.option(
             "--output",
-            type=click.Path(dir_okay=False, path_type=Path),
+            type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
             help="Write the report to this file.",
         )
         @click.option("--yes", "-y", is_flag=True, help="Accept the plan; ask nothing.")
@@ -87,7 +87,7 @@ def common_options(*extra_formats: str) -> Callable[[Handler], Handler]:
             if as_json and format_ not in (None, "json") and output is None:
                 raise click.UsageError("--json takes stdout, so --format needs --output FILE.")
             # Checked now: the work before the report is written may take hours.
-            if output and not output.absolute().parent.is_dir():
+            if output and not output.parent.is_dir():
                 raise click.UsageError(f"The folder of --output {output} does not exist.")
             implied = _FORMAT_BY_SUFFIX.get(output.suffix) if output else None
             fallback = "json" if as_json else "terminal"

@@ -131,7 +131,8 @@ def _culprit(result: BisectResult, culprit: Culprit) -> list[Block]:
 
 def _cause(result: BisectResult, culprit: Culprit) -> list[Block]:
     blocks: list[Block] = [Heading("Likely cause")] if result.likely_cause else []
-    shown = _HUNKS_SHOWN if culprit.diff is None else 0
+    with_code = sum(bool(cause.hunk) for cause in result.likely_cause[:_HUNKS_SHOWN])
+    shown = with_code if culprit.diff is None else 0
     places = [(c, [Code(f"{c.path}:{c.line}"), ": ", *prose(c.why)]) for c in result.likely_cause]
     for cause, line in places[:shown]:
         blocks += [Paragraph(line), *([Listing(cause.hunk, "diff")] if cause.hunk else [])]
