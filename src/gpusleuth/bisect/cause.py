@@ -81,7 +81,7 @@ def rank(diff: str, clues: Clues, prefix: str = "") -> tuple[Cause, ...]:
     scorer = _Scorer(clues, hunks)
     scored = [(scorer.ties_of(hunk), hunk) for hunk in hunks]
     scored.sort(key=lambda pair: (not pair[1].changes_code, -sum(w for w, _ in pair[0])))
-    causes = []
+    causes: list[Cause] = []
     for ties, hunk in scored[:_MOST_CAUSES]:
         reasons = [reason for _, reason in sorted(ties, reverse=True)[:3]]
         if len(hunks) == 1:
