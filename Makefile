@@ -18,12 +18,13 @@ lint: .venv/ready
 	$(TOOLS) lint-imports
 
 # ONLY=diff redoes just the sections whose script names start with that.
+bench: MORE_PACKAGES = llvm-19-dev
 bench: .venv/ready programs
 	.venv/bin/python $(PINNED) --group bench
 	$(TOOLS) python benchmarks/page.py $(ONLY)
 
 programs: .venv/ready
-	$(TOOLS) scripts/install-test-programs .venv
+	$(TOOLS) scripts/install-test-programs .venv "$(MORE_PACKAGES)"
 
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo

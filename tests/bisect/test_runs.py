@@ -47,9 +47,8 @@ def test_an_interrupted_run_leaves_no_child_and_resumes_without_redoing_work(
     assert culprit_of(resumed) == shas[11]
     assert resumed.json["steps"][:2] == paused.json["steps"][:2]
     assert len((tmp_path / "builds").read_text()) == len(resumed.json["steps"])
-    assert len({step["sha"] for step in resumed.json["steps"] if step["phase"] == "search"}) == sum(
-        step["phase"] == "search" for step in resumed.json["steps"]
-    )
+    finished_runs = sum(step["runs"] for step in resumed.json["steps"])
+    assert len((tmp_path / "runs").read_text()) == finished_runs + 1
 
 
 @pytest.mark.parametrize("flags", [[], ["--in-place"]])

@@ -69,10 +69,10 @@ def test_a_test_newer_than_the_good_end_needs_a_pin(repo):
 
 
 def test_untestable_commits_that_hide_the_culprit_give_the_exact_candidates(repo):
-    shas = histories.regression(repo, other=during(range(8, 13), {"src/build.sh": BROKEN_BUILD}))
+    shas = histories.regression(repo, other=during(range(5, 13), {"src/build.sh": BROKEN_BUILD}))
     ran = bisect(repo, shas[0])
     assert (ran.status, ran.json["status"], ran.json["culprit"]) == (3, "ambiguous", None)
-    assert ran.json["candidates"] == shas[8:14]
+    assert ran.json["candidates"] == shas[5:14]
     assert "program.c:3: error: unknown type name" in reasons(ran)[0]
     assert any("half" in warning for warning in ran.json["warnings"])
 

@@ -11,7 +11,14 @@ from gpusleuth.errors import CommandFailed, CouldNotTell, InputError
 from gpusleuth.events import Listener
 
 pytestmark = pytest.mark.needs(
-    "git", "cmake", "make", "nvcc", "nvdisasm", "clang-19", "llvm-objdump"
+    "git",
+    "cmake",
+    "make",
+    "nvcc",
+    "nvdisasm",
+    "clang-19",
+    "clang-offload-bundler-19",
+    "llvm-objdump",
 )
 
 KERNEL = """\

@@ -7,7 +7,9 @@ from kernels.building import MIXED_HIP, code_object, cubin, hip, nvcc, run, save
 from gpusleuth.diff.files import diff_files, kernel_resources
 from gpusleuth.errors import InputError
 
-pytestmark = pytest.mark.needs("nvcc", "nvdisasm", "g++", "clang-19", "llvm-objdump")
+pytestmark = pytest.mark.needs(
+    "nvcc", "nvdisasm", "g++", "clang-19", "clang-offload-bundler-19", "llvm-objdump"
+)
 
 SCALE = (
     "static __global__ void scale(float* x) { x[threadIdx.x] *= 3; }\nvoid* keep = (void*)scale;"

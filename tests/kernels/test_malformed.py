@@ -19,7 +19,9 @@ from kernels.building import (
 from gpusleuth.diff.files import diff_files, kernel_resources
 from gpusleuth.errors import GpusleuthError, InputError
 
-pytestmark = pytest.mark.needs("nvcc", "nvdisasm", "cuobjdump", "clang-19", "llvm-objdump")
+pytestmark = pytest.mark.needs(
+    "nvcc", "nvdisasm", "cuobjdump", "clang-19", "clang-offload-bundler-19", "llvm-objdump"
+)
 
 BINARIES = {
     "cubin": lambda: cubin(MIXED_CUDA),
