@@ -47,6 +47,26 @@ def test_output_of_no_known_runner_is_judged_by_its_signature(
     assert judge(read(f"starting\n{seen}", status), Criterion(learned)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("at_bad_end", "seen", "verdict"),
+    [
+        ("", "", "bad"),
+        ("", "peer hung up", "skip"),
+        ("error: checksum differs", "", "skip"),
+        ("checking sums", "checking sums\nerror: no licence", "skip"),
+        ("error: checksum differs\nerror: too slow", "error: checksum differs", "bad"),
+    ],
+)
+def test_a_named_test_that_fails_in_silence_is_not_taken_for_another_failure(
+    read, at_bad_end, seen, verdict
+):
+    def failure(output):
+        return read(f"1/1 Test #1: sums .....***Failed    0.01 sec\n{output}\n", 8)
+
+    learned, _ = signature.learn([failure(at_bad_end)], [])
+    assert judge(failure(seen), Criterion(learned)).verdict == verdict
+
+
 def test_the_commonest_failure_is_the_signature(read):
     failures = [read("error: connection lost"), read("error: sum is 4"), read("error: sum is 5")]
     learned, times_seen = signature.learn(failures, [])

@@ -1,7 +1,8 @@
 """What the regression's failure looks like, and whether another failure is the same one."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -131,13 +132,21 @@ def _same_test(ours: FailedTest, other: FailedTest) -> bool:
     """One message may hold more failed checks than the other."""
     if (ours.name, ours.kind) != (other.name, other.kind):
         return False
-    return set(ours.lines) <= set(other.lines) or set(other.lines) <= set(ours.lines)
+    fewer, more = sorted((set(ours.lines), set(other.lines)), key=len)
+    if ours.kind == "failed" and _how_telling(fewer) < _how_telling(more):
+        # A failure that says nothing of its cause would otherwise be part of every other.
+        return False
+    return fewer <= more
+
+
+def _how_telling(lines: Collection[str]) -> int:
+    return any(map(_is_specific, lines)) + (not all(map(_is_vague, lines)))
 
 
 def _describe_tests(tests: Sequence[FailedTest]) -> str:
     first, others = tests[0], len({test.name for test in tests}) - 1
     verb = {"failed": "fails", "crashed": "crashes", "timed-out": "times out"}[first.kind]
-    message = " ".join(first.lines)
+    message = " ".join(itertools.dropwhile(_is_vague, first.lines))
     message = f": {message[:200]}{'...' * (len(message) > 200)}" if message else ""
     more = f" (and {count(others, 'other test')})" if others else ""
     return f"{first.name} {verb}{more}{message}"
