@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 CPP_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 CPP = (*CPP_HEADERS, ".cpp", ".cc", ".cxx", ".cu", ".hip")
 
-_STRING = rb'"(?:[^"\\\n]++|\\\r\n|\\.)*+"?'
-_SINGLE_QUOTED = rb"'(?:[^'\\\n]++|\\.){0,200}+'"
+_STRING = rb'"(?>(?:[^"\\\n]++|\\\r\n|\\.)*)"?'
+_SINGLE_QUOTED = rb"'(?>(?:[^'\\\n]++|\\.){0,200})'"
 _SLASH_COMMENTS = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _RAW_STRING = rb'"(?<=R")(?:(?<!\wR")|(?<=[uUL8]R"))([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
 # After a digit, an apostrophe separates thousands.
 _CHARACTER = rb"'(?:(?<!\w')|(?<=[uUL]')|(?<=u8'))(?:[^'\\\n]|\\.){1,10}'"
 # A run of comment lines is one token, since most of a header's lines are comments.
-_CONTINUED_COMMENT = rb"//(?:[^\n\\]++|\\\r?\n|\\|\n[ \t]*+//)*+"
+_CONTINUED_COMMENT = rb"//(?>(?:[^\n\\]++|\\\r?\n|\\|\n[ \t]*+//)*)"
 _TRIPLE_QUOTED = rb'"""(?:\\.|.)*?(?:"""|\Z)' + rb"|'''(?:\\.|.)*?(?:'''|\Z)"
 
 
@@ -26,7 +26,7 @@ def _lexer(*alternatives: bytes) -> re.Pattern[bytes]:
 _C_FAMILY = _lexer(_CONTINUED_COMMENT, _SLASH_COMMENTS, _RAW_STRING, _STRING, _CHARACTER)
 _PYTHON = _lexer(rb"#[^\n]*", _TRIPLE_QUOTED, _STRING, _SINGLE_QUOTED)
 _SHELL = _lexer(rb"#(?<!\S#)[^\n]*", _STRING, _SINGLE_QUOTED)
-_CMAKE = _lexer(rb"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*", rb'"(?:[^"\\]++|\\.)*+"?')
+_CMAKE = _lexer(rb"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*", rb'"(?>(?:[^"\\]++|\\.)*)"?')
 _GROOVY = _lexer(_SLASH_COMMENTS, _TRIPLE_QUOTED, _STRING, _SINGLE_QUOTED)
 _BY_SUFFIX = {
     **dict.fromkeys((*CPP, ".c", ".inc", ".def"), _C_FAMILY),

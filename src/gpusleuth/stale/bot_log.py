@@ -17,7 +17,7 @@ from gpusleuth.stale.paths import is_under, name_of, read_bytes
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*+[A-Za-z]")
 #: Ninja's `[3/70]`, a bot's `[67/2/1]` and Make's `[ 40%]`, after whatever stamp the CI adds.
-_PROGRESS = re.compile(r"\[ *\d++(?:(?:/\d++)++[^\]\n]{0,40}|%[^\]\n]{0,40})\] *+(.*)")
+_PROGRESS = re.compile(r"\[ *\d++(?:(?>(?:/\d++)+)[^\]\n]{0,40}|%[^\]\n]{0,40})\] *+(.*)")
 _NOTHING_TO_DO = re.compile(
     r"ninja: no work to do|make(\[\d+\])?: (Nothing to be done|.* up to date)"
 )

@@ -15,7 +15,8 @@ _TOKEN = re.compile(
     | (?P<skipped>\.section\b[^{{]*+\{{[^}}]*+\}})
     | (?P<brace>[{{}}])
     | (?P<label>{NAME})\s*:(?!:)
-    | (?P<header>(?:\.(?:visible|weak|extern)\s+)*\.(?:entry|func)\b(?:[^{{;]|(?<=");)*+)(?=\{{)
+    | (?P<header>(?:\.(?:visible|weak|extern)\s+)*\.(?:entry|func)\b
+        (?>(?:[^{{;]++|(?<=");)*))(?=\{{)
     | (?P<statement>[^;]*+);
     )""",
     re.VERBOSE,

@@ -12,7 +12,9 @@ from gpusleuth.review.sanitiser import quote
 from gpusleuth.review.source_file import SourceFile
 
 _CODE_BLOCK = re.compile(rb"\[\{.*?(?:\}\]|\Z)", re.DOTALL)
-_RECORD = re.compile(rb"\b(def|class)\s+(\w+)([^;{]{0,4000}+)(?:;|\{((?:[^{}]++|\{[^{}]*\})*+)\})")
+_RECORD = re.compile(
+    rb"\b(def|class)\s+(\w+)([^;{]{0,4000}+)(?:;|\{((?>(?:[^{}]++|\{[^{}]*\})*))\})"
+)
 _ARGUMENTS = re.compile(rb"<[^<>]*>")
 _VERIFIER = re.compile(rb"\bhas(?:Region)?Verifier\s*=\s*(\w+)")
 _LET_OR_BRACE = re.compile(rb"\blet\b[^;{}]{0,500}?\bin\b\s*\{?|[{};]")

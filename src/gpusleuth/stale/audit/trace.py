@@ -17,7 +17,7 @@ _WRITES_ALL = (
 )
 _CALLS = (*_OPENS, *_FORKS, *_WRITES_LAST, *_WRITES_ALL, "execve", "chdir", "fchdir")
 
-_HEX = r"(?:\\x[0-9a-f]{2})*+"
+_HEX = r"(?>(?:\\x[0-9a-f]{2})*)"
 _LINE = re.compile(r"(\d{1,9}) +(?:<\.\.\. (\w+) resumed>|(\w+)\()(.*)")
 _UNFINISHED = " <unfinished ...>"
 _PATH = re.compile(rf'(?:<({_HEX})>, )?"({_HEX})"')

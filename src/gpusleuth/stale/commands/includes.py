@@ -9,7 +9,7 @@ from gpusleuth.stale.paths import absolute, read_text
 
 MAX_NESTING = 200
 
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+")|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.S)
+_COMMENT = re.compile(r'("(?>(?:[^"\\\n]++|\\.)*)")|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.S)
 _DIRECTIVE = re.compile(
     r"""^[ \t]*+\#[ \t]*+(\w++)[ \t]*+([^\n]*+)
     |(?<![\w"])(\.incbin|\.include|include)\s*+\\?("[^"\\\n]*+)""",

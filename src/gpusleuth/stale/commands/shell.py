@@ -13,10 +13,10 @@ _TOKEN = re.compile(
     r"""\#[^\n]*+|\\\n
     |(?P<redirect>\d?>&\d|\d?>>?|<)
     |(?P<operator>[;&|\n()])
-    |(?P<word>(?:[^\s'"\\;&|<>()]++|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++)""",
+    |(?P<word>(?>(?:[^\s'"\\;&|<>()]++|\\.|'[^']*+'|"(?>(?:[^"\\]++|\\.)*)")+))""",
     re.X | re.S,
 )
-_QUOTING = re.compile(r"""\\(.)|'([^']*+)'|"((?:[^"\\]|\\.)*+)\"""", re.S)
+_QUOTING = re.compile(r"""\\(.)|'([^']*+)'|"((?>(?:[^"\\]++|\\.)*))\"""", re.S)
 _SPECIAL = re.compile(r"""['"\\$`*?]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 #: Words after which the rest of the line is a command of its own.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 _SEPARATOR = re.compile(r"(?<!\\):(?=\s|$)")
-_WORD = re.compile(r"(?:\\.|\S)++")
+_WORD = re.compile(r"(?>(?:[^\s\\]++|\\.?)+)")
 _ESCAPE = re.compile(r"\\([ #:])|\$(\$)")
 
 

@@ -14,10 +14,10 @@ from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
 from gpusleuth.stale.paths import absolute, name_of, read_build_file
 from gpusleuth.stale.readers import depfile
 
-_RULE = re.compile(r"^([^\s#.$%][^\n]*+|\.\./[^\n]*+)((?:\n\t[^\n]*+)*+)", re.M)
+_RULE = re.compile(r"^([^\s#.$%][^\n]*+|\.\./[^\n]*+)((?>(?:\n\t[^\n]*+)*))", re.M)
 _VARIABLE = re.compile(r"^(\w++) = ?(.*)", re.M)
 _REFERENCE = re.compile(r"\$(\$)|\$\((\w+)\)")
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_QUOTED = re.compile(r'"((?>(?:[^"\\]++|\\.)*))"')
 _LINK_SCRIPT = re.compile(r"(cd .* && )?.* -E cmake_link_script .*")
 _DESCRIPTION = re.compile(r'-E cmake_echo_color .* "(.*)"')
 _BOOKKEEPING = re.compile(r".*\.dir/(build|clean|depend|codegen|preinstall)|cmake_force")
@@ -43,7 +43,7 @@ def read_graph(root: str) -> Graph:
 
 def _list(script: str, name: str) -> list[str]:
     """The quoted values that follow `name` in one of CMake's generated scripts."""
-    found = re.search(rf'\b{name}\n((?:\s*+"(?:[^"\\]|\\.)*+")*+)', script)
+    found = re.search(rf'\b{name}\n((?>(?:\s*+"(?>(?:[^"\\]++|\\.)*)")*))', script)
     return [re.sub(r"\\(.)", r"\1", item) for item in _QUOTED.findall(found[1])] if found else []
 
 

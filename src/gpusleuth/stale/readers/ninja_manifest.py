@@ -12,12 +12,12 @@ from gpusleuth.stale.paths import absolute, read_build_file
 MAX_NESTING = 32
 MAX_VALUE_CHARACTERS = 64 << 20
 
-_STATEMENT = re.compile(r"^([^\s#][^\n]*+)((?:\n(?: ++\S|#)[^\n]*+)*+)", re.M)
+_STATEMENT = re.compile(r"^([^\s#][^\n]*+)((?>(?:\n(?: ++\S|#)[^\n]*+)*))", re.M)
 _BINDING = re.compile(r"^ *([\w.-]++) *= *(.*)", re.M)
 _CONTINUATION = re.compile(r"(\$\$)|^( *#.*)|\$\n *", re.M)
 _REFERENCE = re.compile(r"\$(?:\{([\w.-]+)\}|([\w-]+)|(.))", re.A)
-_BUILD = re.compile(r"((?:[^$:]++|\$.)*+): *([\w.-]+)(.*)")
-_PATH = re.compile(r"(?:[^$ |]++|\$.)++|\|[|@]?")
+_BUILD = re.compile(r"((?>(?:[^$:]++|\$.)*)): *([\w.-]+)(.*)")
+_PATH = re.compile(r"(?>(?:[^$ |]++|\$.)+)|\|[|@]?")
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from gpusleuth.testlog.results import Candidate, FoundTests
 MAX_SOURCE_BYTES = 8 * 10**6
 _BEST_FIRST = ("name", "path", "body")
 _PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
-_ADD_TEST = re.compile(r'(?im)^[ \t]*add_test\s*\(\s*(?:NAME\s+)?+"?([\w./+-]+)"?\s[^)]{0,2000}')
+_ADD_TEST = re.compile(r'(?im)^[ \t]*add_test\s*\(\s*(?>(?:NAME\s+)?)"?([\w./+-]+)"?\s[^)]{0,2000}')
 _LIT_CONFIGS = ("lit.cfg.py", "lit.cfg")
 _UNKNOWN_PROGRAM = "./TEST_PROGRAM"
 
