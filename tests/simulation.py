@@ -4,6 +4,7 @@ The property tests and the benchmarks share this.
 """
 
 import random
+from collections import Counter
 from dataclasses import dataclass
 
 from gpusleuth.bisect.actions import Batch, Conclusion
@@ -95,6 +96,8 @@ class World:
     after: float = 1.0
     unbuildable: frozenset = frozenset()
     build_cost: float = 20.0
+    #: On this worker the test fails whatever the commit.
+    broken_worker: str | None = None
 
     def __post_init__(self):
         self.affected = self.graph.descendants(self.culprit) if self.culprit else set()
@@ -127,6 +130,7 @@ def simulate(world, *, width=1, goal="test", command="test", decide=Search.decid
     settings = Settings("", "0", graph.tip, goal, Recipe(test=Test(command)), **options)
     ledger, placement = Ledger(settings), Placement(settings, width)
     history = History(graph, "0", graph.tip, paths=(), first_parent=False)
+    workers = [f"worker-{n}" for n in range(width)] if settings.scheduler else [THIS_MACHINE]
     search, build_rounds = Search(ledger, history, width), 0
     for _ in range(20_000):
         action = decide(search, placement.built(clean_only=ledger.clean_only))
@@ -135,8 +139,10 @@ def simulate(world, *, width=1, goal="test", command="test", decide=Search.decid
         if not isinstance(action, Batch):
             ledger.apply(action)
             continue
-        seated = placement.assign(action, [THIS_MACHINE])
-        build_rounds += not all(seat.is_ready_for(probe) for probe, seat in seated)
+        seated = placement.assign(action, workers)
+        building = Counter(seat.worker for probe, seat in seated if not seat.is_ready_for(probe))
+        # A remote worker takes one task at a time.
+        build_rounds += max(building.values(), default=0) if settings.scheduler else bool(building)
         for probe, seat in seated:
             _probe(world, ledger, placement, probe, seat)
     raise AssertionError("the search does not end")
@@ -153,7 +159,8 @@ def _probe(world, ledger, placement, probe, seat):
         placement.note(built, seat)
     for _ in range(probe.runs if seat.holds else 0):
         seed = probe.seed or (world.rng.randrange(1, 10**5) if ledger.settings.has_seed else None)
-        outcome = world.outcome(revision.sha, seat.clean, seed)
+        is_broken = seat.worker == world.broken_worker
+        outcome = FAIL if is_broken else world.outcome(revision.sha, seat.clean, seed)
         ran = Ran(revision, purpose, seat.worker, seat.clean, outcome, seed)
         ledger.apply(ran)
         if ledger.ends_batch(probe, ran):

@@ -82,8 +82,30 @@ def test_dear_builds_are_traded_for_more_runs():
     assert builds(200) < 0.8 * builds(0.5)
 
 
-def test_four_workers_need_half_the_rounds_of_building():
-    assert all(simulate(world_of(seed), width=4).build_rounds <= 7 for seed in range(10))
+@pytest.mark.parametrize("scheduler", [None, "tcp://scheduler"])
+def test_four_workers_need_half_the_rounds_of_building(scheduler):
+    for seed in range(10):
+        assert simulate(world_of(seed), width=4, scheduler=scheduler).build_rounds <= 7
+
+
+@pytest.mark.parametrize("broken", ["worker-1", "worker-2", "worker-3"])
+def test_a_worker_on_which_the_test_always_fails_gets_no_commit_blamed(broken):
+    for seed in range(4):
+        world = world_of(seed, Graph.straight(200), broken_worker=broken)
+        assert world.culprit in simulate(world, width=4, scheduler="tcp://scheduler").named
+
+
+class RelandedWorld(World):
+    """Commit 200 brought the same failure, and 500 took it away again."""
+
+    def outcome(self, sha, clean, seed):
+        return FAIL if 200 <= int(sha) < 500 else super().outcome(sha, clean, seed)
+
+
+def test_parallel_probes_that_see_a_failure_come_and_go_find_its_last_coming():
+    simulated = simulate(RelandedWorld(LONG, "900", random.Random(0)), width=4)
+    assert simulated.named == {"900"}
+    assert simulated.runs() < 200
 
 
 class StaleWorld(World):

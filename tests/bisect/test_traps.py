@@ -77,6 +77,26 @@ def test_untestable_commits_that_hide_the_culprit_give_the_exact_candidates(repo
     assert any("half" in warning for warning in ran.json["warnings"])
 
 
+def test_a_culprit_that_was_reverted_and_landed_again_is_said_to_be(repo):
+    shas = histories.regression(repo, 8, 2)
+    undone = {"src/program.sh": histories.WORKS}
+    revert = repo.commit(f"Revert\n\nThis reverts commit {shas[2]}.", undone)
+    reland = repo.commit("Reland", {"src/program.sh": histories.REGRESSED})
+    ran = bisect(repo, shas[0])
+    assert culprit_of(ran) == shas[2]
+    assert any(revert[:12] in warning for warning in ran.json["warnings"])
+    assert f"--good {revert[:12]}" in ran.json["next_steps"][0]
+    assert culprit_of(bisect(repo, revert)) == reland
+
+
+def test_parallel_probes_warn_of_a_failure_that_came_and_went(repo):
+    earlier = during(range(3, 16), {"src/program.sh": histories.REGRESSED})
+    shas = histories.regression(repo, 30, 26, other=earlier)
+    ran = bisect(repo, shas[0], "--jobs", 4)
+    assert culprit_of(ran) == shas[26]
+    assert any("more than once" in warning for warning in ran.json["warnings"])
+
+
 def test_an_output_that_is_never_rebuilt_is_caught_from_clean(repo):
     shas = histories.regression(repo)
     ran = bisect(repo, shas[0], build="mkdir -p out; [ -e out/program.sh ] || cp src/*.sh out/")

@@ -31,6 +31,12 @@ def for_culprit(result: BisectResult, blame: Blame) -> Iterator[str]:
     if result.find_fix:
         yield f"To carry the fix to an older branch: `{git} cherry-pick {sha}`."
         return
+    if blame.reverted_by:
+        yield (
+            f"Bisect again with --good {blame.reverted_by[:12]}, which reverted it. If that commit "
+            "fails too, the revert did not mend the failure."
+        )
+        return
     if result.sides:
         sides = " and ".join(side.sha[:12] for side in result.sides)
         yield (
@@ -74,6 +80,11 @@ def cautions_on_culprit(result: BisectResult, ledger: Ledger, blame: Blame) -> I
     changed = [os.path.join(blame.revision.path, path) for path in blame.changed_paths]
     if settings.chosen_paths and not any(is_under(p, settings.chosen_paths) for p in changed):
         yield "The culprit touches none of the paths given with --path."
+    if blame.reverted_by:
+        yield (
+            f"{blame.reverted_by[:12]} reverted the culprit, so a later commit may be why the "
+            "change shows at the newer end."
+        )
     if overruled := [
         r.sha[:12] for r in (blame.revision, *blame.suspects.old) if r in ledger.marks
     ]:

@@ -83,6 +83,15 @@ class Blame:
         has_names = self.failing_tests and not self.settings.pins.paths
         return bool(has_names) and is_named(self.revision.sha) and not is_named(self.previous.sha)
 
+    @cached_property
+    def reverted_by(self) -> str | None:
+        """The last commit of the range that says it reverts this one."""
+        if self.revision.submodules:
+            return None
+        said = ("--fixed-strings", f"--grep=This reverts commit {self.revision.sha[:7]}")
+        later = f"{self.revision.sha}..{self.settings.new}"
+        return self.repository.text("rev-list", "-1", *said, later, "--") or None
+
     def reverts_cleanly(self) -> bool:
         """On the newer end. Tried in an index of our own, with nothing written."""
         patch = self.repository.run(

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from gpusleuth.bisect.entries import Built, Interrupted, Ran, Restarted, Unpinned
 from gpusleuth.bisect.ledger import Ledger
+from gpusleuth.bisect.lines import Line
+from gpusleuth.bisect.observe import last_lapse
 from gpusleuth.bisect.result import Step
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
 
@@ -49,6 +51,17 @@ def cautions_about(ledger: Ledger) -> Iterator[str]:
             yield entry.reason
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
+
+
+def caution_on_lapse(ledger: Ledger, line: Line) -> Iterator[str]:
+    evidence, positions = ledger.evidence, line.positions
+    tallies = {positions[r]: seen.total for r, seen in evidence.items() if r in positions}
+    if lapse := last_lapse(tallies, find_fix=ledger.settings.find_fix):
+        earlier, later = (line.points[position].sha[:12] for position in lapse)
+        yield (
+            f"The change came more than once: {earlier} shows it, and the later {later} does not. "
+            "Only the commits after that were searched."
+        )
 
 
 def caution_on_skips(steps: Sequence[Step]) -> Iterator[str]:

@@ -25,6 +25,7 @@ def confirm(ledger: Ledger, suspects: Suspects, posterior: Posterior) -> Action 
     sides = {suspects.new: (model.after, model.before)}
     sides |= dict.fromkeys(suspects.old, (model.before, model.after))
     needed = -math.log(1 - settings.confidence)
+    swapped = _swapped_workers(ledger, suspects)
     probes = []
     for revision, (expected, other) in sides.items():
         evidence = ledger.evidence.get(revision, Evidence())
@@ -40,9 +41,10 @@ def confirm(ledger: Ledger, suspects: Suspects, posterior: Posterior) -> Action 
             return Restarted(_describe_disagreement(revision, evidence))
         if is_hopeless:
             return Conclusion("ambiguous", f"{revision.sha[:12]} could not be confirmed.")
-        probes.append(_probe(ledger, revision, max(1, tally.runs // 4)))
+        probes.append(_probe(ledger, revision, max(1, tally.runs // 4), swapped.get(revision)))
     if probes:
-        return Batch(tuple(probes), _keep(ledger, suspects), together=True, builds_left=len(probes))
+        keep = _keep(ledger, suspects)
+        return Batch(tuple(probes), keep, together=not swapped, builds_left=len(probes))
     if suspects.spans:
         return _check_set_aside(ledger, suspects)
     if settings.goal == "metric":
@@ -69,9 +71,27 @@ def measured_shift(ledger: Ledger, suspects: Suspects) -> Shift | None:
     return metric.shift(before, after, new - old)
 
 
-def _probe(ledger: Ledger, revision: Revision, runs: int) -> Probe:
-    earlier = (e for e in reversed(ledger.entries) if isinstance(e, Ran) and e.purpose == "confirm")
-    worker = next((ran.worker for ran in earlier), None) if ledger.settings.scheduler else None
+def _swapped_workers(ledger: Ledger, suspects: Suspects) -> dict[Revision, str]:
+    """Where two workers each tested one side, each confirms the other side, and both at once.
+
+    That rules out a difference between the machines as well as one worker doing both would.
+    """
+    if ledger.is_restarted or ledger.settings.goal == "metric" or len(suspects.old) > 1:
+        return {}
+    pair = (suspects.new, suspects.old[0])
+    new, old = (
+        {ran.worker for ran in ledger.runs_at(side) if ran.purpose in ("triage", "search")}
+        for side in pair
+    )
+    if len(new) == len(old) == 1 and new != old:
+        return dict(zip(pair, (*old, *new), strict=True))
+    return {}
+
+
+def _probe(ledger: Ledger, revision: Revision, runs: int, worker: str | None = None) -> Probe:
+    if ledger.settings.scheduler and worker is None:
+        runs_made = (entry for entry in reversed(ledger.entries) if isinstance(entry, Ran))
+        worker = next((ran.worker for ran in runs_made if ran.purpose == "confirm"), None)
     return Probe(revision, "confirm", runs, clean=True, worker=worker)
 
 

@@ -29,6 +29,7 @@ class Evidence:
     #: After a restart, only the runs since: those that caused it may have been a freak.
     clean: Tally = field(default_factory=Tally)
     confirming: Tally = field(default_factory=Tally)
+    clean_by_worker: dict[str, Tally] = field(default_factory=dict)
     #: The outcomes since its last verdict, none of which gave one.
     misses: list[Built | Ran] = field(default_factory=list)
     #: Why it is tried no more.
@@ -228,6 +229,9 @@ class Ledger:
         evidence.misses, evidence.set_aside = [], None
         one = Tally(1, judgement.verdict == "bad")
         evidence.total = evidence.total.plus(one)
+        if seen.clean:
+            by_worker = evidence.clean_by_worker
+            by_worker[seen.worker] = by_worker.get(seen.worker, Tally()).plus(one)
         if seen.clean and is_fresh:
             evidence.clean = evidence.clean.plus(one)
         if seen.purpose == "confirm" and is_fresh:

@@ -1,5 +1,6 @@
 """Lay the ledger's evidence along a line."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpusleuth.bisect.ledger import Ledger
@@ -31,6 +32,8 @@ def observe(ledger: Ledger, line: Line, known: Known, *, with_confirmation: bool
             tallies[position] = evidence.total if with_confirmation else evidence.searching
             if evidence.set_aside:
                 set_aside[position] = evidence.set_aside
+    if lapse := last_lapse(tallies, find_fix=settings.find_fix):
+        tallies = {at: tally for at, tally in tallies.items() if not 0 < at < lapse[1]}
     for revision, verdict in ledger.marks.items():
         if verdict == "skip" and revision in line.positions:
             set_aside[line.positions[revision]] = revision.sha
@@ -51,6 +54,23 @@ def observe(ledger: Ledger, line: Line, known: Known, *, with_confirmation: bool
         may_lack_culprit,
     )
     return Posterior(observed, rate_model(exact=settings.is_exact, find_fix=settings.find_fix))
+
+
+def last_lapse(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int, int] | None:
+    """A position with the new behaviour, and the last later one that surely has the old again.
+
+    A change that was reverted and landed anew does that. No single culprit explains both.
+    """
+    ordered = sorted(tallies.items())
+    for index, (later, then) in reversed(list(enumerate(ordered))):
+        for earlier, first in ordered[1:index]:
+            if (
+                then.fails_surely_more_than(first)
+                if find_fix
+                else first.fails_surely_more_than(then)
+            ):
+                return earlier, later
+    return None
 
 
 def marked_bounds(ledger: Ledger, line: Line) -> tuple[int | None, int | None]:

@@ -4,6 +4,7 @@ Positions run from 0, the old end, to `last`, the new end. The culprit is the fi
 behaves like the new end. Commits between two probes are alike, so they share one row.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,9 @@ import numpy as np
 
 from gpusleuth.bisect.rates import Array, RateModel
 
+#: Ten failures against ten passes. Strict, because many pairs are compared after every batch.
+_SURELY_DIFFERENT_NATS = 13.0
+
 
 class Tally(NamedTuple):
     runs: int = 0
@@ -19,6 +23,16 @@ class Tally(NamedTuple):
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(self.runs + other.runs, self.failures + other.failures)
+
+    def fails_surely_more_than(self, other: "Tally") -> bool:
+        if self.failures * other.runs <= other.failures * self.runs:
+            return False
+        return self._fit() + other._fit() - self.plus(other)._fit() > _SURELY_DIFFERENT_NATS
+
+    def _fit(self) -> float:
+        """The log-likelihood at the rate that fits best."""
+        counts = (self.failures, self.runs - self.failures)
+        return sum(n * math.log(n / self.runs) for n in counts if n)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusleuth.bisect import planner
+from gpusleuth.bisect import planner, workers
 from gpusleuth.bisect.actions import Action, Batch, Conclusion, Ending, Probe, Span, Suspects
 from gpusleuth.bisect.confirm import confirm
 from gpusleuth.bisect.entries import Built, Purpose, Restarted
@@ -76,6 +76,8 @@ class Search:
         if self._ledger.criterion is None:
             action = triage(self._ledger)
             return self._with_head_start(action) if isinstance(action, Batch) else action
+        if disagreement := workers.describe_disagreement(self._ledger):
+            return self._whole_range(disagreement)
         if retries := self._retries():
             return Batch(retries[: self._width], keep=(self._settings.good, *built))
         found = self._descend(main_line(self._ledger, self._history), Known(), (), built)
@@ -84,7 +86,11 @@ class Search:
             return found
         suspects, levels = found
         if self._is_exhausted():
-            return Conclusion("ambiguous", f"It was not settled in {MOST_RUNS:,} runs.", suspects)
+            reason = f"It was not settled in {MOST_RUNS:,} runs."
+            if self._ledger.is_restarted:
+                # The runs have contradicted each other, so the narrower range is no surer.
+                return self._whole_range(reason)
+            return Conclusion("ambiguous", reason, suspects)
         check = confirm(self._ledger, suspects, levels[0].posterior)
         if isinstance(check, Conclusion):
             return self._whole_range(check.reason)

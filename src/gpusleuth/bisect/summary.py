@@ -10,7 +10,12 @@ from gpusleuth import storage
 from gpusleuth.bisect import advice, command_line
 from gpusleuth.bisect.actions import Conclusion, Suspects
 from gpusleuth.bisect.blame import Blame
-from gpusleuth.bisect.cautions import caution_on_skips, cautions_about, cautions_before_start
+from gpusleuth.bisect.cautions import (
+    caution_on_lapse,
+    caution_on_skips,
+    cautions_about,
+    cautions_before_start,
+)
 from gpusleuth.bisect.confirm import measured_shift
 from gpusleuth.bisect.entries import Built, Marked, ModeSet
 from gpusleuth.bisect.history import GitSource
@@ -71,7 +76,13 @@ def summarise(
         folder=str(store.folder),
         folder_bytes=storage.bytes_under(store.folder),
         kept=tuple(_kept(store, ledger)) if conclusion else (),
-        warnings=(*result.warnings, *cautions_about(ledger), *caution_on_skips(steps), *warnings),
+        warnings=(
+            *result.warnings,
+            *cautions_about(ledger),
+            *caution_on_lapse(ledger, history.whole),
+            *caution_on_skips(steps),
+            *warnings,
+        ),
     )
     if conclusion and conclusion.suspects:
         name = _with_culprit if conclusion.status == "found" else _with_candidates
