@@ -1,7 +1,9 @@
+import multiprocessing
+import sys
 import threading
 
 import pytest
-from histories import is_alive
+from histories import is_alive, wait_until
 
 from gpusleuth import process
 from gpusleuth.errors import CommandFailed, MissingProgram
@@ -45,3 +47,23 @@ def test_errors_name_the_program_and_its_words():
         process.capture(["sh", "-c", "echo no good >&2; exit 3"])
     with pytest.raises(MissingProgram, match="no-such-program"):
         process.capture(["no-such-program"])
+
+
+def test_forks_do_not_end_each_others_commands(tmp_path):
+    process.capture(["true"])
+    started, done = tmp_path / "started", tmp_path / "done"
+
+    def start(command):
+        def run():
+            sys.exit(process.run_shell(command, log=tmp_path / "log").status)
+
+        fork = multiprocessing.get_context("fork").Process(target=run)
+        fork.start()
+        return fork
+
+    slow = start(f"touch {started}; until [ -e {done} ]; do sleep 0.02; done")
+    wait_until(started.exists)
+    start("true").join()
+    done.touch()
+    slow.join()
+    assert slow.exitcode == 0

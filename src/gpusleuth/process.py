@@ -12,7 +12,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +29,6 @@ LOG_HEAD_BYTES = 256 << 20
 LOG_TAIL_BYTES = 16 << 20
 
 _POLL_SECONDS = 0.1
-_MARK = f"GPUSLEUTH_CHILD_{uuid.uuid4().hex}"
 # Git sets these for hooks and aliases. Inherited, they would aim every git at the user's checkout.
 _GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
 _child_numbers = itertools.count()
@@ -163,9 +161,15 @@ def _spell(argv: Argv) -> str:
 
 
 @functools.cache
+def _mark() -> str:
+    """The name of the variable by which this process knows its descendants."""
+    return f"GPUSLEUTH_CHILD_{os.urandom(16).hex()}"
+
+
+@functools.cache
 def _watchdog() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", watchdog.__file__, f"{_MARK}="],
+        [sys.executable, "-I", "-S", watchdog.__file__, f"{_mark()}="],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -173,6 +177,11 @@ def _watchdog() -> subprocess.Popen[bytes]:
         bufsize=0,
         start_new_session=True,
     )
+
+
+# With its parent's mark, a fork would end its siblings' children as its own.
+os.register_at_fork(after_in_child=_mark.cache_clear)
+os.register_at_fork(after_in_child=_watchdog.cache_clear)
 
 
 def _tell_watchdog(line: str) -> None:
@@ -193,7 +202,7 @@ def _child(
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**_inherited(), **(env or {}), _MARK: number},
+            env={**_inherited(), **(env or {}), _mark(): number},
             start_new_session=True,
             **streams,
         )
@@ -205,7 +214,7 @@ def _child(
             yield child
         finally:
             if sweep or child.poll() is None:
-                watchdog.end_children({child.pid}, f"{_MARK}={number}\0".encode())
+                watchdog.end_children({child.pid}, f"{_mark()}={number}\0".encode())
             _tell_watchdog(f"-{child.pid}\n")
 
 
