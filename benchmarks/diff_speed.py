@@ -14,12 +14,13 @@ from gpusleuth import tools
 TEMPLATES = """
 template <int N> __global__ void blend(float* out, const float* in, int n) {
   float sum = N;
-#pragma unroll 8
+#pragma unroll UNROLL
   for (int i = threadIdx.x; i < n; i += blockDim.x)
     sum = fmaf(in[i], sum, N == 250 ? BIAS : N * 0.5f) + in[i + N];
   out[threadIdx.x] = sum;
 }
 """
+SHORT, LONG = 8, 64
 MOST_MEGABYTES = 500
 
 
@@ -42,17 +43,27 @@ def rocrand():
     return next(folder.rglob("librocrand.so.1.*"))
 
 
-def templates(bias):
-    built = harness.CACHE / f"templates-{bias}.cubin"
+def templates(bias, unroll=SHORT):
+    built = harness.CACHE / f"templates-{bias}-{unroll}.cubin"
     if not built.exists():
         instances = (
             f"template __global__ void blend<{n}>(float*, const float*, int);" for n in range(500)
         )
         source = built.with_suffix(".cu")
-        source.write_text(TEMPLATES + "\n".join(instances))
+        source.write_text(f"constexpr int UNROLL = {unroll};" + TEMPLATES + "\n".join(instances))
         flags = ["-cubin", "-arch=sm_90", f"-DBIAS={bias}.f"]
         subprocess.run([tools.require("nvcc"), *flags, source, "-o", built], check=True)
     return built
+
+
+def start_seconds(scratch):
+    """What any comparison pays that has to look at one changed kernel."""
+    source, built = scratch / "empty.cu", scratch / "empty.cubin"
+    source.write_text("__global__ void empty() {}")
+    subprocess.run(
+        [tools.require("nvcc"), "-cubin", "-arch=sm_90", source, "-o", built], check=True
+    )
+    return harness.measure([tools.require("nvdisasm"), built]).cpu_seconds
 
 
 class Runner:
@@ -99,7 +110,16 @@ def section(scratch: Path) -> str:
     rows = [
         runner.against_baseline("cuRAND 10.4.4.49 to 10.4.4.72", twin, new, 25),
         runner.against_baseline("cuRAND 10.4.3.29 to 10.4.4.72", old, new, 3),
-        runner.against_baseline("500 template kernels, one changed", templates(1), templates(2), 6),
+        *(
+            runner.against_baseline(
+                f"500 template kernels, one changed, their loop unrolled {unroll} times",
+                templates(1, unroll),
+                templates(2, unroll),
+                6,
+            )
+            for unroll in (SHORT, LONG)
+        ),
+        Figure("One start of nvdisasm, on an empty kernel", f"{start_seconds(scratch):.2f} s"),
         Figure("cuRAND 10.4.4.72 to 10.4.5.76", runner.ours(new, newest, "--arch", "sm_90")[1]),
         Figure("cuRAND 10.4.4.49 to 10.4.4.72, every architecture", runner.ours(twin, new)[1]),
         Figure(
