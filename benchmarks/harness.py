@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,16 @@ GPUSLEUTH = [sys.executable, "-m", "gpusleuth"]
 
 #: Downloads that later runs reuse.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpusleuth-benchmarks"
+
+# A child's peak memory starts from its parent's, so a process that holds nothing is the parent.
+_METER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+with open(sys.argv[1], "w") as file:
+    print(os.waitstatus_to_exitcode(status), wall, cpu, usage.ru_maxrss / 1024, file=file)
+"""
 
 
 @dataclass(frozen=True)
@@ -28,22 +37,18 @@ def measure(
     argv: Sequence[str | Path], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Measured:
     """CPU time covers the command and its children; the peak is that of the largest process."""
-    with tempfile.TemporaryFile() as stdout:
-        started = time.perf_counter()
-        child = subprocess.Popen(
-            argv,
+    with tempfile.TemporaryFile() as stdout, tempfile.NamedTemporaryFile("r") as readings:
+        subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _METER, readings.name, *argv],
             cwd=cwd,
             env={**os.environ, **(env or {})},
             stdout=stdout,
             stderr=subprocess.DEVNULL,
+            check=True,
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
         stdout.seek(0)
-        text = stdout.read().decode(errors="replace")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Measured(child.returncode, text, wall, cpu, usage.ru_maxrss / 1024)
+        status, *figures = readings.read().split()
+        return Measured(int(status), stdout.read().decode(errors="replace"), *map(float, figures))
 
 
 @dataclass(frozen=True)

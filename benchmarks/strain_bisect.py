@@ -44,7 +44,7 @@ def kills(folder: Path, *flags: str) -> Figure:
                     process.kill()
                     killed += 1
         answers.append((json.loads(printed)["culprit"] or {}).get("sha"))
-    time.sleep(1)
+    time.sleep(2)
     alive = sum(map(histories.is_alive, children.read_text().split()))
     if flags:
         is_untouched = repo.git("status", "--porcelain", "--branch", "-uno") == "## main"
@@ -54,7 +54,7 @@ def kills(folder: Path, *flags: str) -> Figure:
     state = "as it was" if is_untouched else "changed"
     return Figure(
         f"SIGKILL at {KILLS} random moments{', `--in-place`' if flags else ''}",
-        f"{right} of {len(answers)} runs right, {alive} processes left, the checkout {state}",
+        f"{right} of {len(answers)} runs right, processes left: {alive}, the checkout {state}",
         target="all right, none left",
         met=right == len(answers) and not alive and is_untouched,
     )

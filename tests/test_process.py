@@ -1,11 +1,14 @@
 import multiprocessing
+import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from histories import is_alive, wait_until
 
-from gpusleuth import process
+from gpusleuth import process, watchdog
 from gpusleuth.errors import CommandFailed, MissingProgram
 
 
@@ -17,6 +20,26 @@ def test_whatever_a_command_leaves_running_is_killed(tmp_path):
     children = (tmp_path / "log").read_text().split()
     assert len(children) == 3
     assert not any(map(is_alive, children))
+
+
+def test_daemons_that_are_just_starting_on_a_busy_machine_are_killed(tmp_path):
+    children = tmp_path / "children"
+    daemon = f"setsid -f sh -c 'env env env sleep 20 & echo $! >> {children}' > /dev/null 2>&1"
+    with ThreadPoolExecutor(8) as pool:
+        exits = pool.map(lambda _: process.run_shell(daemon, log=tmp_path / "log"), range(300))
+    assert all(exit.ok for exit in exits)
+    assert not list(filter(is_alive, children.read_text().split()))
+
+
+def test_a_child_whose_owner_died_while_starting_it_is_killed():
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", watchdog.__file__, "LATE_CHILD="], stdin=subprocess.PIPE
+    ) as watcher:
+        watcher.stdin.write(b"?\n")
+        watcher.stdin.close()
+        time.sleep(0.2)
+        late = subprocess.run(["env", "LATE_CHILD=0", "sleep", "20"], check=False)
+    assert late.returncode == -9
 
 
 def test_a_signal_and_a_time_out_are_told_apart(tmp_path):

@@ -197,7 +197,7 @@ def _child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """`sweep` looks for stragglers even after an orderly exit, which costs a scan of /proc."""
     number = str(next(_child_numbers))
-    _tell_watchdog("")
+    _tell_watchdog("?\n")
     try:
         child = subprocess.Popen(
             argv,
