@@ -63,7 +63,7 @@ def start_seconds(scratch):
     subprocess.run(
         [tools.require("nvcc"), "-cubin", "-arch=sm_90", source, "-o", built], check=True
     )
-    return harness.measure([tools.require("nvdisasm"), built]).cpu_seconds
+    return harness.measure([tools.require("nvdisasm"), "--no-dataflow", built]).cpu_seconds
 
 
 class Runner:
@@ -131,7 +131,8 @@ def section(scratch: Path) -> str:
         "## diff: speed\n\n"
         "CPU time of the command with its children, and the peak memory of its largest process, at "
         "sm_90 unless stated. The baseline is `cuobjdump -sass -arch sm_90` of both sides and "
-        "`diff`, in the same run. The cuRAND releases are the nvidia-curand wheels.\n\n"
+        "`diff`, in the same run. The cuRAND releases are the nvidia-curand wheels. A changed "
+        "kernel needs one start of nvdisasm, which limits the gain on a small file.\n\n"
         + harness.figures(rows)
     )
 

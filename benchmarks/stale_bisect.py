@@ -103,7 +103,8 @@ def section(scratch: Path) -> str:
         f"Each of {HISTORIES} seeded histories has {COMMITS} commits on a small target with real"
         f" llvm-tblgen. One commit breaks it, and {INTRINSICS_ADDED} add an intrinsic that the"
         " selector's rule does not see. Plain incremental is `git bisect run`, which neither tests"
-        " the ends nor confirms its answer; always clean is `--builds clean`.\n\n"
+        " the ends nor confirms its answer; always clean is `--builds clean`. A clean build"
+        " of this project is so short that incremental builds have nothing to save.\n\n"
         + harness.figures(rows)
     )
 
