@@ -66,6 +66,14 @@ def test_flaky_regressions_are_found_with_no_known_rates(before, after):
         assert simulate(world).named == {world.culprit}
 
 
+def test_a_culprit_is_named_only_at_the_confidence_asked_for():
+    for seed in range(100):
+        world = world_of(seed, Graph.straight(8), before=0.05, after=0.6, build_cost=1)
+        assert simulate(world).conclusion.confidence >= 0.99, seed
+    steady = simulate(world_of(23, Graph.straight(100)), confidence=0.9999)
+    assert steady.conclusion.confidence >= 0.9999
+
+
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.6])
 def test_ends_that_fail_alike_have_no_culprit(rate):
     for seed in range(6):

@@ -56,9 +56,15 @@ class NoCulprit:
 
 
 def plan(
-    posterior: Posterior, built: Collection[int], costs: Costs, confidence: float, width: int = 1
+    posterior: Posterior,
+    built: Collection[int],
+    costs: Costs,
+    confidence: float,
+    width: int = 1,
+    *,
+    is_final: bool = False,
 ) -> list[Trial] | Window | NoCulprit:
-    """Up to `width` trials to make at once, or the answer."""
+    """Up to `width` trials to make at once, or the answer. `is_final`: no confirmation follows."""
     if posterior.without_culprit >= min(confidence, _SURE_OF_NO_CULPRIT):
         return NoCulprit()
     if window := _settled(posterior, confidence):
@@ -74,7 +80,7 @@ def plan(
         return [scores.trial(i) for i in ranked[: min(width, first_build)]]
     best = scores.trial(ranked[0])
     is_rebuild = best.position in posterior.observed.tallies and not posterior.is_flaky()
-    if is_rebuild and (window := _settled(posterior, _LEFT_TO_CONFIRMATION)):
+    if is_rebuild and not is_final and (window := _settled(posterior, _LEFT_TO_CONFIRMATION)):
         return window
     if width == 1:
         # Once it is built, the first few runs will say whether the rest are worth making.

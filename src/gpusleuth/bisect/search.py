@@ -80,7 +80,20 @@ class Search:
             return self._whole_range(disagreement)
         if retries := self._retries():
             return Batch(retries[: self._width], keep=(self._settings.good, *built))
-        found = self._descend(main_line(self._ledger, self._history), Known(), (), built)
+        action = self._answer(built, with_confirmation=self._ledger.clean_only)
+        if self._falls_short(action):
+            # The confirming runs agreed on the whole, but raised a doubt about a neighbour.
+            return self._answer(built, with_confirmation=True)
+        return action
+
+    def _falls_short(self, action: Action) -> bool:
+        if not isinstance(action, Conclusion) or action.status != "found":
+            return False
+        return action.confidence is not None and action.confidence < self._settings.confidence
+
+    def _answer(self, built: Collection[Revision], *, with_confirmation: bool) -> Action:
+        line = main_line(self._ledger, self._history)
+        found = self._descend(line, Known(), (), built, with_confirmation)
         if not isinstance(found, tuple):
             assert found is not None
             return found
@@ -133,14 +146,22 @@ class Search:
         return tuple(probes)
 
     def _descend(
-        self, line: Line, known: Known, outer: tuple[_Level, ...], built: Collection[Revision]
+        self,
+        line: Line,
+        known: Known,
+        outer: tuple[_Level, ...],
+        built: Collection[Revision],
+        with_confirmation: bool,
     ) -> Action | tuple[Suspects, tuple[_Level, ...]] | None:
         """None when the culprit is not among the commits that this line brought in."""
-        posterior = observe(self._ledger, line, known, with_confirmation=self._ledger.clean_only)
+        posterior = observe(self._ledger, line, known, with_confirmation=with_confirmation)
         # The levels share the chance of a wrong answer that the user allows.
         confidence = 1 - (1 - self._settings.confidence) / 2 ** (len(outer) + 1)
         at_hand = {line.positions[revision] for revision in built if revision in line.positions}
-        step = planner.plan(posterior, at_hand, self._ledger.costs(), confidence, self._width)
+        costs = self._ledger.costs()
+        step = planner.plan(
+            posterior, at_hand, costs, confidence, self._width, is_final=with_confirmation
+        )
         if isinstance(step, planner.NoCulprit) or self._gives_up_on_culprit(posterior):
             return self._no_culprit(posterior)
         if isinstance(step, list) and not self._is_exhausted():
@@ -153,17 +174,18 @@ class Search:
             return None
         if not is_single or window.up_to == 0 or self._is_exhausted():
             return self._several(levels), levels
-        return self._enter(levels, built)
+        return self._enter(levels, built, with_confirmation)
 
     def _enter(
-        self, levels: tuple[_Level, ...], built: Collection[Revision]
+        self, levels: tuple[_Level, ...], built: Collection[Revision], with_confirmation: bool
     ) -> Action | tuple[Suspects, tuple[_Level, ...]]:
         level = levels[-1]
         culprit = level.line.points[level.window.up_to]
         sides = [self._history.previous(level.line, level.window.up_to)]
         for branch in self._history.brought_in(sides[0], culprit):
             known = known_around(level.posterior, level.line, level.window, branch)
-            if (inside := self._descend(branch, known, levels, built)) is not None:
+            inside = self._descend(branch, known, levels, built, with_confirmation)
+            if inside is not None:
                 return inside
             if branch.kind == "merge":
                 sides.append(branch.points[-2])
