@@ -46,6 +46,7 @@ def rocrand():
 def templates(bias, unroll=SHORT):
     built = harness.CACHE / f"templates-{bias}-{unroll}.cubin"
     if not built.exists():
+        built.parent.mkdir(parents=True, exist_ok=True)
         instances = (
             f"template __global__ void blend<{n}>(float*, const float*, int);" for n in range(500)
         )
