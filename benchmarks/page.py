@@ -16,8 +16,6 @@ INTRODUCTION = """\
 
 `make bench` writes this page. Each baseline is measured in the same run as the figure beside it,
 and a missed target is shown as **missed**. Nothing here ran on a GPU.
-
-Machine: {machine}.
 """
 
 
@@ -46,10 +44,12 @@ def main(prefixes: tuple[str, ...]) -> None:
             print(f"Running {script.name}", file=sys.stderr)
             printed = subprocess.check_output([sys.executable, script], text=True).strip()
             sections = sections_on_page()
-            sections[script.stem] = f"{printed}\n\nCommand: `make bench ONLY={script.stem}`"
+            # Sections are rerun one at a time, so each names its own machine.
+            sections[script.stem] = (
+                f"{printed}\n\nMachine: {machine()}.\nCommand: `make bench ONLY={script.stem}`"
+            )
             ordered = [sections[s.stem] for s in scripts() if s.stem in sections]
-            introduction = INTRODUCTION.format(machine=machine())
-            PAGE.write_text("\n".join([introduction, *(f"{section}\n" for section in ordered)]))
+            PAGE.write_text("\n".join([INTRODUCTION, *(f"{section}\n" for section in ordered)]))
 
 
 if __name__ == "__main__":
