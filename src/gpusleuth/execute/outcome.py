@@ -13,6 +13,21 @@ class FailedTest(Record, frozen=True):
     lines: tuple[str, ...] = ()
 
 
+#: What can be seen of how far a build or a run kept to its own commit. With each, the detail:
+#: `traced`: none. Its file accesses were watched.
+#: `untraced`: why they could not be.
+#: `shared-file`: a file outside the worktree that another commit wrote, and this one read.
+#: `moved-aside`: a sentence on which such file was taken out of the way, and where it is kept.
+#: `redirected`: what pointed into the user's checkout, and was pointed at the worktree.
+#: `ignored-option`: the name of a `-D` option that CMake did not use.
+Topic = Literal["traced", "untraced", "shared-file", "moved-aside", "redirected", "ignored-option"]
+
+
+class Note(Record, frozen=True):
+    topic: Topic
+    detail: str = ""
+
+
 class Outcome(Record, frozen=True, omit_defaults=True):
     status: int
     seconds: float
@@ -36,6 +51,7 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     metric: float | None = None
     gpu_trouble: str | None = None
     printed_seed: str | None = None
+    notes: tuple[Note, ...] = ()
 
     @property
     def failed(self) -> bool:

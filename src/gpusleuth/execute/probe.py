@@ -13,7 +13,7 @@ from filelock import Timeout
 from gpusleuth import process, storage
 from gpusleuth.errors import CommandFailed, GpusleuthError
 from gpusleuth.execute import libraries, reading, shipping
-from gpusleuth.execute.outcome import Outcome
+from gpusleuth.execute.outcome import Note, Outcome
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.workspace import slot as slots
@@ -51,6 +51,8 @@ class BuildRequest(Record, frozen=True):
     clean: bool
     log: str
     live_runs: tuple[str, ...] = ()
+    #: Build at a path never used before, with no cache to answer. `slot` is deleted in exchange.
+    fresh: bool = False
 
 
 class BuildReply(Record, frozen=True):
@@ -60,6 +62,7 @@ class BuildReply(Record, frozen=True):
     seconds: float
     failure: Outcome | None = None
     files: Files = {}
+    notes: tuple[Note, ...] = ()
 
 
 class RunRequest(Record, frozen=True):
