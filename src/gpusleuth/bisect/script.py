@@ -10,7 +10,7 @@ from gpusleuth.bisect.result import Plan
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
 from gpusleuth.errors import InputError
 from gpusleuth.workspace import environment
-from gpusleuth.workspace.slot import CMAKE_FILES
+from gpusleuth.workspace.outdated import CMAKE_FILES
 
 
 def write(file: Path, settings: Settings, plan: Plan) -> str:

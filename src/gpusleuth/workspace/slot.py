@@ -11,12 +11,11 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from gpusleuth import process, storage
-from gpusleuth.errors import GpusleuthError
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.stale.refresh import find_build_folders, refresh
 from gpusleuth.workspace import environment, prefix
-from gpusleuth.workspace.recipe import Recipe, Stage, is_under
+from gpusleuth.workspace.outdated import invalidate_outputs
+from gpusleuth.workspace.recipe import Recipe, Stage
 from gpusleuth.workspace.worktree import (
     NO_PINS,
     Checkout,
@@ -26,8 +25,6 @@ from gpusleuth.workspace.worktree import (
     Worktree,
     changed_between,
 )
-
-CMAKE_FILES = ("*CMakeLists.txt", "*.cmake", "*.cmake.in", "*CMakePresets.json")
 
 
 class FailedStep(Record, frozen=True):
@@ -129,42 +126,11 @@ class Slot:
         outdated = self.recipe.stages_touched_by(changed) if stages is None else stages
         self.state.current_stages = [s for s in self.state.current_stages if s not in outdated]
         if changed:
-            self._invalidate_outputs(changed, log)
+            current = self.state.current_stages
+            for note in invalidate_outputs(self.checkout, self.recipe, current, changed):
+                _append(log, note)
         self.state.trees = after
         self._save()
-
-    def _invalidate_outputs(self, changed: list[str], log: Path) -> None:
-        kept = [
-            self.root / stage.build_dir
-            for stage in self.recipe.stages
-            if stage.build_dir and stage.name in self.state.current_stages
-        ]
-
-        def outdated(folders: list[Path]) -> list[Path]:
-            return [f for f in folders if not any(f.is_relative_to(other) for other in kept)]
-
-        for folder in outdated(find_build_folders(self.root)):
-            try:
-                refresh(folder, [self.root / path for path in changed])
-            except GpusleuthError as error:
-                _append(log, f"could not check {folder} for stale files: {error.message}")
-        if self.checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
-            for folder in outdated(self._cmake_folders()):
-                self._drop_cmake_cache(folder)
-
-    def _cmake_folders(self) -> list[Path]:
-        """Not those inside another, which are that one's to configure."""
-        caches = Repository(self.root).paths("ls-files", "-z", "--others", "*CMakeCache.txt")
-        folders = {(self.root / cache).parent for cache in caches}
-        return [folder for folder in folders if folders.isdisjoint(folder.parents)]
-
-    def _drop_cmake_cache(self, folder: Path) -> None:
-        """An old cache would keep the old default of an `option()`."""
-        if folder == self.root or all(stage.configure for stage in self.recipe.stages):
-            (folder / "CMakeCache.txt").unlink(missing_ok=True)
-        else:
-            # The build command does its own configuring, perhaps only when the folder is missing.
-            Repository(self.root).run("clean", "-qffdx", "--", folder)
 
     def _run_stages(
         self, log: Path, clean: bool, stop: threading.Event | None

@@ -17,8 +17,9 @@ from gpusleuth.events import Listener, Progress
 from gpusleuth.git import Repository
 from gpusleuth.workspace.adopt import stages_from
 from gpusleuth.workspace.cmake_folder import CMakeFolder
+from gpusleuth.workspace.outdated import CMAKE_FILES
 from gpusleuth.workspace.recipe import Recipe, Stage
-from gpusleuth.workspace.slot import CMAKE_FILES, Slot, lease, slots_folder
+from gpusleuth.workspace.slot import Slot, lease, slots_folder
 from gpusleuth.workspace.worktree import Revision
 
 _WORD = r"""(?:[^\s'";&|]|'[^']*'|"[^"]*"|\\.)+"""

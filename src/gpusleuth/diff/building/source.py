@@ -13,8 +13,9 @@ from gpusleuth.errors import CouldNotTell, InputError
 from gpusleuth.events import Listener, Progress
 from gpusleuth.git import Repository
 from gpusleuth.stale.readers import depfile
+from gpusleuth.workspace.outdated import CMAKE_FILES
 from gpusleuth.workspace.recipe import is_under
-from gpusleuth.workspace.slot import CMAKE_FILES, lease
+from gpusleuth.workspace.slot import lease
 from gpusleuth.workspace.worktree import Revision, changed_between
 
 DATABASE = "compile_commands.json"

@@ -1,0 +1,54 @@
+"""After a checkout has moved, have its next build redo what it would wrongly keep."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from gpusleuth.errors import GpusleuthError
+from gpusleuth.git import Repository
+from gpusleuth.stale.refresh import find_build_folders, refresh
+from gpusleuth.workspace.recipe import Recipe, is_under
+from gpusleuth.workspace.worktree import Checkout
+
+CMAKE_FILES = ("*CMakeLists.txt", "*.cmake", "*.cmake.in", "*CMakePresets.json")
+
+
+def invalidate_outputs(
+    checkout: Checkout, recipe: Recipe, current_stages: Collection[str], changed: list[str]
+) -> list[str]:
+    """Returns notes for the build's log."""
+    root = checkout.root
+    current = [
+        root / stage.build_dir
+        for stage in recipe.stages
+        if stage.build_dir and stage.name in current_stages
+    ]
+
+    def outdated(folders: list[Path]) -> list[Path]:
+        return [f for f in folders if not any(f.is_relative_to(other) for other in current)]
+
+    notes = []
+    for folder in outdated(find_build_folders(root)):
+        try:
+            refresh(folder, [root / path for path in changed])
+        except GpusleuthError as error:
+            notes.append(f"could not check {folder} for stale files: {error.message}")
+    if checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
+        for folder in outdated(_cmake_folders(root)):
+            _drop_cmake_cache(root, folder, recipe)
+    return notes
+
+
+def _cmake_folders(root: Path) -> list[Path]:
+    """Not those inside another, which are that one's to configure."""
+    caches = Repository(root).paths("ls-files", "-z", "--others", "*CMakeCache.txt")
+    folders = {(root / cache).parent for cache in caches}
+    return [folder for folder in folders if folders.isdisjoint(folder.parents)]
+
+
+def _drop_cmake_cache(root: Path, folder: Path, recipe: Recipe) -> None:
+    """An old cache would keep the old default of an `option()`."""
+    if folder == root or all(stage.configure for stage in recipe.stages):
+        (folder / "CMakeCache.txt").unlink(missing_ok=True)
+    else:
+        # The build command does its own configuring, perhaps only when the folder is missing.
+        Repository(root).run("clean", "-qffdx", "--", folder)
