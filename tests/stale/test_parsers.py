@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from stale.projects import HIDDEN_READ, Project, run
 from support import write_files
 
+from gpusleuth import trace
 from gpusleuth.errors import InputError
 from gpusleuth.stale import cmake_project
-from gpusleuth.stale.audit import trace
 from gpusleuth.stale.commands import shell
 from gpusleuth.stale.commands.includes import Scanner, SearchPath
 from gpusleuth.stale.readers import depfile

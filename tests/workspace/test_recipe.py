@@ -43,10 +43,11 @@ def test_a_faulty_recipe_names_its_fault(tmp_path, content, message):
         recipe.load(tmp_path / "r.toml")
 
 
-def test_the_shell_spelling_of_the_environment_means_the_same():
-    expected = environment.for_commands(WHOLE, Path("/my src"), Path("/prefix"))
-    script = "\n".join([*environment.as_shell(WHOLE, "'/my src'", "/prefix"), "env -0"])
+def test_the_shell_spelling_of_the_environment_means_the_same(tmp_path):
+    prefix = tmp_path / "prefix"
+    expected = environment.for_commands(WHOLE, Path("/my src"), prefix)
+    script = "\n".join([*environment.as_shell(WHOLE, "'/my src'", str(prefix)), "env -0"])
     printed = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
     actual = dict(item.partition("=")[::2] for item in printed.split("\0"))
     assert {name: actual[name] for name in expected} == expected
-    assert expected["PATH"].startswith("/prefix/bin:/prefix/it's `here`:")
+    assert expected["PATH"].startswith(f"{prefix}/bin:{prefix}/it's `here`:")

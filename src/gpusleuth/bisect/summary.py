@@ -203,11 +203,6 @@ def _reproduce(result: BisectResult, ledger: Ledger, blame: Blame) -> str | None
     else:
         seed = blame.failed_run.seed if blame.failed_run else None
         commands = [(recipe.test.command or "").replace(SEED_PLACEHOLDER, str(seed))]
-    needs_environment = recipe.env or any(stage.install for stage in recipe.stages)
-    needs_environment = needs_environment or any("GPUSLEUTH_" in command for command in commands)
-    exports = (
-        environment.as_shell(recipe, '"$PWD"', '"${PWD%/*}/prefix"') if needs_environment else []
-    )
     is_simple = len(commands) == 1 and not set(commands[0]) & set(";&|#\n")
     run = commands if is_simple else [f"bash -c {shlex.quote(command)}" for command in commands]
-    return f"({' && '.join([f'cd {shlex.quote(str(root))}', *exports, *run])})"
+    return f"({' && '.join([*environment.entering(recipe, root), *run])})"

@@ -96,10 +96,11 @@ class DiscardRequest(Record, frozen=True):
 
 def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
     job, files = request.job, Files()
-    with (
-        _slot(job, request.slot, request.live_runs) as slot,
-        _writing(job, request.log, files) as log,
-    ):
+    if request.fresh:
+        chosen = _fresh_slot(job, request.slot)
+    else:
+        chosen = _slot(job, request.slot, request.live_runs)
+    with chosen as slot, _writing(job, request.log, files) as log:
         log.touch()
         slot.claim(job.run)
         try:
@@ -108,6 +109,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
                 log=log,
                 pins=job.pins,
                 clean=request.clean,
+                fresh=request.fresh,
                 stages=job.stages,
                 stop=stop,
             )
@@ -155,9 +157,13 @@ def discard(request: DiscardRequest, stop: threading.Event) -> None:
     job = request.job
     for folder in slots.slots_folder(_origin(job), job.recipe).glob("*"):
         if folder.is_dir() and folder.name not in request.keep:
-            with contextlib.suppress(Timeout), slots.lock_for(folder).acquire(blocking=False):
-                if slots.read_state(folder).owner == job.run:
-                    storage.remove(folder)
+            _delete_if_ours(folder, job)
+
+
+def _delete_if_ours(folder: Path, job: Job) -> None:
+    with contextlib.suppress(Timeout), slots.lock_for(folder).acquire(blocking=False):
+        if slots.read_state(folder).owner == job.run:
+            storage.remove(folder)
 
 
 def _origin(job: Job) -> Repository:
@@ -212,6 +218,16 @@ def _slot(job: Job, name: str | None, live_runs: tuple[str, ...] = ()) -> Iterat
             held.enter_context(slots.lock_for(parent / name))
         checkout = UsersCheckout(origin) if name == IN_PLACE else None
         yield Slot(parent / name, origin, job.recipe, checkout)
+
+
+@contextlib.contextmanager
+def _fresh_slot(job: Job, in_exchange_for: str | None) -> Iterator[Slot]:
+    origin = _origin(job)
+    parent = slots.slots_folder(origin, job.recipe)
+    if in_exchange_for and in_exchange_for != IN_PLACE:
+        _delete_if_ours(parent / in_exchange_for, job)
+    with slots.lease_unused(parent) as folder:
+        yield Slot(folder, origin, job.recipe)
 
 
 @contextlib.contextmanager

@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpusleuth import tools
+from gpusleuth.workspace import caches
 from gpusleuth.workspace.recipe import Recipe
 
 SOURCE = "GPUSLEUTH_SOURCE"
@@ -18,11 +20,14 @@ SEARCH_PATHS = {
     "CMAKE_PREFIX_PATH": ("",),
     "PKG_CONFIG_PATH": ("lib/pkgconfig", "share/pkgconfig"),
 }
+#: Beside a slot's worktree: a shell file that enters the environment of its last build.
+ENTRY_FILE = "environment.sh"
 _VARIABLE = re.compile(r"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})", re.ASCII)
 
 
 def for_commands(recipe: Recipe, source: Path, prefix: Path) -> dict[str, str]:
     added = {SOURCE: str(source), PREFIX: str(prefix), "CMAKE_INSTALL_PREFIX": str(prefix)}
+    added |= caches.variables(caches.beside(prefix))
     for name, value in recipe.env.items():
         known = os.environ | added
         parts = _VARIABLE.split(value)
@@ -36,7 +41,33 @@ def for_commands(recipe: Recipe, source: Path, prefix: Path) -> dict[str, str]:
 
 
 def as_shell(recipe: Recipe, source: str, prefix: str) -> list[str]:
-    """The same as `export` lines. `source` and `prefix` are shell words."""
+    """The same as shell lines, which empty the caches too. `source` and `prefix` are words."""
+    places, *rest = _exports(recipe, source, prefix)
+    return [places, *caches.as_shell(f'"${PREFIX}{caches.SUFFIX}"'), *rest]
+
+
+def entry_script(recipe: Recipe, source: Path, prefix: Path, env: Mapping[str, str]) -> str:
+    """Sets `env`, a slot's whole environment. The recipe's values stay unexpanded: secrets."""
+    lines = _exports(recipe, shlex.quote(str(source)), shlex.quote(str(prefix)))
+    literal = [
+        f"export {name}={shlex.quote(value)}"
+        for name, value in env.items()
+        if name not in recipe.env or name.endswith("PATH")
+    ]
+    # First for the recipe's values to refer to, and last to have the last word.
+    return "\n".join([*literal, *lines, *literal, ""])
+
+
+def entering(recipe: Recipe, root: Path) -> list[str]:
+    """Shell lines that enter the kept slot whose worktree is `root`, with its environment."""
+    change_folder = f"cd {shlex.quote(str(root))}"
+    if (root.parent / ENTRY_FILE).exists():
+        return [change_folder, f". ../{ENTRY_FILE}"]
+    # The slot is on a worker, or an earlier release built it.
+    return [change_folder, *_exports(recipe, '"$PWD"', '"${PWD%/*}/prefix"')]
+
+
+def _exports(recipe: Recipe, source: str, prefix: str) -> list[str]:
     lines = [
         f"export {SOURCE}={source} {PREFIX}={prefix}",
         f'export CMAKE_INSTALL_PREFIX="${PREFIX}"',

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 from gpusleuth import process, storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.workspace import environment, prefix
+from gpusleuth.workspace import caches, environment, prefix
 from gpusleuth.workspace.outdated import invalidate_outputs
 from gpusleuth.workspace.recipe import Recipe, Stage
 from gpusleuth.workspace.worktree import (
@@ -54,6 +55,8 @@ class SlotState(msgspec.Struct):
     #: The shared libraries that were built, and whether a test was seen not to load other copies.
     libraries: dict[str, str] = {}
     libraries_checked: bool = False
+    #: Whether the last build, and so its test runs, did without compiler caches.
+    fresh: bool = False
 
 
 class Slot:
@@ -70,7 +73,8 @@ class Slot:
         self.state = read_state(folder)
 
     def environment(self) -> dict[str, str]:
-        return environment.for_commands(self.recipe, self.root, self.prefix)
+        env = environment.for_commands(self.recipe, self.root, self.prefix)
+        return env | caches.BYPASS if self.state.fresh else env
 
     def holds(self, owner: str, revision: Revision) -> bool:
         return (self.state.owner, self.state.built) == (owner, revision)
@@ -82,6 +86,7 @@ class Slot:
         log: Path,
         pins: Pins = NO_PINS,
         clean: bool = False,
+        fresh: bool = False,
         stages: Collection[str] | None = None,
         stop: threading.Event | None = None,
     ) -> Build:
@@ -89,10 +94,12 @@ class Slot:
         started = time.monotonic()
         self.state.built = None
         self._save()
-        clean = self.checkout.is_private and (clean or not self.state.trees)
+        clean = self.checkout.is_private and (clean or fresh or not self.state.trees)
         if clean:
             self._wipe()
         self._move_to(revision, pins, stages, log)
+        self.state.fresh = fresh
+        self._prepare_environment(log)
         failed = self._run_stages(log, clean, stop)
         if failed is None:
             self.state.built = revision
@@ -129,8 +136,16 @@ class Slot:
             current = self.state.current_stages
             for note in invalidate_outputs(self.checkout, self.recipe, current, changed):
                 _append(log, note)
+        caches.drop_outdated_bytecode(self.root / path for path in changed)
         self.state.trees = after
         self._save()
+
+    def _prepare_environment(self, log: Path) -> None:
+        caches.empty(caches.beside(self.prefix), fresh=self.state.fresh)
+        for name in sorted(caches.VARIABLES.keys() & self.recipe.env.keys()):
+            _append(log, f"the recipe sets {name}, so that cache is not emptied for this build")
+        script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
+        storage.write_whole(self.folder / environment.ENTRY_FILE, os.fsencode(script))
 
     def _run_stages(
         self, log: Path, clean: bool, stop: threading.Event | None
@@ -211,6 +226,21 @@ def lease(parent: Path, spare: Collection[str] = ()) -> Iterator[Path]:
             if read_state(folder).owner not in spare:
                 yield folder
                 return
+
+
+@contextlib.contextmanager
+def lease_unused(parent: Path) -> Iterator[Path]:
+    """The folder of a slot at a path that no build has had: some caches go by path alone."""
+    for number in itertools.count(time.time_ns() // 1000):
+        folder = parent / str(number)
+        lock = lock_for(folder)
+        try:
+            Path(lock.lock_file).touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        with lock:
+            yield folder
+        return
 
 
 def _append(log: Path, note: str) -> None:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import filelock
 
-from gpusleuth import storage
+from gpusleuth import storage, trace
 from gpusleuth.errors import InputError
-from gpusleuth.stale.audit import trace
 from gpusleuth.stale.paths import is_under, read_text
 
 #: How much is copied of the files that no rerun command is known to write, smallest first.

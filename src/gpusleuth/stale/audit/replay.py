@@ -11,14 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpusleuth import process
+from gpusleuth import process, trace
 from gpusleuth.events import Listener, Progress
-from gpusleuth.stale.audit import trace
 from gpusleuth.stale.audit.journal import Journal
-from gpusleuth.stale.audit.trace import Trace
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.paths import is_under, read_bytes, read_text
+from gpusleuth.trace import Trace
 
 _STEPS_PER_WAVE = 256
 #: As many as Ninja runs at once.

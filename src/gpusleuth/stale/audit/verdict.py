@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpusleuth import trace
 from gpusleuth.events import Listener
-from gpusleuth.stale.audit import trace
 from gpusleuth.stale.audit.journal import Journal, exclusive
 from gpusleuth.stale.audit.replay import Replay, Replayer
-from gpusleuth.stale.audit.trace import Trace
 from gpusleuth.stale.checks import leftovers, undeclared
 from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.commands.reads import Read, Via
@@ -19,6 +18,7 @@ from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.paths import is_under
+from gpusleuth.trace import Trace
 
 #: Long enough for a clock that counts seconds to show another time.
 _TICK_SECONDS = 1.1

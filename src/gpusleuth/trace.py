@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpusleuth import process, tools
-from gpusleuth.stale.paths import absolute
 
 _OPENS = ("open", "openat", "openat2", "creat")
 _FORKS = ("clone", "clone3", "fork", "vfork")
@@ -119,4 +118,4 @@ def _joined(folder: str, name: str) -> str:
     # After a symbolic link, `..` does not lead back to where the path came from.
     if ".." in name:
         return os.path.realpath(os.path.join(folder, name))
-    return absolute(folder, name)
+    return os.path.normpath(os.path.join(folder, name))
