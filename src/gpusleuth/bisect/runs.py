@@ -9,7 +9,7 @@ from gpusleuth import storage
 from gpusleuth.bisect import script, summary
 from gpusleuth.bisect.entries import Built, Learned, Marked
 from gpusleuth.bisect.history import GitSource
-from gpusleuth.bisect.judge import Verdict
+from gpusleuth.bisect.judge import Criterion, Verdict
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.observe import marked_bounds
 from gpusleuth.bisect.options import Options, settings_for
@@ -71,6 +71,16 @@ def start(settings: Settings, name: str | None, listener: Listener) -> BisectRes
             if not any(isinstance(entry, Learned) for entry in store.entries()):
                 storage.remove(store.folder)
             raise
+
+
+def learn_failure(settings: Settings, listener: Listener) -> Criterion | None:
+    """Test both ends in private worktrees, and keep nothing. None if they show no regression."""
+    store = Store.create(replace(settings, in_place=False, interactive=False, scheduler=None))
+    with store.running():
+        try:
+            return Session(store, listener).triage()
+        finally:
+            storage.remove(store.folder)
 
 
 def resume(

@@ -17,6 +17,7 @@ from gpusleuth.bisect.entries import (
     Unpinned,
 )
 from gpusleuth.bisect.history import GitSource
+from gpusleuth.bisect.judge import Criterion
 from gpusleuth.bisect.kernels import with_relative_sources
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.prober import Prober, job_of
@@ -72,6 +73,16 @@ class Session:
             self._store.save_result(result, len(self._ledger.entries))
         return result
 
+    def triage(self) -> Criterion | None:
+        """Go only as far as learning what tells the two ends apart."""
+        with open_pool() as pool:
+            prober = Prober(self._store, self._ledger, self._source, pool, self._record)
+            try:
+                self._search(prober, width=1, until_learned=True)
+            finally:
+                discard_builds(pool, tasks.DiscardRequest(job_of(self._store)))
+        return self._ledger.criterion
+
     def _take_up(self, interactive: bool | None) -> None:
         ledger = self._ledger
         if ledger.health.held or ledger.health.unhealthy:
@@ -92,11 +103,13 @@ class Session:
         for entry in self._store.entries(skip=len(self._ledger.entries)):
             self._ledger.apply(entry)
 
-    def _search(self, prober: Prober, width: int) -> Conclusion | None:
-        """None when the run pauses for the user."""
+    def _search(
+        self, prober: Prober, width: int, *, until_learned: bool = False
+    ) -> Conclusion | None:
+        """None when the run pauses before its end."""
         ledger = self._ledger
         search = Search(ledger, self._history, width)
-        while True:
+        while not (until_learned and ledger.criterion):
             self._catch_up()
             if ledger.unreviewed:
                 seen = next(iter(ledger.unreviewed.values()))
@@ -113,6 +126,7 @@ class Session:
             else:
                 self._record(action)
                 self._announce(action)
+        return None
 
     def _carry_out(self, batch: Batch, prober: Prober) -> None:
         ledger, first = self._ledger, batch.probes[0]
