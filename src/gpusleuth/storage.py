@@ -14,6 +14,17 @@ def home() -> Path:
     return Path(state).resolve() / "gpusleuth"
 
 
+def kept_folder() -> Path:
+    """Where copies of the user's files go. Only the user deletes from it."""
+    return home() / "kept"
+
+
+def is_ours(path: Path) -> bool:
+    """Whether it lies in gpusleuth's home, and is no kept copy."""
+    place = Path(os.path.abspath(path))
+    return home() in place.parents and not place.is_relative_to(kept_folder())
+
+
 def space_for(folder: Path) -> Path:
     """The folder that holds everything kept about one checkout or build folder.
 
@@ -44,6 +55,8 @@ def write_whole(file: Path, content: bytes) -> None:
 
 def remove(path: Path) -> None:
     """Delete something that gpusleuth made, if it is there. A link's target is left alone."""
+    if os.path.lexists(path) and not is_ours(path):
+        raise ValueError(f"{path} is not gpusleuth's to delete; `safekeeping` moves such files.")
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return

@@ -1,5 +1,6 @@
 import pytest
 
+from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.workspace.recipe import Recipe, Stage
 from gpusleuth.workspace.slot import Slot, lease
@@ -11,7 +12,7 @@ INSTALL = 'install -D -p lib/* -t "$DESTDIR$GPUSLEUTH_PREFIX/lib"'
 @pytest.fixture
 def build(repo, tmp_path):
     def build(recipe, commit, **options):
-        slot = Slot(tmp_path / "slot", Repository(repo.root), recipe)
+        slot = Slot(storage.home() / "slot", Repository(repo.root), recipe)
         built = slot.build(Revision(commit), log=tmp_path / "log", **options)
         assert built.failed is None, (tmp_path / "log").read_text()
         return slot

@@ -63,12 +63,18 @@ class Options(TypedDict, total=False):
 def settings_for(good: str, bad: str | None, options: Options, listener: Listener) -> Settings:
     _check_numbers(options)
     repository = Repository.around(options.get("repo"))
-    in_place.recover(repository)
+    bad = bad or "HEAD"
+    if head := in_place.lent_from(repository):
+        listener.warn(
+            f"An --in-place run has moved this checkout from {head}. If that run was killed, "
+            "`gpusleuth bisect resume`, `reset` or a new run brings it back."
+        )
+        good, bad = (in_place.as_before_lending(end, head) for end in (good, bad))
     recipe_file = recipes.locate(repository.root, options.get("recipe"))
     recipe = _with_flags(recipes.find(repository.root, recipe_file), options, repository)
     goal = _goal(recipe, options)
     find_fix = options.get("find_fix", False)
-    old, new = ends.resolve(repository, good, bad or "HEAD", find_fix=find_fix, listener=listener)
+    old, new = ends.resolve(repository, good, bad, find_fix=find_fix, listener=listener)
     if options.get("in_place"):
         _check_in_place(repository, options)
         recipe = _able_to_build_elsewhere(recipe, repository, listener)
@@ -202,7 +208,8 @@ def _check_in_place(repository: Repository, options: Options) -> None:
             "--in-place has one checkout, so it cannot probe in parallel or on workers.",
             "Leave out --in-place, or --jobs and --scheduler.",
         )
-    in_place.refuse_modified(repository)
+    if not in_place.lent_from(repository):
+        in_place.refuse_modified(repository)
 
 
 def _able_to_build_elsewhere(recipe: Recipe, repository: Repository, listener: Listener) -> Recipe:

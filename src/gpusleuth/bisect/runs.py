@@ -95,9 +95,9 @@ def resume(
     if interactive is False and store.settings.goal == "manual":
         raise InputError("This run has no test, so only you can judge it.", "Leave out --script.")
     with store.running():
-        in_place.recover(Repository(Path(store.settings.repository)))
         ended = store.saved_result()
         if ended and ended.status != "machine-unhealthy":
+            in_place.recover(Repository(Path(store.settings.repository)), listener.warn)
             return summary.still_kept(ended)
         return Session(store, listener).run(interactive=interactive)
 
@@ -137,7 +137,7 @@ def reset(
     store = _open(repo, run)
     settings = store.settings
     with store.running():
-        in_place.recover(Repository(Path(settings.repository)))
+        in_place.recover(Repository(Path(settings.repository)), listener.warn)
         try:
             with open_pool(scheduler=settings.scheduler, resource=settings.resource) as pool:
                 discard_builds(pool, DiscardRequest(job_of(store)))

@@ -55,8 +55,11 @@ class Session:
         settings = self._settings
         self._take_up(interactive)
         with contextlib.ExitStack() as stack:
+            in_place.recover(self._source.origin, self._tell_of_kept_files)
             if settings.in_place:
-                stack.enter_context(in_place.borrowed(self._source.origin))
+                build_dirs = [s.build_dir for s in settings.recipe.stages if s.build_dir]
+                loan = in_place.borrowed(self._source.origin, self._tell_of_kept_files, build_dirs)
+                stack.enter_context(loan)
             pool = stack.enter_context(
                 open_pool(
                     jobs=settings.jobs, scheduler=settings.scheduler, resource=settings.resource
@@ -82,6 +85,10 @@ class Session:
             finally:
                 discard_builds(pool, tasks.DiscardRequest(job_of(self._store)))
         return self._ledger.criterion
+
+    def _tell_of_kept_files(self, notice: str) -> None:
+        self._listener.warn(notice)
+        self._warnings.append(notice)
 
     def _take_up(self, interactive: bool | None) -> None:
         ledger = self._ledger

@@ -42,6 +42,9 @@ class Common:
     ) -> None:
         """Print the result, and write `--output`. `own_formats` adds or replaces renderers."""
 
+        if self.output:
+            result = _make_room(self.output, result)
+
         def render(name: str) -> str:
             if own_formats and name in own_formats:
                 return own_formats[name]()
@@ -53,7 +56,9 @@ class Common:
         else:
             click.echo(render(shown).rstrip("\n"))
         if self.output:
-            self.output.write_text(render(self.format), encoding="utf-8")
+            from gpusleuth import safekeeping
+
+            safekeeping.write_prepared(self.output, render(self.format).encode())
             click.echo(f"Wrote {self.output}", err=True)
 
 
@@ -102,6 +107,22 @@ def common_options(*extra_formats: str) -> Callable[[Handler], Handler]:
 def example(*lines: str) -> str:
     """An epilog for `--help` that click will not rewrap."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _make_room(output: Path, result: Any) -> object:
+    """Keep the file that `--output` replaces, and add where to the result's warnings."""
+    from msgspec.structs import replace
+
+    from gpusleuth.report.document import printable
+    from gpusleuth.safekeeping import Keeper
+
+    keeper = Keeper(output.parent)
+    keeper.prepare_to_write(output)
+    for notice in keeper.notices("--output replaces"):
+        click.echo(f"warning: {printable(notice)}", err=True)
+        if hasattr(result, "warnings"):
+            result = replace(result, warnings=(*result.warnings, notice))
+    return result
 
 
 def _render(name: str, result: object, describe: Callable[[], "Document"]) -> str:

@@ -10,6 +10,7 @@ from gpusleuth import storage
 from gpusleuth.diff.result import Kernel
 from gpusleuth.kernels.inventory import Target
 from gpusleuth.kernels.model import Function
+from gpusleuth.safekeeping import Keeper
 
 _SUFFIXES = {"sass": "sass", "ptx": "ptx", "amdgcn": "s"}
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -27,19 +28,20 @@ def create_folder(chosen: str | Path | None) -> Path:
     return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
 
 
-def write_listings(folder: Path, side: str, target: Target, functions: Sequence[Function]) -> None:
+def write_listings(
+    keeper: Keeper, side: str, target: Target, functions: Sequence[Function]
+) -> None:
     """The two sides list their functions in the same order, so that any viewer can compare them."""
     arch = "".join(c if c.isalnum() or c in "+-" else "_" for c in target.arch)
-    path = folder / f"{arch}.{side}.dump.{_SUFFIXES[target.isa]}"
-    with path.open("w", encoding="utf-8") as file:
-        file.write("// The functions whose bytes or data differ between the two sides.\n")
-        for function in functions:
-            file.write("\n    ".join(_lines(function)) + "\n")
+    path = keeper.base / f"{arch}.{side}.dump.{_SUFFIXES[target.isa]}"
+    parts = ["// The functions whose bytes or data differ between the two sides.\n"]
+    parts += ("\n    ".join(_lines(function)) + "\n" for function in functions)
+    keeper.write(path, "".join(parts).encode())
 
 
-def write_index(folder: Path, kernels: Iterable[Kernel]) -> None:
+def write_index(keeper: Keeper, kernels: Iterable[Kernel]) -> None:
     rows = (f"{k.status}\t{k.arch}\t{k.file}\t{k.name}\t{k.demangled}\n" for k in kernels)
-    (folder / "functions.tsv").write_text("".join(rows), encoding="utf-8")
+    keeper.write(keeper.base / "functions.tsv", "".join(rows).encode())
 
 
 def _lines(function: Function) -> list[str]:

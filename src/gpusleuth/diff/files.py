@@ -19,6 +19,7 @@ from gpusleuth.kernels.model import UNNAMED_ARCH, Module
 from gpusleuth.kernels.names import demangle
 from gpusleuth.kernels.resources import Category, Noise
 from gpusleuth.kernels.sass.nvdisasm import Decoder
+from gpusleuth.safekeeping import Keeper
 
 _SIDES = ("before", "after")
 # Any other difference changes these as well, so they are named only when they stand alone.
@@ -127,7 +128,7 @@ class _Run:
     ) -> None:
         self._sides = sides
         self._patterns = patterns
-        self._dumps = dumps
+        self._dumps = Keeper(dumps)
         self._readable: dict[str, str] = {}
         self._ranking = Ranking(top, self._readable)
         self._kernels: list[Kernel] = []
@@ -186,6 +187,7 @@ class _Run:
             hidden = ", ".join(sorted(self._lacking))
             warnings.append(f"The listing does not show: {hidden}. Compare the binaries for those.")
         dump_files.write_index(self._dumps, self._kernels)
+        warnings += self._dumps.notices("The dumps replaced")
         noise = self._noise - _SIDE_EFFECTS or self._noise
         if self._categories:
             noise = {kind for k in self._kernels if k.status == "noise" for kind in k.noise}
@@ -198,7 +200,7 @@ class _Run:
             self._kernels,
             self._ranking.regions(),
             self._ranking.count,
-            str(self._dumps),
+            str(self._dumps.base),
             [*self._warnings, *warnings],
         )
 

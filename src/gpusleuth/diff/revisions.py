@@ -1,11 +1,12 @@
 """Compare the device code that two revisions compile to."""
 
+import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpusleuth import storage
 from gpusleuth.diff import dumps as dump_files
 from gpusleuth.diff.building import architectures
 from gpusleuth.diff.building.checkout import Side
@@ -55,7 +56,8 @@ def diff_revisions(
     names = architectures.choose(arch, detected, accept=accept_detected, listener=listener)
     folder = dump_files.create_folder(dumps)
     built = folder / "gpusleuth-builds"
-    storage.remove(built)
+    if os.path.lexists(built):
+        built = Path(tempfile.mkdtemp(prefix=f"{built.name}-", dir=folder))
     for side in sides:
         (built / side.name).mkdir(parents=True)
     build.build(sides, names, built, listener)
@@ -72,7 +74,8 @@ def diff_revisions(
     before, after = (
         s.label if s.is_working_copy else f"{s.label} ({s.commit[:12]})" for s in sides
     )
-    return replace(result, before=before, after=after, warnings=[*build.warnings, *result.warnings])
+    warnings = [*build.warnings, *result.warnings]
+    return replace(result, before=before, after=after, warnings=warnings)
 
 
 def _plan(

@@ -1,6 +1,7 @@
 """The entry point of `gpusleuth stale`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from gpusleuth import units
@@ -38,7 +39,13 @@ def stale(
     With `log` and `changed`, a bot's build log is judged in place of the folder's own state.
     """
     _check_options(log, changed, alters_folder=audit or fix)
-    warnings = _undo_killed_audit(build_dir)
+    warnings: list[str] = []
+
+    def tell(notice: str) -> None:
+        listener.warn(notice)
+        warnings.append(notice)
+
+    _undo_killed_audit(build_dir, tell)
     listener.progress(Progress("Reading the build graph"))
     folder = BuildFolder(build_dir)
     asked = find_step(folder, why) if why is not None else None
@@ -46,7 +53,9 @@ def stale(
     def look(folder: BuildFolder) -> Survey:
         found = survey(folder)
         # No fix can match a clean build while some generators' reads are unknown.
-        return verdict.audit(folder, found, listener, everything=audit) if audit or fix else found
+        if audit or fix:
+            return verdict.audit(folder, found, listener, tell, everything=audit)
+        return found
 
     if log is not None and changed is not None:
         found = compare(folder, os.fspath(log), changed_files(folder, changed, repo), changed)
@@ -56,7 +65,7 @@ def stale(
     adviser = Adviser(folder)
     findings = sorted(map(adviser.finding, found.faults), key=lambda f: _URGENCY[f.stale])
     explanation = explain(folder, asked, found.faults) if asked else None
-    repaired = repair(folder, found, look, listener) if fix else None
+    repaired = repair(folder, found, look, listener, tell) if fix else None
     is_known = not found.unchecked and (log is not None or bool(folder.built))
     status: Status = "faults" if findings else "clean" if is_known else "unverified"
     can_rerun = any(folder.reads(step).role != "sub-build" for step in found.unchecked)
@@ -86,16 +95,16 @@ def _check_options(log: object, changed: object, *, alters_folder: bool) -> None
         raise InputError("--log judges a bot's build, so it cannot go with --audit or --fix.")
 
 
-def _undo_killed_audit(build_dir: str | Path) -> list[str]:
+def _undo_killed_audit(build_dir: str | Path, tell: Callable[[str], None]) -> None:
     root = os.path.abspath(build_dir)
-    journal = Journal(root)
+    journal = Journal(root, tell)
     if not journal.is_left_over:
-        return []
+        return
     with exclusive(locate(root)):
         # The audit may have been alive, and have ended just now.
-        if Journal(root).is_left_over:
+        if journal.is_left_over:
+            tell("An earlier audit was killed. The files that it had changed were put back.")
             journal.recover()
-    return ["An earlier audit was killed. The files that it had changed were put back."]
 
 
 def _state_of_the_build(folder: BuildFolder) -> list[str]:

@@ -3,17 +3,18 @@
 import os
 import shlex
 import shutil
-import tempfile
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from gpusleuth import process, storage, tools
+from gpusleuth.custody import Custody
 from gpusleuth.events import Listener, Progress
+from gpusleuth.safekeeping import Keeper
 from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate
-from gpusleuth.stale.paths import displayable
+from gpusleuth.stale.paths import displayable, is_under
 from gpusleuth.stale.result import Repair
 
 #: A rebuilt file may make its undeclared readers stale in turn.
@@ -24,11 +25,33 @@ _NEED_CONFIGURING = {"unchecked-glob", "configure-input", "leftover-header"}
 
 
 def repair(
-    folder: BuildFolder, found: Survey, look: Callable[[BuildFolder], Survey], listener: Listener
+    folder: BuildFolder,
+    found: Survey,
+    look: Callable[[BuildFolder], Survey],
+    listener: Listener,
+    tell: Callable[[str], None],
 ) -> Repair:
-    space = storage.space_for(Path(folder.root))
-    space.mkdir(parents=True, exist_ok=True)
-    mender = _Mender(space)
+    """`tell` hears which files were replaced, and where they are kept."""
+    custody = Custody(Path(folder.root), "fix")
+    for notice in custody.end("Changed since a --fix that was killed", put_back=False):
+        tell(notice)
+    if _is_wrong(found) or found.doubtful or folder.pending:
+        outputs = (output for step in folder.built for output in step.outputs)
+        custody.begin(Path(path) for path in outputs if not is_under(path, folder.root))
+    try:
+        return _repair(folder, found, look, listener, _Mender(Path(folder.root), custody))
+    finally:
+        for notice in custody.end("--fix replaced", put_back=False):
+            tell(notice)
+
+
+def _repair(
+    folder: BuildFolder,
+    found: Survey,
+    look: Callable[[BuildFolder], Survey],
+    listener: Listener,
+    mender: "_Mender",
+) -> Repair:
     doubtful = found.doubtful
     for attempt in range(MAX_ROUNDS):
         if not (_is_wrong(found) or (attempt == 0 and (doubtful or folder.pending))):
@@ -52,20 +75,22 @@ def _signature(found: Survey) -> set[str]:
 
 
 class _Mender:
-    def __init__(self, space: Path) -> None:
-        self._space = space
+    def __init__(self, root: Path, custody: Custody) -> None:
+        space = storage.space_for(root)
+        space.mkdir(parents=True, exist_ok=True)
+        self._custody = custody
+        self._leftovers = Keeper(root)
         self._log = space / "fix.log"
         self._log.unlink(missing_ok=True)
         self._rebuilt: set[str] = set()
         self._removed: list[str] = []
-        self._kept_in: str | None = None
 
     def outcome(self, *, mended: bool) -> Repair:
         return Repair(
             mended,
             tuple(map(displayable, sorted(self._rebuilt))),
             tuple(map(displayable, self._removed)),
-            self._kept_in,
+            str(self._leftovers.folder) if self._removed else None,
             str(self._log) if self._log.exists() else None,
         )
 
@@ -78,7 +103,8 @@ class _Mender:
         self._set_aside(
             folder, {f.input for f in faults if f.kind == "leftover-header" and f.input}
         )
-        invalidate(folder, steps, delete=True)
+        with self._custody.altering([output for step in steps for output in step.outputs]):
+            invalidate(folder, steps, delete=True)
         invalidate(folder, doubtful, delete=False)
         steps |= {*doubtful, *folder.pending}
         generators = [step for step in steps if folder.reads(step).role == "generator"]
@@ -93,10 +119,7 @@ class _Mender:
 
     def _set_aside(self, folder: BuildFolder, leftovers: Collection[str]) -> None:
         for path in deletable(folder, leftovers):
-            self._kept_in = self._kept_in or tempfile.mkdtemp(prefix="leftovers-", dir=self._space)
-            kept = Path(self._kept_in, os.path.relpath(path, folder.root))
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(path, kept)
+            self._leftovers.move(Path(path))
             self._removed.append(path)
 
     def _run(self, folder: BuildFolder, argv: list[str]) -> bool:

@@ -1,10 +1,12 @@
 """Keep an incremental build right while a worktree moves from commit to commit."""
 
+import contextlib
 import os
 from collections.abc import Collection, Iterator
 from itertools import filterfalse
 from pathlib import Path
 
+from gpusleuth.custody import Custody
 from gpusleuth.stale.checks import configure
 from gpusleuth.stale.checks.leftovers import hidden_by, unowned_headers
 from gpusleuth.stale.checks.survey import survey
@@ -61,10 +63,17 @@ def _holds_products(folder: Path) -> bool:
     )
 
 
-def refresh(build_dir: Path, changed: Collection[Path]) -> list[str]:
+def refresh(
+    build_dir: Path,
+    changed: Collection[Path],
+    custody: Custody | None = None,
+    *,
+    may_delete: bool = True,
+) -> list[str]:
     """Have the next ordinary build redo what it would wrongly keep, now that `changed` changed.
 
-    It builds nothing, and returns the paths that it invalidated or removed.
+    It builds nothing, and returns the paths that it invalidated or removed. A folder of the
+    user's needs a `custody`.
     """
     folder = BuildFolder(build_dir)
     paths = {p for path in changed for p in (str(path), folder.spelled(os.path.realpath(path)))}
@@ -77,14 +86,22 @@ def refresh(build_dir: Path, changed: Collection[Path]) -> list[str]:
         steps |= _with_shorter_lists(folder, paths)
         steps |= _affected_unseen(folder, paths, steps)
     removed = deletable(folder, {*leftovers, *_headers_in_the_way(folder, paths)})
-    # Under Ninja the outputs can stay, so that a generator which changes nothing rebuilds nothing.
-    invalidate(folder, steps, delete=folder.tool.name == "make")
-    for path in removed:
-        Path(path).unlink(missing_ok=True)
-    touched = {step.output for step in steps}.union(removed)
+    if not may_delete and not folder.cmake:
+        removed = []
     is_outdated = any(fault.kind in ("unchecked-glob", "configure-input") for fault in faults)
-    if folder.cmake and (removed or is_outdated or _must_configure(folder, paths)):
-        touched.add(request_configure(folder))
+    must_configure = folder.cmake and (removed or is_outdated or _must_configure(folder, paths))
+    touched = {step.output for step in steps}.union(removed)
+    altered = {*removed, f"{folder.root}/.ninja_log", f"{folder.root}/CMakeCache.txt"}
+    # Under Ninja the outputs can stay, so that a generator which changes nothing rebuilds nothing.
+    is_make = folder.tool.name == "make"
+    if is_make:
+        altered.update(output for step in steps for output in step.outputs)
+    with custody.altering(altered) if custody else contextlib.nullcontext():
+        invalidate(folder, steps, delete=is_make and may_delete)
+        for path in removed:
+            Path(path).unlink(missing_ok=True)
+        if must_configure:
+            touched.add(request_configure(folder))
     return sorted(touched)
 
 

@@ -1,8 +1,9 @@
 """Borrow the user's own checkout, for its warm build folders, and always give it back."""
 
 import contextlib
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -12,9 +13,12 @@ from gpusleuth import process, storage, tools
 from gpusleuth.errors import CommandFailed, InputError
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
+from gpusleuth.safekeeping import Keeper
+from gpusleuth.workspace import pinning
+from gpusleuth.workspace.outdated import custody_of
 from gpusleuth.workspace.slot import lock_for
 from gpusleuth.workspace.submodules import modules_of
-from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees, apply_pins
+from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees
 
 _WAIT_FOR_GIT_SECONDS = 30
 
@@ -25,6 +29,9 @@ class _Start(Record, frozen=True):
     heads: dict[str, str]
     pinned: tuple[str, ...] = ()
     visited: tuple[str, ...] = ()
+    pinned_from: str = ""
+    #: The folder for uncommitted work that a pin replaces.
+    kept_in: str = ""
 
 
 class UsersCheckout:
@@ -37,44 +44,67 @@ class UsersCheckout:
         self._repository = repository
 
     def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
-        ticket = _ticket(self._repository)
-        start = msgspec.json.decode(ticket.read_bytes(), type=_Start)
-        apply_pins(self._repository, Pins("HEAD", start.pinned))
+        start = _read_ticket(self._repository)
+        _unpin(self._repository, start)
         refuse_modified(self._repository)
-        now = _Start(start.heads, pins.paths, (*start.visited, revision.commit))
-        storage.write_whole(ticket, msgspec.json.encode(now))
+        visited = (*start.visited, revision.commit)
+        now = _Start(start.heads, pins.paths, visited, pins.commit, start.kept_in)
+        storage.write_whole(_ticket(self._repository), msgspec.json.encode(now))
         trees = {}
         for module in modules_of(self._repository, revision.commit, dict(revision.submodules)):
             if module.path in start.heads and (self.root / module.path / ".git").exists():
                 repository = Repository(self.root / module.path)
                 _switch(repository, "--detach", module.commit)
-                apply_pins(repository, NO_PINS if module.path else pins)
+                if not module.path:
+                    _pin(repository, now)
                 trees[module.path] = repository.text("write-tree")
         return trees
 
 
 @contextlib.contextmanager
-def borrowed(repository: Repository) -> Iterator[None]:
-    """Hold the checkout. Where it stood is on disk, so it can be put back after a kill too."""
+def borrowed(
+    repository: Repository, tell: Callable[[str], None], build_dirs: Iterable[str] = ()
+) -> Iterator[None]:
+    """Hold the checkout. Where it stood is on disk, so it can be put back after a kill too.
+
+    `tell` hears which of the user's files were changed, and where they are kept.
+    """
     with _exclusive(repository):
-        _give_back(repository)
+        _give_back(repository, tell)
         refuse_modified(repository)
         heads = {
             module.path: _head(Repository(repository.root / module.path))
             for module in modules_of(repository, "HEAD")
             if (repository.root / module.path / ".git").exists()
         }
-        storage.write_whole(_ticket(repository), msgspec.json.encode(_Start(heads)))
+        start = _Start(heads, kept_in=str(Keeper(repository.root).folder))
+        storage.write_whole(_ticket(repository), msgspec.json.encode(start))
         try:
+            custody_of(repository.root).begin(repository.root / name for name in build_dirs)
             yield
         finally:
-            _give_back(repository)
+            _give_back(repository, tell)
 
 
-def recover(repository: Repository) -> None:
+def recover(repository: Repository, tell: Callable[[str], None]) -> None:
     """Put the checkout back if a killed run left it elsewhere."""
-    with contextlib.suppress(_Busy), _exclusive(repository):
-        _give_back(repository)
+    if _ticket(repository).exists():
+        with contextlib.suppress(_Busy), _exclusive(repository):
+            _give_back(repository, tell)
+
+
+def lent_from(repository: Repository) -> str | None:
+    """The branch or commit that a run, live or killed, took the checkout from. Writes nothing."""
+    try:
+        start = _read_ticket(repository)
+    except FileNotFoundError:
+        return None
+    return start.heads[""] if _head(repository) in start.visited else None
+
+
+def as_before_lending(revision: str, head: str) -> str:
+    """`HEAD~3` counts from where the user was, not from the commit that a run checked out."""
+    return re.sub(r"^(HEAD|@)(?=$|[~^])", lambda _: head, revision)
 
 
 def refuse_modified(repository: Repository) -> None:
@@ -116,18 +146,52 @@ def _head(repository: Repository) -> str:
     return branch.removeprefix("refs/heads/") or repository.resolve("HEAD")
 
 
-def _give_back(repository: Repository) -> None:
+def _read_ticket(repository: Repository) -> _Start:
+    return msgspec.json.decode(_ticket(repository).read_bytes(), type=_Start)
+
+
+def _pin(repository: Repository, start: _Start) -> None:
+    pins = Pins(start.pinned_from, start.pinned)
+    with _changing_pinned(repository, pins):
+        pinning.pin(repository, pins, _keeper(repository, start))
+
+
+def _unpin(repository: Repository, start: _Start) -> None:
+    pins = Pins(start.pinned_from, start.pinned)
+    with _changing_pinned(repository, pins):
+        pinning.unpin(repository, pins, _keeper(repository, start))
+
+
+def _changing_pinned(repository: Repository, pins: Pins) -> contextlib.AbstractContextManager[None]:
+    return custody_of(repository.root).altering(pinning.files_under(repository, pins))
+
+
+def _keeper(repository: Repository, start: _Start) -> Keeper:
+    return Keeper(repository.root, Path(start.kept_in))
+
+
+def _give_back(repository: Repository, tell: Callable[[str], None]) -> None:
     ticket = _ticket(repository)
     if not ticket.exists():
         return
-    start = msgspec.json.decode(ticket.read_bytes(), type=_Start)
+    start = _read_ticket(repository)
+    if not start.kept_in:
+        start = msgspec.structs.replace(start, kept_in=str(Keeper(repository.root).folder))
     _wait_for_git(repository)
     # Anywhere else, the user has moved on since the kill, and that is where they want to be.
-    if _head(repository) in start.visited:
-        apply_pins(repository, Pins("HEAD", start.pinned))
-        for path, head in start.heads.items():
-            if (repository.root / path / ".git").exists():
-                _switch(Repository(repository.root / path), head)
+    is_where_we_left_it = _head(repository) in start.visited
+    try:
+        if is_where_we_left_it:
+            _unpin(repository, start)
+            for path, head in start.heads.items():
+                if (repository.root / path / ".git").exists():
+                    _switch(Repository(repository.root / path), head)
+    finally:
+        for notice in _keeper(repository, start).with_earlier().notices(pinning.KEPT_NOTICE):
+            tell(notice)
+    happened = "Files that git does not track changed during the --in-place run"
+    for notice in custody_of(repository.root).end(happened, put_back=is_where_we_left_it):
+        tell(notice)
     ticket.unlink()
 
 

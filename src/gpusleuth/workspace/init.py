@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gpusleuth import safekeeping
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Question
 from gpusleuth.git import Repository
@@ -56,10 +57,13 @@ def init(
         sparse=_sparse_folders(repository, stages) if sparse else (), stages=stages, test=Test(test)
     )
     text = _HEADING + recipes.to_toml(written)
-    file.write_text(text, encoding="utf-8")
+    notices = safekeeping.write(file, text)
+    for notice in notices:
+        listener.warn(notice)
     start = "gpusleuth bisect --good REV" + ("" if test else " --test CMD")
     next_steps = (f"Check the commands, then run `{start}`.",)
-    return InitResult(str(file), written, text, tuple(_cautions(repository, stages)), next_steps)
+    warnings = (*notices, *_cautions(repository, stages))
+    return InitResult(str(file), written, text, warnings, next_steps)
 
 
 def _repository(chosen: str | Path | None, folder: CMakeFolder) -> Repository:

@@ -1,8 +1,10 @@
 """After a checkout has moved, have its next build redo what it would wrongly keep."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
+from gpusleuth.custody import Custody
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.git import Repository
 from gpusleuth.stale.refresh import find_build_folders, refresh
@@ -28,14 +30,38 @@ def invalidate_outputs(
 
     notes = []
     for folder in outdated(find_build_folders(root)):
+        paths = [root / path for path in changed]
         try:
-            refresh(folder, [root / path for path in changed])
+            if checkout.is_private:
+                refresh(folder, paths)
+            else:
+                may_delete = _is_named_by(recipe, folder.relative_to(root))
+                refresh(folder, paths, custody_of(root), may_delete=may_delete)
         except GpusleuthError as error:
             notes.append(f"could not check {folder} for stale files: {error.message}")
     if checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
         for folder in outdated(_cmake_folders(root)):
             _drop_cmake_cache(root, folder, recipe)
     return notes
+
+
+def custody_of(root: Path) -> Custody:
+    """Of the files in a checkout that `--in-place` has borrowed."""
+    return Custody(root, "in-place")
+
+
+def _is_named_by(recipe: Recipe, folder: Path) -> bool:
+    """Nothing may ever make another folder's files again, and the test may need them."""
+    commands = [recipe.test.command]
+    for stage in recipe.stages:
+        if stage.build_dir and folder.is_relative_to(stage.build_dir):
+            return True
+        commands += [stage.configure, stage.build, stage.install]
+    text = " ".join(filter(None, commands))
+    if not re.search(r"\b(g?make|ninja|cmake)\b", text):
+        return False
+    name = re.escape(str(folder))
+    return folder == Path() or bool(re.search(rf"(\bcd|-C|-B|--build)\s*\W*{name}(?![\w.-])", text))
 
 
 def _cmake_folders(root: Path) -> list[Path]:

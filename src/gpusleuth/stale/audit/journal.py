@@ -1,12 +1,16 @@
-"""Put a build folder back as it was: after each rerun, or in the next run if this one is killed."""
+"""Undo what reruns wrote: after each batch, or in the next run if this one is killed.
+
+What other programs write meanwhile stays. Where it is unsure who wrote a file, both versions last.
+"""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
 import stat
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +18,7 @@ import filelock
 
 from gpusleuth import storage, trace
 from gpusleuth.errors import InputError
+from gpusleuth.safekeeping import Keeper, have_same_content
 from gpusleuth.stale.paths import is_under, read_text
 
 #: How much is copied of the files that no rerun command is known to write, smallest first.
@@ -61,29 +66,34 @@ def exclusive(root: str) -> Iterator[None]:
 class Journal:
     """Nothing is rerun before the files that it may change are copied and listed here."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, tell: Callable[[str], None]) -> None:
+        """`tell` hears of the files that were kept."""
+        self._tell = tell
+        self._replaced = Keeper(Path(root))
+        self._originals = Keeper(Path(root))
         self.folder = storage.space_for(Path(root)) / "audit"
         self._root = root
         self._index = self.folder / "journal.json"
         self._before: dict[str, _State] = {}
         self._copies: dict[str, str] = {}
+        self._copy_numbers = itertools.count()
         #: What the commands are known to write.
         self._expected: list[str] = []
-        self._holds_sources = True
+        self._is_traced = True
         #: Files that were changed, and of which there is no copy.
         self.lost: set[str] = set()
 
     @contextlib.contextmanager
     def guarding(
-        self, products: Collection[str], sources: Collection[str], *, holds_sources: bool
+        self, products: Collection[str], sources: Collection[str], *, is_traced: bool
     ) -> Iterator[None]:
         """`products`, the objects and programs, are copied only on `expect`.
 
         `sources` are files outside the folder, to be put back if a command is seen to write them.
         """
-        shutil.rmtree(self.folder, ignore_errors=True)
+        storage.remove(self.folder)
         (self.folder / "copies").mkdir(parents=True)
-        self._holds_sources = holds_sources
+        self._is_traced = is_traced
         paths = {*_tree(self._root), *sources}
         self._before = {path: state for path in paths if (state := _state(path))}
         room = SPARE_COPY_BYTES
@@ -101,11 +111,16 @@ class Journal:
 
     def expect(self, paths: Collection[str]) -> None:
         for path in paths:
-            if path not in self._copies and (state := _state(path)):
-                self._before.setdefault(path, state)
+            state = _state(path)
+            # Another program may have written it, or removed it, since the audit began.
+            if state is None:
+                self._before.pop(path, None)
+                self._copies.pop(path, None)
+            elif path not in self._copies or state != self._before[path]:
+                self._before[path] = state
                 self._copy(path)
         self._expected = list(paths)
-        content = [self._root, self._holds_sources, self._expected, self._before, self._copies]
+        content = [self._root, self._is_traced, self._expected, self._before, self._copies]
         draft = self._index.with_suffix(".new")
         draft.write_text(json.dumps(content))
         draft.replace(self._index)
@@ -116,7 +131,7 @@ class Journal:
     def _copy(self, path: str) -> None:
         mode = self._before[path].mode
         if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-            copy = f"{self.folder}/copies/{len(self._copies)}"
+            copy = f"{self.folder}/copies/{next(self._copy_numbers)}"
             self._copies[path] = shutil.copyfile(path, copy, follow_symlinks=False)
 
     @contextlib.contextmanager
@@ -144,7 +159,7 @@ class Journal:
         """Undo an audit that was killed. What changed after its death is someone else's work."""
         died = self._index.stat().st_mtime_ns
         content = json.loads(self._index.read_text())
-        self._root, self._holds_sources, self._expected, before, self._copies = content
+        self._root, self._is_traced, self._expected, before, self._copies = content
         self._before = {path: _State(*state) for path, state in before.items()}
         log = f"{self._root}/.ninja_log"
         was_built_since = _state(log) != self._before.get(log)
@@ -152,47 +167,91 @@ class Journal:
         self._discard()
 
     def restore(self, until: int | None = None) -> None:
+        """`until` is when a killed audit's commands last wrote."""
         paths = self._touched()
         folders = {os.path.dirname(path) for path in paths} | paths
         if until is not None:
-            paths, folders = _unchanged_since(paths, until), _unchanged_since(folders, until)
-        for path in sorted(paths):
-            self._put_back(path, _state(path))
+            unchanged = _unchanged_since(paths, until)
+            self._keep_originals(paths - unchanged)
+            paths, folders = unchanged, _unchanged_since(folders, until)
+        # A declared output is the rerun's alone, unless there was time to edit it after a kill.
+        surely_ours = set(self._expected) if until is None else set()
+        for path in sorted(paths - self._before.keys(), reverse=True):
+            self._remove_new(path, keep=until is not None)
+        for path in sorted(paths & self._before.keys()):
+            self._put_back(path, keep=path not in surely_ours)
         for path in folders:
-            before, now = self._before.get(path), _state(path)
-            if before and now and stat.S_ISDIR(before.mode) and now.mtime != before.mtime:
-                os.utime(path, ns=(before.mtime, before.mtime))
+            self._put_back_time(path)
         for log in self.folder.glob("*.trace"):
             log.unlink()
+        self._expected = []
 
     def _touched(self) -> set[str]:
-        """Among sources, only what a rerun wrote: their owner may be editing the others."""
+        """Only what a rerun wrote: other programs may be writing the rest."""
         logs = (read_text(str(log)) for log in self.folder.glob("*.trace"))
         written = {path for log in logs for path in trace.parse(log, self._root).written}
         real_root = os.path.realpath(self._root)
         paths = {self._root + p[len(real_root) :] for p in written if is_under(p, real_root)}
         paths.update(self._expected, written & self._copies.keys())
         paths.update(path for path in written if is_under(path, self._root))
-        if not self._holds_sources:
-            paths.update(_tree(self._root), (p for p in self._before if is_under(p, self._root)))
+        # The files of a folder that was renamed are not in the trace.
+        known = paths & self._before.keys()
+        if folders := tuple(f"{p}/" for p in known if stat.S_ISDIR(self._before[p].mode)):
+            paths.update(p for p in self._before if p.startswith(folders) and not _state(p))
         return paths
 
-    def _put_back(self, path: str, now: _State | None) -> None:
-        before = self._before.get(path)
-        if before is None:
-            # A git folder is left out of the listing, so its files only seem to be new.
-            if now and ".git" not in path.removeprefix(self._root).split("/"):
-                _remove(path, now)
-        elif stat.S_ISDIR(before.mode):
+    def _remove_new(self, path: str, *, keep: bool) -> None:
+        now = _state(path)
+        # A git folder is left out of the listing, so its files only seem to be new.
+        if now is None or ".git" in path.removeprefix(self._root).split("/"):
+            return
+        if stat.S_ISDIR(now.mode):
+            if not os.listdir(path):
+                os.rmdir(path)
+        elif keep:
+            self._replaced.move(Path(path))
+        else:
+            os.unlink(path)
+
+    def _put_back(self, path: str, *, keep: bool) -> None:
+        before, now = self._before[path], _state(path)
+        if stat.S_ISDIR(before.mode):
             os.makedirs(path, exist_ok=True)
         elif now != before and path in self._copies:
-            self._before[path] = _replace(path, self._copies[path], before, now)
+            if now and stat.S_ISDIR(now.mode):
+                self._replaced.move(Path(path))
+            elif now and keep and self._differs(path):
+                self._replaced.copy(Path(path))
+            self._before[path] = _replace(path, self._copies[path], before, _state(path))
         elif now is None or now[:3] != before[:3]:
             self.lost.add(path)
 
+    def _put_back_time(self, folder: str) -> None:
+        """Not if the folder has gained a file, which a build may need to notice."""
+        before, now = self._before.get(folder), _state(folder)
+        if before and now and stat.S_ISDIR(now.mode) and now.mtime != before.mtime:
+            names = set(os.listdir(folder)) - {".git"}
+            if all(f"{folder}/{name}" in self._before for name in names):
+                os.utime(folder, ns=(before.mtime, before.mtime))
+
+    def _differs(self, path: str) -> bool:
+        return not have_same_content(Path(self._copies[path]), Path(path))
+
+    def _keep_originals(self, paths: Collection[str]) -> None:
+        """Of files that a rerun may have overwritten, and that are not put back."""
+        for path in sorted(self._copies.keys() & paths):
+            if _state(path) != self._before[path] and self._differs(path):
+                self._originals.copy(Path(path), source=Path(self._copies.pop(path)))
+
     def _discard(self) -> None:
+        if not self._is_traced:
+            self._keep_originals(list(self._copies))
+        undone = "Put back after the audit's commands, though another program may have written too"
+        left = "Left as they are now, since it is not known that only the audit changed them"
+        for notice in (*self._replaced.notices(undone), *self._originals.notices(left)):
+            self._tell(notice)
         self._index.unlink()
-        shutil.rmtree(self.folder)
+        storage.remove(self.folder)
 
 
 def _unchanged_since(paths: set[str], moment: int) -> set[str]:
@@ -201,15 +260,11 @@ def _unchanged_since(paths: set[str], moment: int) -> set[str]:
     return {path for path, state in states.items() if state and state.ctime <= moment}
 
 
-def _remove(path: str, now: _State) -> None:
-    (shutil.rmtree if stat.S_ISDIR(now.mode) else os.unlink)(path)
-
-
 def _replace(path: str, copy: str, before: _State, now: _State | None) -> _State:
     # Written in place where that is safe, which leaves the time of its folder alone.
     is_plain = now and stat.S_ISREG(now.mode) and now.mode == before.mode
     if now and not (is_plain and os.stat(path).st_nlink == 1 and os.access(path, os.W_OK)):
-        _remove(path, now)
+        os.unlink(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     shutil.copyfile(copy, path, follow_symlinks=False)
     if stat.S_ISREG(before.mode):

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gpusleuth import trace
@@ -28,7 +28,14 @@ _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _GIT_FILE = re.compile(r"/\.git(/.*)?$")
 
 
-def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything: bool) -> Survey:
+def audit(
+    folder: BuildFolder,
+    survey: Survey,
+    listener: Listener,
+    tell: Callable[[str], None],
+    *,
+    everything: bool,
+) -> Survey:
     """Rerun the unchecked generators; with `everything`, all generators and suspects too."""
     steps = _steps_to_rerun(folder, survey, everything)
     hidden = [f for f in survey.faults if everything and f.kind == "leftover-header" and f.stale]
@@ -38,10 +45,10 @@ def audit(folder: BuildFolder, survey: Survey, listener: Listener, *, everything
     )
     if not steps and not hidden:
         return replace(survey, warnings=warnings)
-    journal = Journal(folder.root)
+    journal = Journal(folder.root, tell)
     products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
     sources = _sources_at_risk(folder, steps)
-    guard = journal.guarding(products, sources, holds_sources=folder.holds_sources)
+    guard = journal.guarding(products, sources, is_traced=not obstacle)
     with exclusive(folder.root), guard:
         replayer = Replayer(folder, journal, listener, tracing=not obstacle)
         replays = replayer.run(steps)

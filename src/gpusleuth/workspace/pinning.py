@@ -1,0 +1,98 @@
+"""Pin paths in the user's own checkout, keeping whatever that overwrites and no commit holds."""
+
+import os
+from pathlib import Path
+
+from gpusleuth.git import Repository
+from gpusleuth.safekeeping import Keeper
+from gpusleuth.workspace.worktree import Pins, apply_pins
+
+KEPT_NOTICE = "--pin replaced uncommitted work"
+
+_SUBMODULE_MODE = "160000"
+
+#: Pairs of a path and the id of a blob.
+_Versions = set[tuple[str, str]]
+
+
+def pin(repository: Repository, pins: Pins, keeper: Keeper) -> None:
+    _keep_uncommitted(repository, pins, keeper)
+    apply_pins(repository, pins)
+
+
+def unpin(repository: Repository, pins: Pins, keeper: Keeper) -> None:
+    _keep_uncommitted(repository, pins, keeper)
+    apply_pins(repository, Pins("HEAD", pins.paths))
+
+
+def files_under(repository: Repository, pins: Pins) -> list[str]:
+    """The absolute paths that pinning writes."""
+    return [str(repository.root / name) for name, _ in _committed(repository, pins.commit, pins)]
+
+
+def _keep_uncommitted(repository: Repository, pins: Pins, keeper: Keeper) -> None:
+    committed = _committed(repository, "HEAD", pins) | _committed(repository, pins.commit, pins)
+    staged = _staged(repository, pins)
+    for name, blob in sorted(staged - committed):
+        content = repository.run("cat-file", "blob", blob).stdout
+        keeper.copy_bytes(repository.root / name, content)
+    names = {name for name, _ in committed | staged}
+    in_the_way = {found for name in names for found in _in_the_way(repository.root, name)}
+    # By content, as `git status` overlooks ignored files and those assumed to be unchanged.
+    for version in sorted(_on_disk(repository, in_the_way) - committed - staged):
+        keeper.copy(repository.root / version[0])
+
+
+def _committed(repository: Repository, commit: str, pins: Pins) -> _Versions:
+    if not pins.paths or not commit:
+        return set()
+    found = set()
+    for entry in repository.paths("ls-tree", "-r", "-z", commit, "--", *pins.paths):
+        facts, _, name = entry.partition("\t")
+        mode, _, blob = facts.split()
+        if mode != _SUBMODULE_MODE:
+            found.add((name, blob))
+    return found
+
+
+def _staged(repository: Repository, pins: Pins) -> _Versions:
+    if not pins.paths:
+        return set()
+    found = set()
+    for entry in repository.paths("ls-files", "--stage", "-z", "--", *pins.paths):
+        facts, _, name = entry.partition("\t")
+        mode, blob, _ = facts.split()
+        if mode != _SUBMODULE_MODE:
+            found.add((name, blob))
+    return found
+
+
+def _in_the_way(root: Path, name: str) -> list[str]:
+    """What git removes to write a file: that file, a file above it, or a folder in its place."""
+    for part in (*reversed(Path(name).parents[:-1]), Path(name)):
+        if _is_file_or_link(root / part):
+            return [str(part)]
+    inside = filter(_is_file_or_link, (root / name).rglob("*"))
+    return [str(path.relative_to(root)) for path in inside]
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
+
+
+def _on_disk(repository: Repository, names: set[str]) -> _Versions:
+    links = {name for name in names if (repository.root / name).is_symlink()}
+    found = set()
+    for name in links:
+        target = os.fsencode(os.readlink(repository.root / name))
+        found.add((name, repository.run("hash-object", "--stdin", stdin=target).text.strip()))
+    if files := sorted(names - links):
+        listing = b"".join(_quoted(name) + b"\n" for name in files)
+        blobs = repository.run("hash-object", "--stdin-paths", stdin=listing).text.split()
+        found.update(zip(files, blobs, strict=True))
+    return found
+
+
+def _quoted(name: str) -> bytes:
+    """As git reads a name that may hold a line break."""
+    return b'"%b"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(name))
