@@ -209,3 +209,34 @@ def test_recovery_keeps_what_was_built_since(tmp_path):
     assert "was killed" in project.check().warnings[0]
     assert "VALUE 2" in (project.build_dir / "value.h").read_text()
     assert "no work to do" in project.build()
+
+
+def test_what_other_programs_write_meanwhile_stays(tmp_path, private_home):
+    waits = "touch ../started; while [ -e ../hang ]; do sleep 0.05; done; echo x >> shared.log\n"
+    project = Project(tmp_path, {**HIDDEN_READ, "gen.sh": waits + HANGS.format(1)})
+    write_files(tmp_path, {"started": None, "hang": "", "build/bench.csv": "1"})
+    argv = [*GPUSLEUTH, "stale", project.build_dir, "--audit"]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as audit:
+        while not (tmp_path / "started").exists():
+            assert audit.poll() is None
+            tick()
+        theirs = {"bench.csv": "12", "profile/trace.json": "{}"}
+        write_files(project.build_dir, {**theirs, "shared.log": "theirs "})
+        (tmp_path / "hang").unlink()
+        said = audit.stderr.read()
+    assert {name: (project.build_dir / name).read_text() for name in theirs} == theirs
+    [kept] = private_home.glob("kept/*/shared.log")
+    assert (kept.read_text(), str(kept.parent) in said) == ("theirs x\n", True)
+
+
+def test_recovery_loses_neither_later_work_nor_the_file_before_it(tmp_path, private_home):
+    project = Project(tmp_path, {**HIDDEN_READ, "gen.sh": HANGS.format(1)})
+    write_files(project.build_dir, {"value.h": "by hand"})
+    kill_an_audit(project, tmp_path, signal.SIGKILL)
+    write_files(project.build_dir, {"notes": "at once"})
+    time.sleep(1.2)
+    write_files(project.build_dir, {"value.h": "later"})
+    project.check()
+    assert (project.build_dir / "notes").read_text() == "at once"
+    assert (project.build_dir / "value.h").read_text() == "later"
+    assert [path.read_text() for path in private_home.glob("kept/*/value.h")] == ["by hand"]

@@ -57,7 +57,7 @@ def plan(settings: Settings, emit_script: str | Path | None = None) -> BisectRes
     result = summary.planned(settings)
     if emit_script is None:
         return result
-    return replace(result, next_steps=(script.write(Path(emit_script), settings, result.plan),))
+    return script.write(Path(emit_script), settings, result)
 
 
 def start(settings: Settings, name: str | None, listener: Listener) -> BisectResult:

@@ -1,20 +1,24 @@
-"""Write a self-contained script for plain `git bisect run`."""
+"""Write a script for plain `git bisect run`, which builds, tests and asks for the verdict."""
 
+import os
 import shlex
+import sys
 from importlib import resources
 from pathlib import Path
 
 import jinja2
+import msgspec
 
-from gpusleuth.bisect.result import Plan
+from gpusleuth import safekeeping
+from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
 from gpusleuth.errors import InputError
 from gpusleuth.workspace import environment
 from gpusleuth.workspace.outdated import CMAKE_FILES
 
 
-def write(file: Path, settings: Settings, plan: Plan) -> str:
-    """Returns a sentence on how to use it."""
+def write(file: Path, settings: Settings, planned: BisectResult) -> BisectResult:
+    """Returns the plan, with how to use the script and what it replaced."""
     if settings.goal not in ("test", "build"):
         raise InputError(
             "A script gives one verdict from one test or build, so it cannot do --metric, "
@@ -32,16 +36,22 @@ def write(file: Path, settings: Settings, plan: Plan) -> str:
     template = resources.files(__package__).joinpath("git_bisect_run.sh.jinja").read_text()
     text = templates.from_string(template).render(
         settings=settings,
+        encoded_settings=msgspec.json.encode(settings).decode(),
+        # A script that is written again learns the failure again.
+        script_id=os.urandom(4).hex(),
+        python=sys.executable,
         test=recipe.test,
-        stages=list(zip(recipe.stages, plan.stages, strict=True)),
+        stages=list(zip(recipe.stages, planned.plan.stages, strict=True)),
         key=recipe.build_key(),
         exports=environment.as_shell(recipe, '"$PWD"', '"$state/prefix"'),
         cmake_files=CMAKE_FILES,
         seed_placeholder=SEED_PLACEHOLDER,
     )
-    file.write_text(text, encoding="utf-8")
+    notices = safekeeping.write(file, text)
     file.chmod(file.stat().st_mode | 0o111)
     start = ["git", "bisect", "start", *["--first-parent"] * settings.first_parent]
     start += [settings.new[:12], settings.old[:12], "--", *settings.chosen_paths]
     run = ["git", "bisect", "run", str(file.absolute())]
-    return f"Run it in a checkout that git may move: `{shlex.join(start)} && {shlex.join(run)}`."
+    usage = f"Run it in a checkout that git may move: `{shlex.join(start)} && {shlex.join(run)}`."
+    warnings = (*planned.warnings, *notices)
+    return msgspec.structs.replace(planned, next_steps=(usage,), warnings=warnings)

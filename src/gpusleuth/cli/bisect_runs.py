@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gpusleuth.cli import bisect_script
 from gpusleuth.cli.common import Common, common_options, example
 
 if TYPE_CHECKING:
@@ -103,4 +104,4 @@ def reset(common: Common, run: str | None) -> None:
     common.show(removed, lambda: Document(title, "good", []))
 
 
-COMMANDS = (resume, status, report, mark, stop, reset)
+COMMANDS = (resume, status, report, mark, stop, reset, *bisect_script.COMMANDS)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
+from msgspec.structs import replace
+
 from gpusleuth.diff import dumps as dump_files
 from gpusleuth.diff import selection
 from gpusleuth.diff.outcome import Outcome
@@ -48,7 +50,8 @@ def diff_files(
     _name_unnamed_targets(*sides)
     targets = selection.choose_targets([t for side in sides for t in side.targets], arch)
     _require_comparable(sides, targets)
-    run = _Run(sides, kernel, top, dump_files.create_folder(dumps))
+    keeper = Keeper(dump_files.create_folder(dumps))
+    run = _Run(sides, kernel, top, keeper)
     for done, target in enumerate(targets):
         if len(targets) > 1:
             listener.progress(Progress(f"Comparing {target.arch}", done, len(targets)))
@@ -57,7 +60,11 @@ def diff_files(
             gc.collect()
         with reading(f"{before} or {after}"):
             run.compare(target)
-    return run.finish(list(_uncompared(sides, every_arch=not arch)))
+    result = run.finish(list(_uncompared(sides, every_arch=not arch)))
+    notices = keeper.notices("The dumps replaced")
+    for notice in notices:
+        listener.warn(notice)
+    return replace(result, warnings=[*result.warnings, *notices])
 
 
 def kernel_resources(
@@ -124,11 +131,11 @@ class _Run:
     """Takes one architecture at a time, so that only its code is in memory."""
 
     def __init__(
-        self, sides: Sequence[Inventory], patterns: Sequence[str], top: int, dumps: Path
+        self, sides: Sequence[Inventory], patterns: Sequence[str], top: int, dumps: Keeper
     ) -> None:
         self._sides = sides
         self._patterns = patterns
-        self._dumps = Keeper(dumps)
+        self._dumps = dumps
         self._readable: dict[str, str] = {}
         self._ranking = Ranking(top, self._readable)
         self._kernels: list[Kernel] = []
@@ -187,7 +194,6 @@ class _Run:
             hidden = ", ".join(sorted(self._lacking))
             warnings.append(f"The listing does not show: {hidden}. Compare the binaries for those.")
         dump_files.write_index(self._dumps, self._kernels)
-        warnings += self._dumps.notices("The dumps replaced")
         noise = self._noise - _SIDE_EFFECTS or self._noise
         if self._categories:
             noise = {kind for k in self._kernels if k.status == "noise" for kind in k.noise}

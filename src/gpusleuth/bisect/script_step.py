@@ -1,0 +1,104 @@
+"""What the script of `--emit-script` asks of gpusleuth at each step of `git bisect run`."""
+
+from pathlib import Path
+
+import msgspec
+
+from gpusleuth import storage
+from gpusleuth.bisect import runs
+from gpusleuth.bisect.judge import Criterion, Judgement, judge
+from gpusleuth.bisect.settings import Settings
+from gpusleuth.errors import GpusleuthError, InputError
+from gpusleuth.events import Listener
+from gpusleuth.execute import reading
+from gpusleuth.execute.outcome import Outcome
+from gpusleuth.git import Repository
+from gpusleuth.process import Exit
+from gpusleuth.records import Record
+from gpusleuth.safekeeping import Keeper
+from gpusleuth.workspace import pinning
+
+#: `timeout` exits with the first, or with the second if it had to kill.
+_TIMEOUT_STATUSES = (124, 137)
+_DEFAULT_SEED = 1
+
+
+class _Learned(Record, frozen=True):
+    criterion: Criterion | None
+
+
+class ScriptStep:
+    """`file` holds the script's settings. What is learned from the two ends goes beside it."""
+
+    def __init__(self, file: Path, listener: Listener) -> None:
+        try:
+            settings = msgspec.json.decode(file.read_bytes(), type=Settings)
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{file} does not hold a script's settings: {error}.",
+                "Write the script again with --emit-script.",
+            ) from None
+        # The script may be run in another clone than the one that it was written in.
+        self._repository = Repository.around()
+        self._settings = msgspec.structs.replace(settings, repository=str(self._repository.root))
+        self._learned = file.with_suffix(".learned")
+        self._listener = listener
+
+    def seed(self) -> int:
+        criterion = self._criterion()
+        if criterion is None or criterion.seed is None:
+            return _DEFAULT_SEED
+        return criterion.seed
+
+    def judge(self, log: Path, status: int, seconds: float) -> Judgement:
+        """`log` and `status` are the test's, or those of the build that failed if there is none."""
+        outcome = self._read(log, status, seconds)
+        if criterion := self._criterion():
+            return judge(outcome, criterion)
+        self._listener.warn(
+            "The two ends did not show what the regression looks like, so a different failure "
+            "may be taken for it, and a commit that skips any test is set aside."
+        )
+        return _judge_without_criterion(outcome, self._settings.recipe.test.expect)
+
+    def pin(self, *, undo: bool) -> None:
+        keeper = Keeper(self._repository.root)
+        change = pinning.unpin if undo else pinning.pin
+        try:
+            change(self._repository, self._settings.pins, keeper)
+        finally:
+            for notice in keeper.notices(pinning.KEPT_NOTICE):
+                self._listener.warn(notice)
+
+    def _read(self, log: Path, status: int, seconds: float) -> Outcome:
+        test = self._settings.recipe.test
+        if self._settings.goal == "build":
+            ended = Exit(status, seconds)
+            return reading.read_failed_build(log, ended, self._repository.root, test.expect)
+        # The shell counts whole seconds.
+        used_its_time = test.timeout is not None and seconds >= int(test.timeout)
+        ended = Exit(status, seconds, timed_out=used_its_time and status in _TIMEOUT_STATUSES)
+        return reading.read_test(log, ended, expect=test.expect)
+
+    def _criterion(self) -> Criterion | None:
+        if not self._learned.exists():
+            self._listener.note("Testing both ends once, to learn the failure.")
+            try:
+                criterion = runs.learn_failure(self._settings, self._listener)
+            except GpusleuthError as error:
+                self._listener.warn(str(error))
+                criterion = None
+            storage.write_whole(self._learned, msgspec.json.encode(_Learned(criterion)))
+        return msgspec.json.decode(self._learned.read_bytes(), type=_Learned).criterion
+
+
+def _judge_without_criterion(outcome: Outcome, expect: str | None) -> Judgement:
+    if outcome.command_missing:
+        return Judgement("skip", "a command is missing")
+    if outcome.failed and expect is None:
+        if outcome.casts_doubt_on_machine:
+            return Judgement("skip", "it hung or met a GPU fault, which may be the machine's doing")
+        return Judgement("bad", "failed")
+    if outcome.succeeded and outcome.skipped:
+        return Judgement("skip", f"{outcome.skipped[0]} did not run")
+    return judge(outcome, Criterion(expect=expect))
