@@ -138,6 +138,7 @@ def test_in_place_keeps_a_hand_edit_and_leaves_other_folders_as_they_were(projec
 
 
 def test_after_a_kill_a_dry_run_writes_nothing_and_reset_keeps_the_edit(project, private_home):
+    project.commit("add a recipe", {"gpusleuth.toml": '[test]\ncommand = "true"\n'})
     killer = f'[ "$(git rev-parse HEAD)" = {project.git("rev-parse", "good")} ] && kill -9 $RUN'
     command = [*BISECT[:-1], f"{killer}; sh checks/value.sh", "--in-place", "--pin", "checks"]
     subprocess.run(["sh", "-c", 'RUN=$$ exec "$@"', "sh", *GPUSLEUTH, *command], cwd=project.root)
@@ -146,7 +147,7 @@ def test_after_a_kill_a_dry_run_writes_nothing_and_reset_keeps_the_edit(project,
     project.git("add", "checks/data")
     write_files(project.root, {"checks/data": "an afternoon of work"})
     before = snapshot(project.root, private_home)
-    dry_run = ["bisect", "--good", "HEAD~4", "--test", "true", "--in-place", "--dry-run"]
+    dry_run = ["bisect", "--good", "HEAD~5", "--in-place", "--dry-run"]
     ran = gpusleuth(*dry_run, cwd=project.root)
     assert (ran.status, "has moved this checkout from main" in ran.stderr) == (0, True)
     assert snapshot(project.root, private_home) == before
@@ -159,6 +160,12 @@ def test_after_a_kill_a_dry_run_writes_nothing_and_reset_keeps_the_edit(project,
     assert kept_text(private_home, "checks/data") == ["staged"]
     assert kept_text(private_home, "*/checks/data") == ["an afternoon of work"]
     assert project.git("status", "--porcelain", "--branch") == "## main"
+
+
+def test_an_ignored_file_that_a_pin_replaced_comes_back(project):
+    write_files(project.root, {"checks/dropped": "mine", ".git/info/exclude": "dropped"})
+    gpusleuth(*BISECT, "--in-place", "--pin", "checks", cwd=project.root)
+    assert (project.root / "checks/dropped").read_text() == "mine"
 
 
 def test_fix_keeps_the_output_that_it_replaces(project, private_home):

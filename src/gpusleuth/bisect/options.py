@@ -63,6 +63,7 @@ class Options(TypedDict, total=False):
 def settings_for(good: str, bad: str | None, options: Options, listener: Listener) -> Settings:
     _check_numbers(options)
     repository = Repository.around(options.get("repo"))
+    recipe_file = recipes.locate(repository.root, options.get("recipe"))
     bad = bad or "HEAD"
     if head := in_place.lent_from(repository):
         listener.warn(
@@ -70,8 +71,10 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
             "`gpusleuth bisect resume`, `reset` or a new run brings it back."
         )
         good, bad = (in_place.as_before_lending(end, head) for end in (good, bad))
-    recipe_file = recipes.locate(repository.root, options.get("recipe"))
-    recipe = _with_flags(recipes.find(repository.root, recipe_file), options, repository)
+        recipe = in_place.recipe_before_lending(repository, head, recipe_file)
+    else:
+        recipe = recipes.find(repository.root, recipe_file)
+    recipe = _with_flags(recipe, options, repository)
     goal = _goal(recipe, options)
     find_fix = options.get("find_fix", False)
     old, new = ends.resolve(repository, good, bad, find_fix=find_fix, listener=listener)

@@ -49,15 +49,17 @@ def bisect(
         raise TypeError(f"bisect() got an unexpected keyword argument {unknown[0]!r}")
     settings = settings_for(good, bad, options, listener)
     if dry_run or emit_script:
-        return plan(settings, emit_script)
+        return plan(settings, emit_script, listener)
     return start(settings, name, listener)
 
 
-def plan(settings: Settings, emit_script: str | Path | None = None) -> BisectResult:
+def plan(
+    settings: Settings, emit_script: str | Path | None = None, listener: Listener = SILENT
+) -> BisectResult:
     result = summary.planned(settings)
     if emit_script is None:
         return result
-    return script.write(Path(emit_script), settings, result)
+    return script.write(Path(emit_script), settings, result, listener)
 
 
 def start(settings: Settings, name: str | None, listener: Listener) -> BisectResult:

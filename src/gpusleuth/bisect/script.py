@@ -13,11 +13,14 @@ from gpusleuth import safekeeping
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
 from gpusleuth.errors import InputError
+from gpusleuth.events import Listener
 from gpusleuth.workspace import environment
 from gpusleuth.workspace.outdated import CMAKE_FILES
 
 
-def write(file: Path, settings: Settings, planned: BisectResult) -> BisectResult:
+def write(
+    file: Path, settings: Settings, planned: BisectResult, listener: Listener
+) -> BisectResult:
     """Returns the plan, with how to use the script and what it replaced."""
     if settings.goal not in ("test", "build"):
         raise InputError(
@@ -48,6 +51,8 @@ def write(file: Path, settings: Settings, planned: BisectResult) -> BisectResult
         seed_placeholder=SEED_PLACEHOLDER,
     )
     notices = safekeeping.write(file, text)
+    for notice in notices:
+        listener.warn(notice)
     file.chmod(file.stat().st_mode | 0o111)
     start = ["git", "bisect", "start", *["--first-parent"] * settings.first_parent]
     start += [settings.new[:12], settings.old[:12], "--", *settings.chosen_paths]

@@ -1,7 +1,9 @@
 """Borrow the user's own checkout, for its warm build folders, and always give it back."""
 
 import contextlib
+import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,7 +17,9 @@ from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.safekeeping import Keeper
 from gpusleuth.workspace import pinning
+from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.outdated import custody_of
+from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.slot import lock_for
 from gpusleuth.workspace.submodules import modules_of
 from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees
@@ -105,6 +109,18 @@ def lent_from(repository: Repository) -> str | None:
 def as_before_lending(revision: str, head: str) -> str:
     """`HEAD~3` counts from where the user was, not from the commit that a run checked out."""
     return re.sub(r"^(HEAD|@)(?=$|[~^])", lambda _: head, revision)
+
+
+def recipe_before_lending(repository: Repository, head: str, file: Path | None) -> Recipe:
+    """A recipe that git tracks is read from `head`, since the checkout has another commit's."""
+    place = file or repository.root / recipes.FILE_NAME
+    committed = repository.read_file(head, os.path.relpath(place, repository.root))
+    if committed is None:
+        return recipes.find(repository.root, file)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, place.name)
+        copy.write_bytes(committed)
+        return recipes.load(copy)
 
 
 def refuse_modified(repository: Repository) -> None:
