@@ -114,17 +114,19 @@ def run_shell(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     stop: threading.Event | None = None,
+    under: Argv = (),
 ) -> Exit:
     """Run a user's command line with no input, appending both of its streams to `log`.
 
     Whatever it started is killed when it ends. Raises `Cancelled` once `stop` is set.
+    `under` is a program that starts the shell, such as a tracer.
     """
     started = time.monotonic()
     deadline = None if timeout is None else started + timeout
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with log.open("ab") as file:
         sink = _BoundedLog(file)
-        with _child([_shell(), "-c", command], cwd, env, sweep=True, **streams) as child:
+        with _child([*under, _shell(), "-c", command], cwd, env, sweep=True, **streams) as child:
             timed_out = not _copy_until_exit(child, sink, deadline, stop)
             seconds = time.monotonic() - started
         sink.finish()

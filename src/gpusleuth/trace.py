@@ -14,7 +14,7 @@ _WRITES_ALL = (
     *("rename", "renameat", "renameat2", "unlink", "unlinkat", "mkdir", "mkdirat", "rmdir"),
     *("truncate", "chmod", "fchmodat", "utimensat"),
 )
-_CALLS = (*_OPENS, *_FORKS, *_WRITES_LAST, *_WRITES_ALL, "execve", "chdir", "fchdir")
+_CALLS = (*_OPENS, *_FORKS, *_WRITES_LAST, *_WRITES_ALL, "execve", "chdir", "fchdir", "ptrace")
 
 _HEX = r"(?>(?:\\x[0-9a-f]{2})*)"
 _LINE = re.compile(r"(\d{1,9}) +(?:<\.\.\. (\w+) resumed>|(\w+)\()(.*)")
@@ -31,12 +31,28 @@ class Trace:
     executed: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     absent: set[str] = field(default_factory=set)
+    #: Of the written: those that were appended to, or read or deleted before they were made.
+    continued: set[str] = field(default_factory=set)
+    #: Of the written: those opened to be read and written both, which may have been only read.
+    reopened: set[str] = field(default_factory=set)
+    #: Of the written: new folders, and whatever was renamed into place.
+    placed: set[str] = field(default_factory=set)
+    #: Whether a process traces another, as debuggers and LeakSanitizer do. Under strace that fails.
+    traces_itself: bool = field(default=False, kw_only=True)
 
 
 def command_prefix(log: Path) -> list[str]:
     calls = ",".join(f"?{name}" for name in _CALLS)
     options = ["-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-e", "signal=none"]
     return [str(tools.require("strace")), *options, "-e", f"trace={calls}", "-o", str(log)]
+
+
+def detached_prefix(log: Path, *, failures: bool) -> list[str]:
+    """The command stays our own child, so nothing waits for the daemons that it leaves.
+
+    Without `failures` the log is far shorter: compilers try each header in every folder.
+    """
+    return [*command_prefix(log), "-D", *([] if failures else ["--successful-only"])]
 
 
 def obstacle() -> str | None:
@@ -48,6 +64,20 @@ def obstacle() -> str | None:
         reason = tried.error_text.rpartition("\n")[2] or "it recorded nothing"
         return f"strace may not trace here ({reason}). A container needs CAP_SYS_PTRACE."
     return None
+
+
+def read(log: Path, cwd: str) -> Trace:
+    """For a log of any size. A build opens the same headers over and over; once is enough."""
+    opened, lines = set(), []
+    with log.open(encoding="ascii", errors="replace") as file:
+        for line in file:
+            call = line.partition(" ")[2].lstrip().rpartition(") = ")[0]
+            if call.startswith("openat(") and "O_RDONLY" in call and "= -1" not in line:
+                if call in opened:
+                    continue
+                opened.add(call)
+            lines.append(line)
+    return parse("".join(lines), cwd)
 
 
 def parse(log: str, cwd: str) -> Trace:
@@ -81,6 +111,7 @@ class _Parser:
     def record(self, pid: str, name: str, text: str) -> None:
         result = _RESULT.search(text)
         failed = bool(result and int(result[1]) < 0)
+        self.trace.traces_itself |= name == "ptrace" or "CLONE_UNTRACED" in text
         if name in _FORKS and result:
             self._cwd.setdefault(result[1], self._cwd[pid])
         elif name == "fchdir" and not failed and (folder := _DESCRIPTOR.search(text)):
@@ -105,9 +136,20 @@ class _Parser:
         elif name in _WRITES_LAST:
             self.trace.written.add(paths[-1])
         elif name in _WRITES_ALL or name == "creat" or _WRITING.search(text):
-            self.trace.written.update(paths)
+            self._record_change(name, text, paths)
         elif name in _OPENS:
             self.trace.read.add(paths[0])
+
+    def _record_change(self, name: str, text: str, paths: list[str]) -> None:
+        trace, target = self.trace, paths[-1]
+        was_there = target in trace.read or name.startswith("unlink")
+        if "O_APPEND" in text or (was_there and target not in trace.written):
+            trace.continued.add(target)
+        if "O_RDWR" in text and "O_APPEND" not in text:
+            trace.reopened.add(target)
+        if name.startswith(("mkdir", "rename")):
+            trace.placed.add(target)
+        trace.written.update(paths)
 
 
 def _decode(escaped: str) -> str:

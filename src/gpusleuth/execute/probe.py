@@ -1,6 +1,7 @@
 """Build a commit in a slot, and run its test there. Requests and replies can cross a network."""
 
 import contextlib
+import re
 import shutil
 import tempfile
 import threading
@@ -11,8 +12,8 @@ import msgspec
 from filelock import Timeout
 
 from gpusleuth import process, storage
-from gpusleuth.errors import CommandFailed, GpusleuthError
-from gpusleuth.execute import libraries, reading, shipping
+from gpusleuth.errors import CommandFailed
+from gpusleuth.execute import disk, libraries, reading, shipping, watching
 from gpusleuth.execute.outcome import Note, Outcome
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
@@ -28,7 +29,7 @@ IN_PLACE = "in-place"
 #: Files that a worker made, by their path on the machine that asked for them.
 Files = dict[str, bytes]
 
-_ALMOST_FULL_BYTES = 4 << 20
+_NO_NOTES: tuple[Note, ...] = ()
 
 
 class Job(Record, frozen=True):
@@ -103,6 +104,9 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
     with chosen as slot, _writing(job, request.log, files) as log:
         log.touch()
         slot.claim(job.run)
+        watcher = watching.Watcher(
+            job.run, slot, request.revision, is_test=False, fresh=request.fresh
+        )
         try:
             built = slot.build(
                 request.revision,
@@ -112,20 +116,54 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
                 fresh=request.fresh,
                 stages=job.stages,
                 stop=stop,
+                runner=watcher.run,
             )
         except CommandFailed as error:
             if not slot.checkout.is_private:
                 raise
             log.write_text(f"checkout error: {error.message}\n", encoding="utf-8")
-            built = slots.Build(0, request.clean, slots.FailedStep("", "checkout", "git", 1))
-        failure = None
-        if built.failed:
-            _stop_if_disk_is_full(log, slot)
-            ended = process.Exit(built.failed.status, built.seconds)
-            failure = reading.read_failed_build(log, ended, slot.root, job.recipe.test.expect)
-        elif job.recipe.test.command:
-            slot.note_libraries(libraries.built_libraries(slot))
-    return BuildReply(slot.folder.name, str(slot.root), built.clean, built.seconds, failure, files)
+            disk.stop_if_full(log, slot.root, on_its_word=True)
+            built, notes = slots.Build(0, request.clean or request.fresh), _NO_NOTES
+            failure: Outcome | None = _no_verdict(_checkout_error(error))
+        else:
+            failure, notes = _review_build(job, slot, built, watcher, log)
+    return BuildReply(
+        slot.folder.name, str(slot.root), built.clean, built.seconds, failure, files, notes
+    )
+
+
+def _review_build(
+    job: Job, slot: Slot, built: slots.Build, watcher: watching.Watcher, log: Path
+) -> tuple[Outcome | None, tuple[Note, ...]]:
+    test = job.recipe.test
+    notes, not_run = watcher.conclude()
+    unused = sorted({name for names in slot.state.unused_options.values() for name in names})
+    notes += tuple(Note("ignored-option", name) for name in unused)
+    if not_run:
+        return _no_verdict(not_run), notes
+    if built.failed:
+        ended = process.Exit(built.failed.status, built.seconds)
+        failure = reading.read_failed_build(log, ended, slot.root, test.expect)
+        is_bisected = not test.command and (failure.expected or not job.recipe.artifacts)
+        disk.stop_if_full(log, slot.root, on_its_word=not is_bisected)
+        return failure, notes
+    if test.command:
+        slot.note_libraries(libraries.built_libraries(slot))
+    return None, notes
+
+
+def _checkout_error(error: CommandFailed) -> str:
+    remedy = "Make `git checkout` of that commit work"
+    if re.search("filter|smudge|lfs", error.message, re.IGNORECASE):
+        remedy = (
+            "Make the filter work or, if nothing reads its files, turn it off "
+            "(GIT_LFS_SKIP_SMUDGE=1 for Git LFS)"
+        )
+    return f"could not be checked out: {' '.join(error.message.split()).rstrip('.')}. {remedy}"
+
+
+def _no_verdict(why: str) -> Outcome:
+    return Outcome(1, 0.0, lines=(why,), diagnostic=why, not_run=why)
 
 
 def run(request: RunRequest, stop: threading.Event) -> RunReply:
@@ -155,7 +193,10 @@ def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | N
 def discard(request: DiscardRequest, stop: threading.Event) -> None:
     """Delete the slots that the run used last, except those to keep."""
     job = request.job
-    for folder in slots.slots_folder(_origin(job), job.recipe).glob("*"):
+    parent = slots.slots_folder(_origin(job), job.recipe)
+    if not request.keep:
+        watching.forget(parent, job.run)
+    for folder in parent.glob("*"):
         if folder.is_dir() and folder.name not in request.keep:
             _delete_if_ours(folder, job)
 
@@ -180,30 +221,29 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
         env["LD_LIBRARY_PATH"] = path
         env |= {} if slot.state.libraries_checked else libraries.tracing(traces)
     log.write_bytes(b"")
-    ended = process.run_shell(
-        request.command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop
+    job, test = request.job, request.job.recipe.test
+    watcher = watching.Watcher(
+        job.run, slot, request.revision, is_test=True, fresh=slot.state.fresh
     )
+    is_health_check = request.command == test.health != test.command
+    runner = process.run_shell if is_health_check else watcher.run
+    command = slot.redirection.command(request.command, is_build=False)
+    with slot.python_guarded():
+        ended = runner(command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop)
     if not ended.ok:
-        _stop_if_disk_is_full(log, slot)
-    test = request.job.recipe.test
+        disk.stop_if_full(log, slot.root, on_its_word=False)
     outcome = reading.read_test(
         log, ended, expect=test.expect, metric=test.metric, watched=request.watched
     )
+    notes, not_run = watcher.conclude()
+    if not is_health_check:
+        outcome = msgspec.structs.replace(outcome, notes=notes, not_run=not_run or outcome.not_run)
     if copy := libraries.installed_copy_loaded(traces, built, slot):
         why = f"the test loaded {copy}, not the library that was just built"
         return msgspec.structs.replace(outcome, not_run=why)
     if built and not slot.state.libraries_checked and request.command != test.health:
         slot.note_libraries(built, checked=True)
     return outcome
-
-
-def _stop_if_disk_is_full(log: Path, slot: Slot) -> None:
-    """That would otherwise pass for a broken commit."""
-    if shutil.disk_usage(slot.root).free < _ALMOST_FULL_BYTES or reading.mentions_full_disk(log):
-        raise GpusleuthError(
-            f"A disk is full (see {log}); that step was not counted.",
-            "Free some space, then run `gpusleuth bisect resume`.",
-        )
 
 
 @contextlib.contextmanager
@@ -217,7 +257,7 @@ def _slot(job: Job, name: str | None, live_runs: tuple[str, ...] = ()) -> Iterat
         else:
             held.enter_context(slots.lock_for(parent / name))
         checkout = UsersCheckout(origin) if name == IN_PLACE else None
-        yield Slot(parent / name, origin, job.recipe, checkout)
+        yield Slot(parent / name, origin, job.recipe, checkout, Path(job.repository))
 
 
 @contextlib.contextmanager
@@ -227,7 +267,7 @@ def _fresh_slot(job: Job, in_exchange_for: str | None) -> Iterator[Slot]:
     if in_exchange_for and in_exchange_for != IN_PLACE:
         _delete_if_ours(parent / in_exchange_for, job)
     with slots.lease_unused(parent) as folder:
-        yield Slot(folder, origin, job.recipe)
+        yield Slot(folder, origin, job.recipe, None, Path(job.repository))
 
 
 @contextlib.contextmanager

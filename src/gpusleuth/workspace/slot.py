@@ -1,11 +1,12 @@
 """A slot: one checkout with its build folders and install prefix, built so it can be trusted."""
 
 import contextlib
+import functools
 import itertools
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,9 +15,10 @@ from filelock import FileLock, Timeout
 from gpusleuth import process, storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.workspace import caches, environment, prefix
-from gpusleuth.workspace.outdated import invalidate_outputs
-from gpusleuth.workspace.recipe import Recipe, Stage
+from gpusleuth.workspace import caches, environment, prefix, python_layer, unused_options
+from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs
+from gpusleuth.workspace.recipe import Recipe, Stage, is_under
+from gpusleuth.workspace.redirection import Redirection
 from gpusleuth.workspace.worktree import (
     NO_PINS,
     Checkout,
@@ -57,23 +59,43 @@ class SlotState(msgspec.Struct):
     libraries_checked: bool = False
     #: Whether the last build, and so its test runs, did without compiler caches.
     fresh: bool = False
+    #: Among the builds of its run on this machine.
+    build_number: int = 0
+    python: dict[str, str] | None = None
+    #: By stage.
+    unused_options: dict[str, list[str]] = {}
+
+
+#: Called as `process.run_shell` is.
+Runner = Callable[..., process.Exit]
 
 
 class Slot:
     """`folder` is ours. So is the checkout, unless the user's own is passed in."""
 
     def __init__(
-        self, folder: Path, origin: Repository, recipe: Recipe, checkout: Checkout | None = None
+        self,
+        folder: Path,
+        origin: Repository,
+        recipe: Recipe,
+        checkout: Checkout | None = None,
+        users_checkout: Path | None = None,
     ) -> None:
+        """`users_checkout` is for a worker, where `origin` is a mirror of it."""
         self.folder = folder
         self.recipe = recipe
         self.checkout = checkout or Worktree(folder / "src", origin, recipe.sparse)
         self.root = self.checkout.root
         self.prefix = folder / "prefix"
         self.state = read_state(folder)
+        self.redirection = Redirection(folder, self.root, users_checkout or origin.root)
+        self.python = python_layer.PythonLayer(folder)
 
     def environment(self) -> dict[str, str]:
         env = environment.for_commands(self.recipe, self.root, self.prefix)
+        env |= self.redirection.search_paths(os.environ | env)
+        if self.state.python is not None:
+            env |= self.python.entered(os.environ | env, self.state.python)
         return env | caches.BYPASS if self.state.fresh else env
 
     def holds(self, owner: str, revision: Revision) -> bool:
@@ -89,6 +111,7 @@ class Slot:
         fresh: bool = False,
         stages: Collection[str] | None = None,
         stop: threading.Event | None = None,
+        runner: Runner = process.run_shell,
     ) -> Build:
         """Check out and build. `stages` names those to rebuild, in place of the touched ones."""
         started = time.monotonic()
@@ -100,7 +123,8 @@ class Slot:
         self._move_to(revision, pins, stages, log)
         self.state.fresh = fresh
         self._prepare_environment(log)
-        failed = self._run_stages(log, clean, stop)
+        with self.python_guarded():
+            failed = self._run_stages(log, clean, functools.partial(runner, stop=stop))
         if failed is None:
             self.state.built = revision
             self._save()
@@ -116,9 +140,25 @@ class Slot:
         self.state.libraries, self.state.libraries_checked = libraries, checked
         self._save()
 
+    def note_build_number(self, number: int) -> None:
+        self.state.build_number = number
+
+    @contextlib.contextmanager
+    def python_guarded(self) -> Iterator[None]:
+        """Around commands that might install into the user's Python."""
+        started = time.time()
+        try:
+            yield
+        finally:
+            if self.state.python is not None:
+                steps = [c for s in self.recipe.stages for c in (s.configure, s.build, s.install)]
+                commands = filter(None, [*steps, self.recipe.test.command])
+                env = os.environ | self.environment()
+                self.python.stop_if_bypassed(env, commands, self.redirection.places, started)
+
     def _wipe(self) -> None:
         assert isinstance(self.checkout, Worktree)
-        self.state = SlotState(self.state.owner)
+        self.state = SlotState(self.state.owner, build_number=self.state.build_number)
         self._save()
         self.checkout.clean()
         # A build folder may also lie beside the checkout, as `../build`.
@@ -136,6 +176,10 @@ class Slot:
             current = self.state.current_stages
             for note in invalidate_outputs(self.checkout, self.recipe, current, changed):
                 _append(log, note)
+        if self.checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
+            # These stages get a new cache, and so a new warning.
+            kept = self.state.unused_options.items()
+            self.state.unused_options = {s: o for s, o in kept if s in self.state.current_stages}
         caches.drop_outdated_bytecode(self.root / path for path in changed)
         self.state.trees = after
         self._save()
@@ -144,29 +188,39 @@ class Slot:
         caches.empty(caches.beside(self.prefix), fresh=self.state.fresh)
         for name in sorted(caches.VARIABLES.keys() & self.recipe.env.keys()):
             _append(log, f"the recipe sets {name}, so that cache is not emptied for this build")
+        self.state.python = None
+        env = os.environ | self.environment()
+        # A build folder of the user's must not come to name a Python that we will delete.
+        is_python_project = any((self.root / name).exists() for name in python_layer.PROJECT_FILES)
+        if env.get(python_layer.SWITCH) != "0" and (self.checkout.is_private or is_python_project):
+            self.state.python = self.python.prepare(env, self.redirection.places)
         script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
         storage.write_whole(self.folder / environment.ENTRY_FILE, os.fsencode(script))
 
-    def _run_stages(
-        self, log: Path, clean: bool, stop: threading.Event | None
-    ) -> FailedStep | None:
+    def _run_stages(self, log: Path, clean: bool, runner: Runner) -> FailedStep | None:
         prefix.empty(self.prefix)
         env = self.environment()
         if self.checkout.is_private:
             env = environment.for_ccache(clean=clean) | env
         for stage in self.recipe.stages:
-            if failed := self._run_stage(stage, env, log, stop):
+            if failed := self._run_stage(stage, env, log, runner):
                 return failed
         return None
 
     def _run_stage(
-        self, stage: Stage, env: dict[str, str], log: Path, stop: threading.Event | None
+        self, stage: Stage, env: dict[str, str], log: Path, runner: Runner
     ) -> FailedStep | None:
         def run(step: str, command: str | None, env: dict[str, str]) -> FailedStep | None:
             if command is None:
                 return None
             _append(log, f"{stage.name}: {step}")
-            ended = process.run_shell(command, log=log, cwd=self.root, env=env, stop=stop)
+            start = log.stat().st_size
+            redirected = self.redirection.command(command, is_build=True)
+            ended = runner(redirected, log=log, cwd=self.root, env=env)
+            if unused := unused_options.named_in(log, start):
+                known = self.state.unused_options.get(stage.name, [])
+                self.state.unused_options[stage.name] = sorted({*known, *unused})
+                self._save()
             return None if ended.ok else FailedStep(stage.name, step, command, ended.status)
 
         if stage.name not in self.state.current_stages:

@@ -1,0 +1,208 @@
+"""Run a slot's commands, now and then under strace, and say how far they kept to their commit."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import shlex
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from gpusleuth import process, storage, trace
+from gpusleuth.execute import own_code, reading
+from gpusleuth.execute.outcome import Note
+from gpusleuth.execute.shared_files import Author, SharedFiles
+from gpusleuth.workspace.slot import Slot, lock_for
+from gpusleuth.workspace.worktree import Revision
+
+#: So many builds are traced, each with its first test run, before there is any cause to.
+_FIRST_BUILDS = 2
+_MOST_NOTES_OF_A_TOPIC = 5
+_USES_PTRACE = re.compile(
+    r"(?<![\w.-])(gdb|cuda-gdb|rocgdb|lldb|strace|ltrace|rr|compute-sanitizer|cuda-memcheck|ncu"
+    r"|nsys|sudo)(?![\w./-])|-fsanitize=\S*(address|leak)"
+)
+_COMPLAINT = re.compile(r"ptrace|PTRACE_|no new privileges|effective uid is not 0")
+
+
+class _Watch(msgspec.Struct):
+    """What is known of one run on this machine. It lies beside the slots."""
+
+    shared: SharedFiles = msgspec.field(default_factory=SharedFiles)
+    builds: int = 0
+    #: The builds that had a test run traced.
+    tested: set[int] = set()
+    #: For "build" and "test": why that kind of command is no longer traced.
+    disturbed: dict[str, str] = {}
+    #: The kinds of command that ran code from the user's checkout, which may differ at any commit.
+    straying: set[str] = set()
+
+
+class Watcher:
+    """For one build, or one test run. `notes` and `not_run` are complete after `conclude`."""
+
+    def __init__(
+        self, run: str, slot: Slot, revision: Revision, *, is_test: bool, fresh: bool
+    ) -> None:
+        self._file = _file_of(slot.folder.parent, run)
+        self._slot = slot
+        self._kind = "test" if is_test else "build"
+        self._fresh = fresh
+        self._commands: list[str] = []
+        self._notes: list[Note] = []
+        self._objection: str | None = None
+        if not is_test:
+            with self._watch() as watch:
+                watch.builds += 1
+                slot.note_build_number(watch.builds)
+        self._author = Author(repr(revision), slot.state.build_number, is_test)
+
+    def run(
+        self,
+        command: str,
+        *,
+        log: Path,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float | None = None,
+        stop: threading.Event | None = None,
+    ) -> process.Exit:
+        """As `process.run_shell`. It runs twice only where the first run turns out to be void."""
+        self._commands.append(command)
+        plainly = functools.partial(
+            process.run_shell, command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop
+        )
+        log_size = log.stat().st_size
+        record = self._slot.folder / "trace"
+        with self._turn():
+            self._move_caches_aside()
+            if not self._wants_trace(command):
+                return plainly()
+            started = time.time()
+            ended = plainly(under=trace.detached_prefix(record, failures=self._author.is_test))
+            seen = trace.read(record, str(cwd))
+            storage.remove(record)
+            disturbance = _disturbance(ended, seen, log)
+            shared = self._take_in(seen, command, started, disturbance)
+        if not disturbance and not (shared and self._author.is_test and self._move_caches_aside()):
+            self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
+            return ended
+        with log.open("ab") as file:
+            file.truncate(log_size)
+        return self.run(command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop)
+
+    def conclude(self) -> tuple[tuple[Note, ...], str | None]:
+        """The notes, and why the commands say nothing about this commit, if that is so."""
+        slot, events = self._slot, self._slot.python.take_events()
+        if not self._author.is_test:
+            # A build may well use an installed release of the project, as compilers do.
+            events = [event for event in events if event[0] != "installed"]
+        commands = " ".join(self._commands)
+        imported = own_code.objection_to_imports(events, commands, slot.redirection)
+        redirected = slot.redirection.redirected() + [p for k, p in events if k == "redirected"]
+        notes = self._notes + [Note("redirected", what) for what in redirected]
+        topics = {note.topic for note in notes}
+        kept: list[Note] = []
+        for topic in sorted(topics - {"traced"} if "untraced" in topics else topics):
+            of_topic = dict.fromkeys(note for note in notes if note.topic == topic)
+            kept += list(of_topic)[:_MOST_NOTES_OF_A_TOPIC]
+        objection = self._objection or imported
+        return tuple(kept), objection and f"the {self._kind} ran other code: {objection}"
+
+    def _wants_trace(self, command: str) -> bool:
+        author = self._author
+        with self._watch() as watch:
+            is_first = not author.is_test or author.build not in watch.tested
+            has_cause = watch.shared.needs_watching(tests=author.is_test)
+            is_due = is_first and (self._fresh or author.build <= _FIRST_BUILDS or has_cause)
+            is_due |= self._kind in watch.straying
+            is_due |= author.is_test and watch.shared.has_test_cache()
+            if not is_due:
+                return False
+            obstacle = watch.disturbed.get(self._kind) or self._obstacle(command)
+        if obstacle:
+            self._notes.append(Note("untraced", obstacle))
+        return obstacle is None
+
+    def _obstacle(self, command: str) -> str | None:
+        if self._author.is_test and self._slot.recipe.test.metric:
+            return "tracing would slow down the runs that are measured"
+        if found := _USES_PTRACE.search(command):
+            return f"{shlex.quote(found[0])} does not work under strace"
+        return _machine_obstacle(os.environ.get("PATH"))
+
+    def _take_in(
+        self, seen: trace.Trace, command: str, started: float, disturbance: str | None
+    ) -> list[str]:
+        slot = self._slot
+        elsewhere = own_code.code_from_elsewhere(seen, command, slot.redirection)
+        self._objection = self._objection or own_code.objection_to_files(
+            elsewhere, slot.redirection
+        )
+        with self._watch() as watch:
+            if self._author.is_test:
+                watch.tested.add(self._author.build)
+            if disturbance:
+                watch.disturbed[self._kind] = disturbance
+            if elsewhere:
+                watch.straying.add(self._kind)
+            return watch.shared.record(seen, self._author, started, [slot.root.resolve()])
+
+    def _move_caches_aside(self) -> bool:
+        with self._watch() as watch:
+            sentences = watch.shared.move_caches_aside(self._author, fresh=self._fresh)
+        self._notes += [Note("moved-aside", sentence) for sentence in sentences]
+        return bool(sentences)
+
+    def _turn(self) -> contextlib.AbstractContextManager[object]:
+        """Tests that share a cache run one at a time, or each would fill it for the other."""
+        with self._watch() as watch:
+            if watch.shared.has_test_cache() and (self._author.is_test or self._fresh):
+                return lock_for(self._file.with_suffix(".turn"))
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _watch(self) -> Iterator[_Watch]:
+        with lock_for(self._file):
+            stored = self._file.read_bytes() if self._file.exists() else b""
+            watch = _decoded(stored) if stored else _Watch()
+            yield watch
+            if (encoded := _encoded(watch)) != stored:
+                storage.write_whole(self._file, encoded)
+
+
+def forget(slots_folder: Path, run: str) -> None:
+    file = _file_of(slots_folder, run)
+    for path in (file, f"{file}.lock", f"{file.with_suffix('.turn')}.lock"):
+        storage.remove(Path(path))
+
+
+def _file_of(slots_folder: Path, run: str) -> Path:
+    return slots_folder / f"run-{run}.watch"
+
+
+def _encoded(watch: _Watch) -> bytes:
+    """Through the standard library, which keeps file names that are not UTF-8."""
+    return json.dumps(msgspec.to_builtins(watch, order="deterministic")).encode()
+
+
+def _decoded(stored: bytes) -> _Watch:
+    return msgspec.convert(json.loads(stored), _Watch)
+
+
+@functools.cache
+def _machine_obstacle(search_path: str | None) -> str | None:
+    return trace.obstacle()
+
+
+def _disturbance(ended: process.Exit, seen: trace.Trace, log: Path) -> str | None:
+    if seen.traces_itself or (not ended.ok and _COMPLAINT.search(reading.edges_of(log))):
+        return "it uses a debugger or a sanitizer that does not work under strace"
+    if ended.timed_out:
+        return "it ran out of time under strace"
+    return None

@@ -1,0 +1,93 @@
+"""Point at the worktree what a search path or a command points at in the user's checkout."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gpusleuth.git import Repository
+from gpusleuth.workspace import python_hook
+
+#: A whole word of a shell line, bare or in quotes, with nothing left for the shell to expand.
+_ABSOLUTE_PATH = re.compile(
+    r"""(?<![\w./}$)"'~*-])/[^\s'"`;:&|<>()$*?]++(?![$*?]|["']/)"""
+    r"""|(?<=["'])(?<![\w}]["'])/[^'"`$:\n]++(?=["'](?!/))"""
+)
+_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "build.ninja", "config.status")
+
+
+class Redirection:
+    def __init__(self, slot_folder: Path, root: Path, checkout: Path) -> None:
+        self.root = root
+        self.checkout = checkout.resolve()
+        own = [str(slot_folder.resolve()), str(root.resolve())]
+        #: As the hook in the slot's Python takes them.
+        self.places: dict[str, Any] = {
+            "own": own,
+            "root": own[1],
+            "slots": str(slot_folder.resolve().parent),
+            "checkout": str(self.checkout),
+        }
+        self._redirected: dict[str, Path] = {}
+
+    def counterpart(self, path: str) -> Path | None:
+        """Where the worktree would have a file of the user's checkout or of another slot."""
+        ours = python_hook.counterpart(path, self.places) if os.path.isabs(path) else None
+        return Path(ours) if ours else None
+
+    def redirected(self) -> list[str]:
+        return [what for what, ours in self._redirected.items() if ours.exists()]
+
+    def search_paths(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The user's folder stays, behind ours: it may hold a tool that no commit builds."""
+        changed = {}
+        for name, value in env.items():
+            is_list = name in _SEARCH_PATHS or (name.endswith("PATH") and os.pathsep in value)
+            folders = []
+            for folder in value.split(os.pathsep) if is_list else ():
+                if ours := self.counterpart(folder):
+                    folders.append(str(ours))
+                    self._redirected[f"{folder} on {name}"] = ours
+                folders.append(folder)
+            if is_list and os.pathsep.join(folders) != value:
+                changed[name] = os.pathsep.join(folders)
+        return changed
+
+    def command(self, command: str, *, is_build: bool) -> str:
+        """A reproducer or its data, named by an absolute path, is left as it is."""
+
+        def redirect(found: re.Match[str]) -> str:
+            ours = self.counterpart(found[0])
+            if ours is None or not self._stands_for_commit(Path(found[0]), ours, is_build):
+                return found[0]
+            self._redirected[f"{found[0]} in the command"] = ours
+            return str(ours) + "/" * found[0].endswith("/")
+
+        return _ABSOLUTE_PATH.sub(redirect, command)
+
+    def is_in_build_folder(self, path: Path) -> bool:
+        folders = [f for f in (path, *path.parents) if self.checkout in f.parents]
+        return any((folder / mark).exists() for folder in folders for mark in _BUILD_FOLDER_MARKS)
+
+    def is_tracked(self, path: Path) -> bool:
+        if not path.is_relative_to(self.checkout) or not path.exists():
+            return False
+        listing = ("--literal-pathspecs", "ls-files", "--recurse-submodules", "--", path)
+        return bool(Repository(self.checkout).run(*listing, check=False).stdout)
+
+    def _stands_for_commit(self, theirs: Path, ours: Path, is_build: bool) -> bool:
+        theirs = theirs.resolve()
+        if theirs == self.checkout:
+            return True
+        if self.is_tracked(theirs):
+            return is_build and theirs.is_dir()
+        if is_build:
+            return theirs.is_dir() and self.is_in_build_folder(theirs)
+        return ours.exists()
+
+
+_SEARCH_PATHS = (
+    *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH"),
+    *("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PERL5LIB", "NODE_PATH"),
+)
