@@ -113,6 +113,10 @@ class SharedFiles(msgspec.Struct):
             for entry in self._entry_around(Path(path)):
                 kept = safekeeping.move_aside(entry)
                 sentences.append(f"{entry}, which another commit's run made, was moved to {kept}.")
+        for path, file in self.files.items() if sentences else ():
+            if not os.path.exists(path):
+                # Whoever makes it again is its first writer.
+                file.builds.clear()
         return sentences
 
     def _is_movable(self, path: str) -> bool:

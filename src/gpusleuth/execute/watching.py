@@ -92,6 +92,8 @@ class Watcher:
         if not disturbance and not (shared and self._author.is_test and self._move_caches_aside()):
             self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
             return ended
+        if disturbance:
+            self._notes.append(Note("untraced", disturbance))
         with log.open("ab") as file:
             file.truncate(log_size)
         return self.run(command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop)
