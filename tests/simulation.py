@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from gpusleuth.bisect.actions import Batch, Conclusion
 from gpusleuth.bisect.entries import Built, Ran
 from gpusleuth.bisect.ledger import Ledger
-from gpusleuth.bisect.lines import History
+from gpusleuth.bisect.lines import History, Undoing
 from gpusleuth.bisect.placement import Placement
 from gpusleuth.bisect.search import Search
 from gpusleuth.bisect.settings import Settings
 from gpusleuth.execute.outcome import Outcome
 from gpusleuth.execute.pool import THIS_MACHINE
-from gpusleuth.workspace.recipe import Recipe, Test
+from gpusleuth.workspace.recipe import Recipe, Stage, Test
+from gpusleuth.workspace.worktree import Revision
 
 PASS = Outcome(0, 1.0)
 FAIL = Outcome(1, 1.0, lines=("error: wrong sum",))
@@ -78,6 +79,12 @@ class Graph:
     def parents(self, revision):
         return self.parents_of[revision.sha]
 
+    def is_cut_off(self, revision):
+        return False
+
+    def undoing(self, end, revert):
+        return Undoing(changes_something=True)
+
     def bumps(self, previous, revision):
         return []
 
@@ -106,6 +113,14 @@ class World:
         rate = self.after if sha in self.affected else self.before
         return FAIL if self.rng.random() < rate else PASS
 
+    def outcome_at(self, revision, clean, seed):
+        """Without the culprit, a commit behaves like the first."""
+        is_mended = any(revert.commit == self.culprit for revert in revision.reverted)
+        return self.outcome("0" if is_mended else revision.sha, clean, seed)
+
+    def note_build(self, revision):
+        pass
+
 
 @dataclass
 class Simulated:
@@ -127,13 +142,14 @@ class Simulated:
 
 def simulate(world, *, width=1, goal="test", command="test", decide=Search.decide, **options):
     graph = world.graph
-    settings = Settings("", "0", graph.tip, goal, Recipe(test=Test(command)), **options)
+    recipe = Recipe(stages=(Stage("build", build="build"),), test=Test(command))
+    settings = Settings("", "0", graph.tip, goal, recipe, jobs=width, **options)
     ledger, placement = Ledger(settings), Placement(settings, width)
-    history = History(graph, "0", graph.tip, paths=(), first_parent=False)
+    history = History(graph, Revision("0"), Revision(graph.tip), paths=(), first_parent=False)
     workers = [f"worker-{n}" for n in range(width)] if settings.scheduler else [THIS_MACHINE]
     search, build_rounds = Search(ledger, history, width), 0
     for _ in range(20_000):
-        action = decide(search, placement.built(clean_only=ledger.clean_only))
+        action = decide(search, placement.built(since=ledger.oldest_usable_build))
         if isinstance(action, Conclusion):
             return Simulated(action, _named(graph, action), ledger, build_rounds)
         if not isinstance(action, Batch):
@@ -154,13 +170,15 @@ def _probe(world, ledger, placement, probe, seat):
         failure = BROKEN if revision.sha in world.unbuildable else None
         clean = probe.clean or seat.slot is None
         slot = seat.slot or str(len(placement.seats))
-        built = Built(revision, purpose, seat.worker, slot, clean, world.build_cost, failure)
+        cost = world.build_cost
+        built = Built(revision, purpose, seat.worker, slot, clean, cost, failure, fresh=probe.fresh)
+        placement.note(len(ledger.entries), built, seat)
         ledger.apply(built)
-        placement.note(built, seat)
+        world.note_build(revision)
     for _ in range(probe.runs if seat.holds else 0):
         seed = probe.seed or (world.rng.randrange(1, 10**5) if ledger.settings.has_seed else None)
         is_broken = seat.worker == world.broken_worker
-        outcome = FAIL if is_broken else world.outcome(revision.sha, seat.clean, seed)
+        outcome = FAIL if is_broken else world.outcome_at(revision, seat.clean, seed)
         ran = Ran(revision, purpose, seat.worker, seat.clean, outcome, seed)
         ledger.apply(ran)
         if ledger.ends_batch(probe, ran):

@@ -45,7 +45,7 @@ def test_a_steady_failure_takes_few_builds():
         world = world_of(seed)
         simulated = simulate(world)
         assert simulated.named == {world.culprit}
-        assert simulated.builds() <= 15
+        assert simulated.builds() <= 16
         assert simulated.conclusion.confidence >= 0.99
 
 
@@ -79,7 +79,7 @@ def test_ends_that_fail_alike_have_no_culprit(rate):
     for seed in range(6):
         simulated = simulate(World(LONG, None, random.Random(seed), rate, rate))
         assert simulated.conclusion.status == "no-culprit"
-        assert simulated.runs() < 2000
+        assert simulated.runs() < 4000
 
 
 def test_dear_builds_are_traded_for_more_runs():
@@ -93,7 +93,7 @@ def test_dear_builds_are_traded_for_more_runs():
 @pytest.mark.parametrize("scheduler", [None, "tcp://scheduler"])
 def test_four_workers_need_half_the_rounds_of_building(scheduler):
     for seed in range(10):
-        assert simulate(world_of(seed), width=4, scheduler=scheduler).build_rounds <= 7
+        assert simulate(world_of(seed), width=4, scheduler=scheduler).build_rounds <= 8
 
 
 @pytest.mark.parametrize("broken", ["worker-1", "worker-2", "worker-3"])

@@ -71,6 +71,7 @@ class BisectStart(Arguments, frozen=True, kw_only=True):
     first_parent: Annotated[bool, _about("Do not enter merges.")] = False
     find_fix: Annotated[bool, _about("Find the commit that made the test pass.")] = False
     confidence: Annotated[float | None, _about("How sure to be. Default: 0.99.")] = None
+    skip_check: Annotated[tuple[str, ...], _about("Checks to leave out of the proof.")] = ()
     jobs: Annotated[_Count | None, _about("Commits to probe at once.")] = None
     scheduler: _Scheduler = None
     resource: _Resource = None

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpusleuth.bisect.entries import Learned, Purpose, Restarted, Unpinned
+from gpusleuth.bisect.answers import Check, Suspects
+from gpusleuth.bisect.entries import Decision, Purpose
 from gpusleuth.workspace.worktree import Revision
 
 Ending = Literal[
@@ -20,16 +21,21 @@ Ending = Literal[
 
 @dataclass(frozen=True)
 class Probe:
-    """Have `revision` built, from clean if asked, and test it up to `runs` times."""
+    """Have `revision` built, and test it up to `runs` times."""
 
     revision: Revision
     purpose: Purpose
     runs: int = 1
     until_failure: bool = False
+    #: A clean build starts from no output. A fresh one also has a new path, and no cache.
     clean: bool = False
+    fresh: bool = False
+    #: A build that the record has before this entry is too old to use.
+    built_since: int = 0
     #: None draws a new seed for each run.
     seed: int | None = None
     worker: str | None = None
+    wait_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -45,34 +51,20 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Span:
-    """The commits that `up_to` has and neither `after` nor `beside` does."""
-
-    after: Revision
-    up_to: Revision
-    beside: Revision | None = None
-
-
-@dataclass(frozen=True)
-class Suspects:
-    """Where the behaviour changes: `new` behaves like the new end, and each of `old` does not."""
-
-    new: Revision
-    old: tuple[Revision, ...]
-    #: Empty when `new` is the culprit; otherwise, the culprit is somewhere in these.
-    spans: tuple[Span, ...] = ()
-    #: The merges and submodule bumps that brought `new` in, outermost first.
-    via: tuple[Revision, ...] = ()
-    #: The commits in the spans that were set aside.
-    set_aside: tuple[Revision, ...] = ()
-
-
-@dataclass(frozen=True)
 class Conclusion:
     status: Ending
     reason: str = ""
     suspects: Suspects | None = None
     confidence: float | None = None
+    checks: tuple[Check, ...] = ()
+    other_culprits: tuple[Suspects, ...] = ()
 
 
-Action = Batch | Conclusion | Learned | Restarted | Unpinned
+@dataclass(frozen=True)
+class Contradiction:
+    """Fresh evidence says that what the search went by was not about the commits."""
+
+    reason: str
+
+
+Action = Batch | Conclusion | Decision

@@ -31,12 +31,6 @@ def for_culprit(result: BisectResult, blame: Blame) -> Iterator[str]:
     if result.find_fix:
         yield f"To carry the fix to an older branch: `{git} cherry-pick {sha}`."
         return
-    if blame.reverted_by:
-        yield (
-            f"Bisect again with --good {blame.reverted_by[:12]}, which reverted it. If that commit "
-            "fails too, the revert did not mend the failure."
-        )
-        return
     if result.sides:
         sides = " and ".join(side.sha[:12] for side in result.sides)
         yield (
@@ -49,10 +43,13 @@ def for_culprit(result: BisectResult, blame: Blame) -> Iterator[str]:
             f"Revert it in the submodule, with {revert}, or hold {inside} at "
             f"{blame.previous.sha[:12]}."
         )
-    elif blame.reverts_cleanly():
-        yield f"Revert it: {revert}. The reverse patch applies cleanly to the bad end."
+    elif result.other_culprits:
+        others = " and ".join(other.sha[:12] for other in result.other_culprits)
+        yield f"Revert or fix {others} as well as this one: {revert} alone is not enough."
+    elif any((check.check, check.outcome) == ("revert", "passed") for check in result.proof):
+        yield f"Revert it: {revert}. The bad end passes without it."
     else:
-        yield f"Revert it with care: {revert}. Later commits changed the same lines."
+        yield f"Revert it with care: {revert} was not shown to fix the bad end."
     yield from _on_updating_the_test(blame)
     files, lines = len(blame.changed_paths), len(re.findall(r"(?m)^[-+](?![-+]{2} )", blame.diff))
     if files >= _FILES_WORTH_SPLITTING or lines >= _LINES_WORTH_SPLITTING:
@@ -80,11 +77,6 @@ def cautions_on_culprit(result: BisectResult, ledger: Ledger, blame: Blame) -> I
     changed = [os.path.join(blame.revision.path, path) for path in blame.changed_paths]
     if settings.chosen_paths and not any(is_under(p, settings.chosen_paths) for p in changed):
         yield "The culprit touches none of the paths given with --path."
-    if blame.reverted_by:
-        yield (
-            f"{blame.reverted_by[:12]} reverted the culprit, so a later commit may be why the "
-            "change shows at the newer end."
-        )
     if overruled := [
         r.sha[:12] for r in (blame.revision, *blame.suspects.old) if r in ledger.marks
     ]:
@@ -135,7 +127,10 @@ def for_status(result: BisectResult, ledger: Ledger) -> Iterator[str]:
                 "or choose an end that builds."
             )
         case "machine-unhealthy":
-            yield "Reset the GPU or reboot, then run `gpusleuth bisect resume`. Nothing is lost."
+            yield (
+                "Reset the GPU, free the machine or reboot, then run `gpusleuth bisect resume`. "
+                "Nothing is lost."
+            )
         case "paused" if result.awaiting:
             yield (
                 f"Give your verdict on {result.awaiting[:12]} with `gpusleuth bisect mark "

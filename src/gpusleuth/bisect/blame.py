@@ -1,13 +1,11 @@
 """What is known about the culprit: its commit, its diff, and the failure that it causes."""
 
-import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from gpusleuth import storage
 from gpusleuth.bisect import cause
-from gpusleuth.bisect.actions import Suspects
+from gpusleuth.bisect.answers import Suspects
 from gpusleuth.bisect.entries import Ran
 from gpusleuth.bisect.history import GitSource
 from gpusleuth.bisect.ledger import Ledger
@@ -82,30 +80,6 @@ class Blame:
 
         has_names = self.failing_tests and not self.settings.pins.paths
         return bool(has_names) and is_named(self.revision.sha) and not is_named(self.previous.sha)
-
-    @cached_property
-    def reverted_by(self) -> str | None:
-        """The last commit of the range that says it reverts this one."""
-        if self.revision.submodules:
-            return None
-        said = ("--fixed-strings", f"--grep=This reverts commit {self.revision.sha[:7]}")
-        later = f"{self.revision.sha}..{self.settings.new}"
-        return self.repository.text("rev-list", "-1", *said, later, "--") or None
-
-    def reverts_cleanly(self) -> bool:
-        """On the newer end. Tried in an index of our own, with nothing written."""
-        patch = self.repository.run(
-            "diff", *PLAIN_DIFF, "--binary", self.revision.sha, self.previous.sha, "--"
-        ).stdout
-        with tempfile.TemporaryDirectory(dir=storage.home()) as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            self.repository.run(
-                "-c", "core.splitIndex=false", "read-tree", self.settings.new, env=index
-            )
-            tried = self.repository.run(
-                "apply", "--cached", "--check", stdin=patch, env=index, check=False
-            )
-        return tried.status == 0
 
     def _git_diff(self, *options: str) -> str:
         pair = (self.previous.sha, self.revision.sha)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gpusleuth.bisect.entries import Built, Interrupted, Ran, Restarted, Unpinned
+from gpusleuth.bisect.entries import Built, Interrupted, Ran, Restarted, SearchedOn, Unpinned
+from gpusleuth.bisect.isolation_checks import details
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.lines import Line
 from gpusleuth.bisect.observe import last_lapse
 from gpusleuth.bisect.result import Step
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
+from gpusleuth.bisect.timeouts import LONGER_LIMIT_FACTOR
 
 LONG_TEST_SECONDS = 5 * 60
 LONG_BUILD_SECONDS = 30 * 60
@@ -43,14 +45,41 @@ def cautions_about(ledger: Ledger) -> Iterator[str]:
     signature = ledger.criterion.signature if ledger.criterion else None
     if signature and signature.timed_out and settings.recipe.test.timeout is None:
         yield (
-            "The bad end ran past a time-out that was derived from the good end's time. If it is "
-            "only slow, give --timeout."
+            f"The bad end counts as a hang, since it ran {LONGER_LIMIT_FACTOR} times as long as "
+            "the time-out that the good end's time gives. If it is only slow, give --timeout."
         )
     for entry in ledger.entries:
         if isinstance(entry, Restarted | Unpinned):
             yield entry.reason
+        elif isinstance(entry, SearchedOn):
+            yield _describe_searching_on(entry)
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
+    if ledger.sharing_seen is not None:
+        yield (
+            "A test changed its result when another commit was built, as it does when builds "
+            "install into one place. From then on, only the latest build was tested."
+        )
+    if ledger.has_drifted:
+        yield (
+            "The metric moved at the good end during the run, so the machine changed. From then "
+            "on, each run was compared with one of the good end right after it."
+        )
+    elif ledger.has_recovered:
+        yield "For a while the good end failed too. The failures of that time were not counted."
+    if redirected := details(ledger.entries, "redirected"):
+        yield f"These led into your checkout, and were redirected: {'; '.join(redirected[:5])}"
+    yield from details(ledger.entries, "moved-aside")[:5]
+
+
+def _describe_searching_on(entry: SearchedOn) -> str:
+    culprit = entry.culprit.suspects.new.sha[:12]
+    if entry.is_reverted:
+        return f"Reverting {culprit} was not enough, so the search went on with it reverted."
+    return (
+        f"The change came more than once: {culprit} brought it, and it was gone again at "
+        f"{entry.start.sha[:12]}. The search went on from there."
+    )
 
 
 def caution_on_lapse(ledger: Ledger, line: Line) -> Iterator[str]:

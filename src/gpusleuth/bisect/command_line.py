@@ -32,6 +32,7 @@ def of(settings: Settings) -> str:
         *(("--pin", path) for path in test.pin),
         *(("--artifact", glob) for glob in recipe.artifacts),
         *(("--stage", name) for name in settings.stages or ()),
+        *(("--skip-check", name) for name in settings.skipped_checks),
     ]
     switches = {
         "--in-place": settings.in_place,

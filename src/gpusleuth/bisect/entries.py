@@ -1,14 +1,17 @@
 """The entries of a run's record. Everything else about a run is derived by replaying them."""
 
+from collections.abc import Iterable
 from typing import Literal
 
+from gpusleuth.bisect.answers import Proved
 from gpusleuth.bisect.judge import Criterion, Verdict
-from gpusleuth.execute.outcome import Outcome
+from gpusleuth.execute.outcome import Note, Outcome
 from gpusleuth.records import Record
 from gpusleuth.workspace.worktree import Revision
 
 #: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
-Purpose = Literal["triage", "seed", "search", "confirm", "sweep", "health"]
+#: `health`: runs the user's --health. `control`: runs the test at the good end, to the same end.
+Purpose = Literal["triage", "seed", "search", "confirm", "sweep", "revert", "health", "control"]
 
 
 class _Entry(Record, frozen=True, tag=True, omit_defaults=True):
@@ -25,6 +28,10 @@ class Built(_Entry, frozen=True):
     failure: Outcome | None = None
     folder: str = ""
     log: str = ""
+    fresh: bool = False
+    #: The slot that a fresh build had deleted, to make room for its own.
+    replaces: str | None = None
+    notes: tuple[Note, ...] = ()
 
 
 class Ran(_Entry, frozen=True):
@@ -44,7 +51,7 @@ class Learned(_Entry, frozen=True):
 
 
 class Restarted(_Entry, frozen=True):
-    """From here on, only clean builds count, and every commit is a suspect."""
+    """Nothing so far counts. Builds are fresh and made one at a time, and all commits suspects."""
 
     reason: str
 
@@ -53,6 +60,24 @@ class Unpinned(_Entry, frozen=True):
     """The pinned seed misled; every run draws its own from here on."""
 
     reason: str
+
+
+class ProofBegan(_Entry, frozen=True):
+    """The search has an answer: the first of these commits, against the others."""
+
+    revisions: tuple[Revision, ...]
+
+
+class SharingSeen(_Entry, frozen=True):
+    """One build changed what another's test showed, so only the latest is tested from here on."""
+
+
+class SearchedOn(_Entry, frozen=True):
+    """The culprit does not explain the new end. It is kept reverted, or was fixed by `start`."""
+
+    start: Revision
+    culprit: Proved
+    is_reverted: bool
 
 
 class Marked(_Entry, frozen=True):
@@ -78,4 +103,16 @@ class Interrupted(_Entry, frozen=True):
     worker: str | None = None
 
 
-Entry = Built | Ran | Learned | Restarted | Unpinned | Marked | Reviewed | ModeSet | Interrupted
+#: What the search itself decides to note.
+Decision = Learned | Restarted | Unpinned | ProofBegan | SharingSeen | SearchedOn
+Entry = Built | Ran | Decision | Marked | Reviewed | ModeSet | Interrupted
+
+
+def notes_of(entry: Entry) -> tuple[Note, ...]:
+    if isinstance(entry, Ran):
+        return entry.outcome.notes
+    return entry.notes if isinstance(entry, Built) else ()
+
+
+def has_shared_files(entries: Iterable[Entry]) -> bool:
+    return any(note.topic == "shared-file" for entry in entries for note in notes_of(entry))

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from gpusleuth.bisect.actions import Span
-from gpusleuth.bisect.lines import Bump, Graph, History
+from gpusleuth.bisect.answers import Span
+from gpusleuth.bisect.lines import Bump, Graph, History, Rewrite, Undoing
+from gpusleuth.bisect.rewrites import rewriters
 from gpusleuth.bisect.settings import Settings
 from gpusleuth.git import Repository
+from gpusleuth.workspace import reverting
+from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.submodules import Module, modules_of
 from gpusleuth.workspace.worktree import Revision
 
@@ -22,8 +25,8 @@ class GitSource:
         settings = self._settings
         return History(
             self,
-            settings.old,
-            settings.new,
+            Revision(settings.old),
+            Revision(settings.new),
             paths=settings.paths,
             first_parent=settings.first_parent,
         )
@@ -41,9 +44,10 @@ class GitSource:
     def commits_in(self, span: Span) -> list[str]:
         """Oldest first."""
         if self._settings.first_parent and not span.up_to.submodules:
-            whole = self.history().whole
-            inside = slice(whole.positions[span.after] + 1, whole.positions[span.up_to] + 1)
-            return [revision.commit for revision in whole.points[inside]]
+            chain = [revision.commit for revision in self.history().whole.points]
+            if span.after.commit in chain and span.up_to.commit in chain:
+                after, up_to = chain.index(span.after.commit), chain.index(span.up_to.commit)
+                return chain[after + 1 : up_to + 1]
         excluded = [f"^{revision.sha}" for revision in (span.after, span.beside) if revision]
         arguments = ("rev-list", "--reverse", "--topo-order", span.up_to.sha, *excluded, "--")
         return self.repository_of(span.up_to).text(*arguments).split()
@@ -55,6 +59,26 @@ class GitSource:
 
     def parents(self, revision: Revision) -> Sequence[str]:
         return self.repository_of(revision).commit(revision.sha).parents
+
+    def is_cut_off(self, revision: Revision) -> bool:
+        shallow = self.repository_of(revision).git_path("shallow")
+        return shallow.exists() and revision.sha in shallow.read_text().split()
+
+    def undoing(self, end: Revision, revert: Revert) -> Undoing:
+        module = next((m for m in self.modules(end) if m.path == revert.path), None)
+        if module is None or not module.source.is_ancestor(revert.commit, module.commit):
+            return Undoing(changes_something=False, conflicts=[revert.path])
+        earlier = end.reverts_in(revert.path)
+        before = reverting.revert(module.source, module.commit, earlier)
+        after = reverting.revert(module.source, module.commit, [*earlier, revert])
+        changes_something = after.files != before.files
+        if revert.path:
+            return Undoing(changes_something, after.conflicts)
+        later = [r for r in rewriters(self.origin, revert, end.commit) if r.sha != end.commit]
+        ranked = sorted(later, key=lambda r: (r.takes_back, r.lines))[::-1]
+        rewrites = [Rewrite(end.at(rewriter.sha), rewriter.takes_back) for rewriter in ranked]
+        last = end.at(later[-1].sha) if later else None
+        return Undoing(changes_something, after.conflicts, rewrites, last)
 
     def bumps(self, previous: Revision, revision: Revision) -> Sequence[Bump]:
         raw = self.repository_of(revision).paths(

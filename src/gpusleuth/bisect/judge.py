@@ -22,6 +22,19 @@ class Criterion(Record, frozen=True, omit_defaults=True):
     #: For a metric: the value that parts the two ends, and the side that the bad end is on.
     threshold: float | None = None
     higher_is_bad: bool = True
+    #: What the good end measured then.
+    baseline: float | None = None
+
+    @property
+    def change_between_ends(self) -> float:
+        if self.baseline is None or self.threshold is None:
+            return 0.0
+        return 2 * (self.threshold - self.baseline)
+
+    def is_near_baseline(self, value: float) -> bool:
+        if self.baseline is None or self.threshold is None:
+            return True
+        return abs(value - self.baseline) < abs(self.threshold - self.baseline)
 
     def describe(self) -> str:
         if self.threshold is not None:
@@ -64,6 +77,8 @@ def judge(outcome: Outcome, criterion: Criterion) -> Judgement:
 
 
 def judge_build_failure(failure: Outcome) -> Judgement:
+    if failure.not_run:
+        return Judgement("skip", failure.not_run)
     detail = (failure.diagnostic or f"exit status {failure.status}").strip()[:200]
     return Judgement("skip", f"does not build: {detail}", next(iter(failure.lines), None))
 
@@ -87,9 +102,10 @@ def _absent(outcome: Outcome, criterion: Criterion) -> str | None:
 
 
 def _judge_metric(outcome: Outcome, threshold: float, higher_is_bad: bool) -> Judgement:
+    if outcome.failed:
+        return Judgement("skip", f"the benchmark failed: {describe_failure(outcome)}")
     if outcome.metric is None:
-        why = f" ({describe_failure(outcome)})" if outcome.failed else ""
-        return Judgement("skip", f"the metric was not printed{why}")
+        return Judgement("skip", "the metric was not printed")
     if (outcome.metric > threshold) == higher_is_bad:
         return Judgement("bad", "measures like the bad end")
     return Judgement("good", "measures like the good end")

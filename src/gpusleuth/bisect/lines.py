@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
+from gpusleuth.bisect.answers import Suspects
+from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.worktree import Revision
 
 #: The parents of each commit, newest commit first and never before one of its children.
@@ -26,11 +28,37 @@ class Bump:
     is_whole_change: bool
 
 
+@dataclass(frozen=True)
+class Rewrite:
+    """A later commit that changed the culprit's lines."""
+
+    revision: Revision
+    #: Whether it looks like a revert, by hand or not.
+    takes_back: bool
+
+
+@dataclass(frozen=True)
+class Undoing:
+    """What reverting a culprit at the new end would do."""
+
+    changes_something: bool
+    #: The files in which some of it cannot be reverted.
+    conflicts: Sequence[str] = ()
+    #: The likeliest fix first.
+    rewrites: Sequence[Rewrite] = ()
+    last_rewrite: Revision | None = None
+
+
 class Source(Protocol):
     def graph(self, tip: Revision, excluded: str) -> Graph:
         """The commits that `tip` has and `excluded` lacks."""
 
     def parents(self, revision: Revision) -> Sequence[str]: ...
+
+    def is_cut_off(self, revision: Revision) -> bool:
+        """Whether it has parents that a shallow clone lacks."""
+
+    def undoing(self, end: Revision, revert: Revert) -> Undoing: ...
 
     def bumps(self, previous: Revision, revision: Revision) -> Sequence[Bump]: ...
 
@@ -53,16 +81,42 @@ class Line:
 
 
 class History:
+    """The commits after `start`, up to `end`. Each has the commits reverted that `end` has."""
+
     def __init__(
-        self, source: Source, old: str, new: str, *, paths: Sequence[str], first_parent: bool
+        self,
+        source: Source,
+        start: Revision,
+        end: Revision,
+        *,
+        paths: Sequence[str],
+        first_parent: bool,
     ) -> None:
         self._source = source
         self._paths = paths
         self._first_parent = first_parent
         self._branches: dict[tuple[Revision, Revision], list[Line]] = {}
-        graph = source.graph(Revision(new), old)
+        self._parts: dict[tuple[Revision, Revision], History] = {(start, end): self}
+        self._undoings: dict[Revert, Undoing] = {}
+        graph = source.graph(end, start.commit)
         self.commit_count = len(graph)
-        self.whole = Line([Revision(sha) for sha in _chain_between(graph, old, new)], "main")
+        chain = _chain_between(graph, start.commit, end.commit)
+        self.whole = Line([start, *map(end.at, chain[1:])], "main")
+
+    def after(self, start: Revision, culprits: Sequence[Suspects]) -> "History":
+        """What is left to search from `start` on, with these culprits reverted."""
+        end = Revision(self.whole.points[-1].commit, reverted=tuple(map(revert_of, culprits)))
+        if (start, end) not in self._parts:
+            self._parts[start, end] = History(
+                self._source, start, end, paths=self._paths, first_parent=self._first_parent
+            )
+        return self._parts[start, end]
+
+    def undoing(self, culprit: Suspects) -> Undoing:
+        revert = revert_of(culprit)
+        if revert not in self._undoings:
+            self._undoings[revert] = self._source.undoing(self.whole.points[-1], revert)
+        return self._undoings[revert]
 
     @cached_property
     def touching(self) -> list[Revision]:
@@ -97,26 +151,36 @@ class History:
             return [self._bump_line(revision, b) for b in self._source.bumps(previous, revision)]
         if self._first_parent:
             return []
-        lines = (
-            self._merge_line(previous, revision, tip) for tip in parents if tip != previous.sha
-        )
-        return [line for line in lines if len(line.points) > 2]
+        tips = (tip for tip in parents if tip != previous.sha)
+        return list(filter(None, (self._merge_line(previous, revision, tip) for tip in tips)))
 
-    def _merge_line(self, previous: Revision, merge: Revision, tip: str) -> Line:
+    def _merge_line(self, previous: Revision, merge: Revision, tip: str) -> Line | None:
         graph = self._source.graph(merge.at(tip), previous.sha)
+        if not graph:
+            return None
         chain = [merge.sha, tip]
-        while chain[-1] in graph:
+        while graph.get(chain[-1]):
+            chain.append(graph[chain[-1]][0])
+        commits = sum(sha in graph for sha in chain)
+        first_weight = _UNLIKELY * commits
+        if chain[-1] in graph and self._source.is_cut_off(merge.at(chain[-1])):
+            # It stands for all that came before it, so it is never named.
+            first_weight = commits
+        elif chain[-1] in graph:
             # A history of its own starts from nothing, so the merge's other side stands in.
-            chain.append(graph[chain[-1]][0] if graph[chain[-1]] else previous.sha)
-        commits = len(chain) - 2
+            chain.append(previous.sha)
         points = [merge.at(sha) for sha in reversed(chain)]
-        return Line(points, "merge", _UNLIKELY * commits, max(0, _MERGE_ITSELF * commits - 1))
+        return Line(points, "merge", first_weight, max(0, _MERGE_ITSELF * commits - 1))
 
     def _bump_line(self, revision: Revision, bump: Bump) -> Line:
         tip = revision.entering(bump.path, bump.new)
         chain = _chain_between(self._source.graph(tip, bump.old), bump.old, bump.new)
         odds = _UNLIKELY if bump.is_whole_change else _BESIDE_THE_BUMP
         return Line([tip.at(sha) for sha in chain], "submodule", odds * (len(chain) - 1))
+
+
+def revert_of(culprit: Suspects) -> Revert:
+    return Revert(culprit.new.sha, culprit.old[0].sha, culprit.new.path)
 
 
 def _chain_between(graph: Graph, old: str, new: str) -> list[str]:

@@ -28,9 +28,8 @@ _Z_95 = 1.96
 
 
 def values_of(runs: Iterable[Ran]) -> list[float]:
-    return [
-        r.outcome.metric for r in runs if r.outcome.metric is not None and not r.outcome.not_run
-    ]
+    values = (ran.outcome.measurement for ran in runs)
+    return [value for value in values if value is not None]
 
 
 def are_constant(good: Sequence[float], bad: Sequence[float]) -> bool:
@@ -41,17 +40,20 @@ def criterion_for(
     good: Sequence[float], bad: Sequence[float], *, is_final: bool
 ) -> Criterion | None:
     """None unless the ends differ. With no time for more runs, not overlapping is enough."""
-    if min(len(good), len(bad)) < FEWEST_RUNS or median(good) == median(bad):
+    turns = min(len(good), len(bad))
+    if turns < FEWEST_RUNS:
         return None
-    pairs = len(good) * len(bad)
+    # Runs of one turn are close in time, so a machine that drifts drops out of their difference.
+    differences = np.subtract(bad[:turns], good[:turns])
+    change = float(np.median(differences))
     lead = float(np.sign(np.subtract.outer(bad, good)).sum()) / 2
-    if abs(lead) < _SURE_Z * _spread_of_lead(good, bad) and not (
-        is_final and abs(lead) == pairs / 2
-    ):
+    differ_overall = abs(lead) >= _SURE_Z * _spread_of_lead(good, bad)
+    differ_in_each_turn = abs(np.sign(differences).sum()) >= _SURE_Z * math.sqrt(turns)
+    do_not_overlap = abs(lead) == len(good) * len(bad) / 2
+    if not change or not (differ_overall or differ_in_each_turn or (is_final and do_not_overlap)):
         return None
-    return Criterion(
-        threshold=(median(good) + median(bad)) / 2, higher_is_bad=median(bad) > median(good)
-    )
+    baseline = median(good)
+    return Criterion(threshold=baseline + change / 2, higher_is_bad=change > 0, baseline=baseline)
 
 
 def shift(before: Sequence[float], after: Sequence[float], whole: float) -> Shift:

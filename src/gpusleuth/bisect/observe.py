@@ -9,6 +9,7 @@ from gpusleuth.bisect.planner import Window
 from gpusleuth.bisect.posterior import Observed, Posterior, Tally
 from gpusleuth.bisect.rates import rate_model
 from gpusleuth.errors import InputError
+from gpusleuth.workspace.worktree import Revision
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ def observe(ledger: Ledger, line: Line, known: Known, *, with_confirmation: bool
         if verdict == "skip" and revision in line.positions:
             set_aside[line.positions[revision]] = revision.sha
     may_lack_culprit = line.kind == "main" and (after, up_to) == (None, None)
+    may_lack_culprit &= line.points[0] == Revision(settings.old) and not ledger.reverted
     if settings.is_exact:
         # The ends of a line are settled, and a second look at either would show nothing new.
         up_to = last if up_to is None else up_to

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, get_args
 
 from msgspec.structs import replace
 
 from gpusleuth.bisect import ends, kernels
+from gpusleuth.bisect.answers import CheckName
 from gpusleuth.bisect.history import GitSource
 from gpusleuth.bisect.settings import (
     DEFAULT_CONFIDENCE,
@@ -58,6 +59,7 @@ class Options(TypedDict, total=False):
     jobs: int | None
     scheduler: str | None
     resource: str | None
+    skip_checks: Sequence[str]
 
 
 def settings_for(good: str, bad: str | None, options: Options, listener: Listener) -> Settings:
@@ -102,6 +104,7 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
         jobs=options.get("jobs"),
         scheduler=options.get("scheduler"),
         resource=options.get("resource"),
+        skipped_checks=_skipped_checks(options.get("skip_checks", ())),
     )
     _check_pins(repository, settings)
     chosen = [_from_root(repository, path, "--path") for path in options.get("paths", ())]
@@ -203,6 +206,14 @@ def _chosen_stages(recipe: Recipe, names: Sequence[str]) -> tuple[str, ...] | No
             f"There is no stage {name!r}.", f"The stages: {', '.join(known) or 'none'}."
         )
     return tuple(names) or None
+
+
+def _skipped_checks(names: Sequence[str]) -> tuple[str, ...]:
+    known = get_args(CheckName)
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no check {name!r}.", f"The checks: {', '.join(known)}.")
+    return tuple(names)
 
 
 def _check_in_place(repository: Repository, options: Options) -> None:

@@ -21,10 +21,15 @@ class Seat:
     slot: str | None = None
     holds: Revision | None = None
     clean: bool = False
+    fresh: bool = False
+    #: The number of its build in the record.
+    built_at: int = 0
     last_used: int = 0
 
     def is_ready_for(self, probe: Probe) -> bool:
-        return self.holds == probe.revision and (self.clean or not probe.clean)
+        is_good_enough = (self.clean or not probe.clean) and (self.fresh or not probe.fresh)
+        is_recent = self.built_at >= probe.built_since
+        return self.holds == probe.revision and is_good_enough and is_recent
 
 
 class Placement:
@@ -34,16 +39,17 @@ class Placement:
         self._clock = itertools.count(1)
         self.seats = [Seat(THIS_MACHINE, IN_PLACE)] if settings.in_place else []
 
-    def built(self, *, clean_only: bool) -> list[Revision]:
-        return [seat.holds for seat in self.seats if seat.holds and (seat.clean or not clean_only)]
+    def built(self, *, since: int) -> list[Revision]:
+        return [seat.holds for seat in self.seats if seat.holds and seat.built_at >= since]
 
-    def note(self, built: Built, seat: Seat | None = None) -> None:
+    def note(self, number: int, built: Built, seat: Seat | None = None) -> None:
         """Without a seat, this is a build from before the run was resumed."""
         if seat is None:
-            known = (s for s in self.seats if (s.worker, s.slot) == (built.worker, built.slot))
+            slots = (built.slot, built.replaces)
+            known = (s for s in self.seats if s.worker == built.worker and s.slot in slots)
             seat = next(known, None) or self._add(built.worker)
-        seat.slot, seat.clean = built.slot, built.clean
-        seat.holds = None if built.failure else built.revision
+        seat.slot, seat.clean, seat.fresh = built.slot, built.clean, built.fresh
+        seat.holds, seat.built_at = None if built.failure else built.revision, number
 
     def keep_only(self, workers: Sequence[str]) -> None:
         self.seats = [seat for seat in self.seats if seat.worker in workers]
@@ -57,6 +63,7 @@ class Placement:
         for probe in sorted(batch.probes, key=lambda p: not self._ready(p, workers)):
             allowed = [name for name in workers if name == probe.worker] or workers
             ready = [seat for seat in self._ready(probe, allowed) if seat not in seated]
+            ready.sort(key=lambda seat: not seat.fresh)
             seat = ready[0] if ready else self._seat_to_build(probe, batch, allowed, seated)
             if seat is not None:
                 seated[seat], seat.last_used = probe, next(self._clock)
@@ -75,7 +82,7 @@ class Placement:
     def _seat_to_build(
         self, probe: Probe, batch: Batch, workers: Sequence[str], seated: dict[Seat, Probe]
     ) -> Seat | None:
-        if self._in_place and not probe.clean:
+        if self._in_place and not probe.clean and not probe.revision.reverted:
             return None if self.seats[0] in seated else self.seats[0]
         load = Counter(seat.worker for seat in seated)
         warm = {seat.worker for seat in self.seats if seat.holds not in batch.keep}

@@ -12,8 +12,8 @@ from gpusleuth.bisect.settings import Settings
 from gpusleuth.bisect.timings import earlier_timings
 from gpusleuth.workspace.slot import slots_folder
 
-#: Both ends, and then the culprit and its parent from clean.
-_CLEAN_BUILDS = 4
+#: Both ends, and then the culprit, its parent and the revert for the proof.
+_CLEAN_BUILDS = 5
 _RUNS_PER_STEP = 2
 
 
@@ -35,7 +35,7 @@ def plan_for(settings: Settings, source: GitSource, history: History) -> Plan:
         suspects=suspects,
         steps=steps,
         stages=_stages(settings, source, history),
-        disk_bytes=max(2, settings.jobs or 1)
+        disk_bytes=max(settings.slots, settings.jobs or 1)
         * (kept[0] if kept else _source_bytes(settings, source)),
         measured=bool(kept),
         seconds=seconds,

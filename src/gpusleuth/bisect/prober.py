@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -56,20 +57,21 @@ class Prober:
         self._job = job_of(store)
         self._numbers = itertools.count(len(ledger.entries) + 1)
         self.placement = Placement(ledger.settings, pool.capacity)
-        for entry in ledger.entries:
+        for number, entry in enumerate(ledger.entries):
             # The user's checkout was given back since.
             if isinstance(entry, Built) and entry.slot != tasks.IN_PLACE:
-                self.placement.note(entry)
+                self.placement.note(number, entry)
         self.placement.keep_only(pool.workers())
 
     def carry_out(self, batch: Batch) -> None:
+        time.sleep(max(probe.wait_seconds for probe in batch.probes))
         seated = self.placement.assign(batch, self._pool.workers())
         self._interleave([(self._probe(probe, seat), seat.worker) for probe, seat in seated])
 
     def save_artifacts(self, revisions: tuple[Revision, ...]) -> list[Path]:
         """Copy what each commit's build left into the run's folder, building it if need be."""
         for revision in revisions:
-            batch = Batch((Probe(revision, "confirm", 0, clean=True),), keep=revisions)
+            batch = Batch((Probe(revision, "search", 0, clean=True),), keep=revisions)
             for probe, seat in self.placement.assign(batch, self._pool.workers()):
                 self._interleave([(self._probe_for_artifacts(probe, seat), seat.worker)])
         return [self._artifacts_of(revision) for revision in revisions]
@@ -132,6 +134,7 @@ class Prober:
                 probe.clean,
                 str(self._store.folder / log),
                 self._store.other_live_runs() if seat.slot != tasks.IN_PLACE else (),
+                probe.fresh,
             ),
         )
         _write(reply.files)
@@ -145,9 +148,12 @@ class Prober:
             reply.failure,
             reply.folder,
             log,
+            probe.fresh,
+            seat.slot if probe.fresh else None,
+            reply.notes,
         )
+        self.placement.note(len(self._ledger.entries), built, seat)
         self._record(built)
-        self.placement.note(built, seat)
         return built
 
     def _ship(self, revision: Revision, mirror: str) -> _Lane:
@@ -170,7 +176,7 @@ class Prober:
             if seed is None and self._settings.has_seed:
                 seed = seeds.draw(self._store.name, log)
             command = (test.health if is_own_check else test.command) or ""
-            timeout = self._ledger.timeout()
+            timeout = self._ledger.timeout_for(probe)
             reply: tasks.RunReply = yield (
                 tasks.run,
                 tasks.RunRequest(
@@ -222,7 +228,8 @@ class Prober:
         _write(files or {})
 
     def _artifacts_of(self, revision: Revision) -> Path:
-        name = "-".join([revision.commit[:12], *(sha[:12] for _, sha in revision.submodules)])
+        inner = [sha for _, sha in revision.submodules] + [r.commit for r in revision.reverted]
+        name = "-".join(sha[:12] for sha in [revision.commit, *inner])
         return self._store.folder / "artifacts" / name
 
     def _note_run(

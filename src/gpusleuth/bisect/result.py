@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from gpusleuth.bisect.answers import Check
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.records import Record, Result
 
@@ -60,6 +61,18 @@ class Step(Record, frozen=True):
     metric: float | None = None
     #: Its place on the range's line, where the older end is 0; None off that line.
     position: int | None = None
+    #: The earlier commits that were reverted for this step.
+    reverted: tuple[str, ...] = ()
+
+
+class Link(Record, frozen=True):
+    """One level of the answer. For a commit, `name` is its submodule, and `before` its parent."""
+
+    kind: str
+    name: str | None
+    before: str
+    after: str
+    confidence: float | None
 
 
 class Cause(Record, frozen=True):
@@ -130,6 +143,11 @@ class BisectResult(Result, frozen=True, kw_only=True):
     run: str | None = None
     find_fix: bool = False
     culprit: Culprit | None = None
+    #: Further commits that must also go before the bad end passes.
+    other_culprits: tuple[Culprit, ...] = ()
+    #: What was found, from coarse to fine.
+    chain: tuple[Link, ...] = ()
+    proof: tuple[Check, ...] = ()
     #: The merges and submodule bumps that brought the culprit in, outermost first.
     via: tuple[Mention, ...] = ()
     #: For a merge that is itself the culprit: its sides, each of which is fine alone.

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusleuth.bisect import planner, workers
-from gpusleuth.bisect.actions import Action, Batch, Conclusion, Ending, Probe, Span, Suspects
-from gpusleuth.bisect.confirm import confirm
-from gpusleuth.bisect.entries import Built, Purpose, Restarted
+from gpusleuth.bisect import controls, planner, workers
+from gpusleuth.bisect.actions import Action, Batch, Conclusion, Contradiction, Probe
+from gpusleuth.bisect.answers import Proved, Span, Suspects
+from gpusleuth.bisect.entries import Built, Restarted, has_shared_files
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.lines import History, Line
 from gpusleuth.bisect.observe import Known, known_around, observe
 from gpusleuth.bisect.planner import Trial, Window
 from gpusleuth.bisect.posterior import Posterior
+from gpusleuth.bisect.proof import prove
+from gpusleuth.bisect.revert_check import RevertCheck
+from gpusleuth.bisect.sequential import SequentialTest
 from gpusleuth.bisect.triage import triage
 from gpusleuth.workspace.worktree import Revision
 
@@ -24,6 +27,7 @@ MOST_RUNS = 5000
 #: No model of a real test deserves more belief than this.
 _HIGHEST_CONFIDENCE = 0.9999
 _WORTH_KEEPING = 0.001
+_MOST_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -38,41 +42,61 @@ class Search:
     def __init__(self, ledger: Ledger, history: History, width: int = 1) -> None:
         self._ledger = ledger
         self._settings = ledger.settings
-        self._history = history
-        self._width = width
+        self._whole_history = history
+        self._most_at_once = width
+
+    @property
+    def _history(self) -> History:
+        return history_left(self._ledger, self._whole_history)
+
+    @property
+    def _width(self) -> int:
+        return 1 if self._ledger.one_at_a_time else self._most_at_once
 
     def decide(self, built: Collection[Revision]) -> Action:
         """`built` holds the commits that can be tested now, with builds that count."""
-        action = self._check_health() or self._next_step(built)
+        action = controls.settle_open_check(self._ledger) or self._next_step(built)
+        if isinstance(action, Contradiction):
+            return self._start_over(action.reason)
         if not isinstance(action, Batch):
             return action
-        criterion = self._ledger.criterion
-        probes = tuple(
-            dataclasses.replace(
-                probe,
-                clean=probe.clean or self._ledger.clean_only,
-                seed=criterion.seed
-                if criterion and probe.purpose in ("search", "confirm")
-                else probe.seed,
-            )
-            for probe in action.probes
+        probes = action.probes[:1] if self._ledger.one_at_a_time else action.probes
+        return dataclasses.replace(action, probes=tuple(map(self._completed, probes)))
+
+    def _completed(self, probe: Probe) -> Probe:
+        """With what the state of the run asks of every probe."""
+        ledger = self._ledger
+        if probe.purpose == "health":
+            return probe
+        seed, worker = probe.seed, probe.worker
+        if ledger.criterion and probe.purpose in ("search", "confirm", "revert"):
+            seed = ledger.criterion.seed
+        if ledger.one_at_a_time:
+            worker = worker or ledger.passing_worker
+        fresh = probe.fresh or ledger.is_restarted
+        return dataclasses.replace(
+            probe,
+            clean=probe.clean or fresh or ledger.clean_only,
+            fresh=fresh,
+            built_since=max(probe.built_since, ledger.oldest_usable_build),
+            seed=seed,
+            worker=worker,
         )
-        return dataclasses.replace(action, probes=probes)
 
-    def _check_health(self) -> Action | None:
-        health, good = self._ledger.health, self._settings.good
-        if health.unhealthy:
-            reason = "The health check failed after a time-out or a GPU fault, so that run is void."
-            return Conclusion("machine-unhealthy", reason)
-        if (worker := health.due()) is None:
-            return None
-        held = [ran.revision for ran in health.held[worker]]
-        passes = [ran.seed for ran in self._ledger.runs_at(good) if ran.outcome.succeeded]
-        revision = held[-1] if held and self._settings.recipe.test.health else good
-        probe = Probe(revision, "health", seed=passes[-1] if passes else None, worker=worker)
-        return Batch((probe,), keep=(good, *held))
+    def _start_over(self, reason: str) -> Action:
+        """A stale build, a cache or shared state may have misled, unless the machine did."""
+        ledger = self._ledger
+        if not self._settings.is_exact and ledger.last_sound_control < ledger.last_counted:
+            control = controls.control(ledger)
+            return dataclasses.replace(control, probes=(self._completed(control.probes[0]),))
+        if ledger.restarts >= _MOST_RESTARTS:
+            return self._whole_range(f"{reason} Searching again did not help.")
+        return Restarted(
+            f"{reason} The search was repeated, with each commit built from clean at a new path "
+            "and with no cache."
+        )
 
-    def _next_step(self, built: Collection[Revision]) -> Action:
+    def _next_step(self, built: Collection[Revision]) -> Action | Contradiction:
         if self._ledger.criterion is None:
             action = triage(self._ledger)
             return self._with_head_start(action) if isinstance(action, Batch) else action
@@ -80,35 +104,40 @@ class Search:
             return self._whole_range(disagreement)
         if retries := self._retries():
             return Batch(retries[: self._width], keep=(self._settings.good, *built))
-        action = self._answer(built, with_confirmation=self._ledger.clean_only)
-        if self._falls_short(action):
-            # The confirming runs agreed on the whole, but raised a doubt about a neighbour.
-            return self._answer(built, with_confirmation=True)
-        return action
+        return self._answer(built, with_confirmation=False)
 
-    def _falls_short(self, action: Action) -> bool:
-        if not isinstance(action, Conclusion) or action.status != "found":
-            return False
-        return action.confidence is not None and action.confidence < self._settings.confidence
-
-    def _answer(self, built: Collection[Revision], *, with_confirmation: bool) -> Action:
-        line = main_line(self._ledger, self._history)
-        found = self._descend(line, Known(), (), built, with_confirmation)
+    def _answer(
+        self, built: Collection[Revision], *, with_confirmation: bool
+    ) -> Action | Contradiction:
+        ledger, history = self._ledger, self._history
+        found = self._descend(main_line(ledger, history), Known(), (), built, with_confirmation)
         if not isinstance(found, tuple):
             assert found is not None
             return found
         suspects, levels = found
         if self._is_exhausted():
             reason = f"It was not settled in {MOST_RUNS:,} runs."
-            if self._ledger.is_restarted:
+            if ledger.is_restarted or ledger.reverted:
                 # The runs have contradicted each other, so the narrower range is no surer.
                 return self._whole_range(reason)
             return Conclusion("ambiguous", reason, suspects)
-        check = confirm(self._ledger, suspects, levels[0].posterior)
-        if isinstance(check, Conclusion):
-            return self._whole_range(check.reason)
-        status: Ending = "ambiguous" if suspects.spans else "found"
-        return check or Conclusion(status, "", suspects, self._confidence(levels))
+        test = SequentialTest(levels[0].posterior, self._settings.confidence)
+        checks = prove(ledger, suspects, test)
+        if isinstance(checks, Conclusion):
+            if ledger.reverted:
+                return RevertCheck(ledger, history, test).without_further_culprit(suspects)
+            return self._whole_range(checks.reason)
+        if not isinstance(checks, tuple):
+            return checks
+        confidence = self._confidence(levels)
+        if suspects.spans and ledger.reverted:
+            return RevertCheck(ledger, history, test).without_further_culprit(suspects)
+        if suspects.spans:
+            return Conclusion("ambiguous", "", suspects, confidence, checks)
+        if confidence < self._settings.confidence and not with_confirmation:
+            # The proof's runs agreed on the whole, but raised a doubt about a neighbour.
+            return self._answer(built, with_confirmation=True)
+        return RevertCheck(ledger, history, test).decide(Proved(suspects, confidence, checks))
 
     def _is_exhausted(self) -> bool:
         return self._ledger.run_count >= MOST_RUNS
@@ -138,11 +167,13 @@ class Search:
         """A build may have failed because of what an earlier one left, so it starts afresh."""
         probes = []
         for revision, evidence in self._ledger.evidence.items():
-            if evidence.misses and not evidence.set_aside and revision not in self._ledger.marks:
-                miss = evidence.misses[-1]
-                purpose: Purpose = "confirm" if miss.purpose == "confirm" else "search"
+            if not evidence.misses or evidence.set_aside or revision in self._ledger.marks:
+                continue
+            miss = evidence.misses[-1].seen
+            # The proof and the revert check make their own retries.
+            if miss.purpose not in ("confirm", "revert"):
                 rebuild = isinstance(miss, Built) or self._settings.goal == "build"
-                probes.append(Probe(revision, purpose, clean=rebuild or purpose == "confirm"))
+                probes.append(Probe(revision, "search", clean=rebuild))
         return tuple(probes)
 
     def _descend(
@@ -152,7 +183,7 @@ class Search:
         outer: tuple[_Level, ...],
         built: Collection[Revision],
         with_confirmation: bool,
-    ) -> Action | tuple[Suspects, tuple[_Level, ...]] | None:
+    ) -> Action | Contradiction | tuple[Suspects, tuple[_Level, ...]] | None:
         """None when the culprit is not among the commits that this line brought in."""
         posterior = observe(self._ledger, line, known, with_confirmation=with_confirmation)
         # The levels share the chance of a wrong answer that the user allows.
@@ -178,7 +209,7 @@ class Search:
 
     def _enter(
         self, levels: tuple[_Level, ...], built: Collection[Revision], with_confirmation: bool
-    ) -> Action | tuple[Suspects, tuple[_Level, ...]]:
+    ) -> Action | Contradiction | tuple[Suspects, tuple[_Level, ...]]:
         level = levels[-1]
         culprit = level.line.points[level.window.up_to]
         sides = [self._history.previous(level.line, level.window.up_to)]
@@ -226,32 +257,42 @@ class Search:
             ranked = sorted(at_hand, key=doubt.__getitem__, reverse=True)
             keep += [line.points[p] for p in ranked if doubt[p] > _WORTH_KEEPING]
         low, high = posterior.quantiles(np.array([0.05, 0.95]))
-        builds_left = math.ceil(math.log2(max(high - low, 1))) + 2
+        builds_left = math.ceil(math.log2(max(high - low, 1))) + 3
         return Batch(tuple(probes), tuple(keep), builds_left=builds_left)
 
     def _needs_good_build(self, posterior: Posterior) -> bool:
         """It serves the health check. A flaky search that never needed one has better uses."""
         if not posterior.is_flaky() or posterior.without_culprit > 0.05:
             return True
-        return self._ledger.health.was_needed and not self._settings.recipe.test.health
+        if self._ledger.has_drifted:
+            return True
+        return self._ledger.health.has_seen_fault and not self._settings.recipe.test.health
 
     def _gives_up_on_culprit(self, posterior: Posterior) -> bool:
         if posterior.without_culprit < 0.5:
             return False
         spent = self._ledger.run_count * self._ledger.costs().run
-        fails_at_good = self._ledger.evidence[self._settings.good].total.failures > 0
+        fails_at_good = self._ledger.evidence.at(self._settings.good).total.failures > 0
         is_over_budget = spent > 4 * self._settings.triage_seconds and self._ledger.run_count >= 40
         return self._is_exhausted() or (fails_at_good and is_over_budget)
 
-    def _no_culprit(self, posterior: Posterior) -> Action:
-        good, bad = (self._ledger.evidence[e] for e in (self._settings.good, self._settings.bad))
+    def _no_culprit(self, posterior: Posterior) -> Action | Contradiction:
+        good, bad = (self._ledger.evidence.at(e) for e in (self._settings.good, self._settings.bad))
         reason = (
             f"Both ends fail alike: the good end in {good.total.failures} of {good.total.runs} "
             f"runs, the bad end in {bad.total.failures} of {bad.total.runs}."
         )
-        if not (self._ledger.clean_only or (good.clean.runs and bad.clean.runs)):
-            return Restarted(f"{reason} Those builds were incremental, so they were redone.")
+        if self._settings.goal == "metric":
+            return Contradiction("The ends measured differently at first, and alike later.")
+        # Builds that share a cache or an install behave alike too.
+        may_share = self._settings.recipe.stages or has_shared_files(self._ledger.entries)
+        if not self._ledger.is_restarted and (may_share or not self._are_ends_clean()):
+            return Contradiction(reason)
         return Conclusion("no-culprit", reason, confidence=posterior.without_culprit)
+
+    def _are_ends_clean(self) -> bool:
+        ends = (self._settings.good, self._settings.bad)
+        return all(self._ledger.evidence.at(end).clean_by_worker for end in ends)
 
     def _confidence(self, levels: Sequence[_Level]) -> float:
         chances = [
@@ -261,6 +302,11 @@ class Search:
             for level in levels
         ]
         return min(math.prod(chances), max(_HIGHEST_CONFIDENCE, self._settings.confidence))
+
+
+def history_left(ledger: Ledger, history: History) -> History:
+    """All of it, until a culprit turns out not to explain the new end."""
+    return history.after(ledger.start, [culprit.suspects for culprit in ledger.reverted])
 
 
 def main_line(ledger: Ledger, history: History) -> Line:

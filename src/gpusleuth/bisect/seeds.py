@@ -85,7 +85,7 @@ def check_pin(ledger: Ledger, criterion: Criterion, passing: Revision) -> Batch 
             )
     left = _sweep_size(ledger) - len(swept)
     if left > 0 and sum(ran.outcome.seconds for ran in swept) < settings.triage_seconds:
-        return Batch((Probe(passing, "sweep", min(left, 4), until_failure=True, clean=True),))
+        return Batch((Probe(passing, "sweep", min(left, 4), until_failure=True, fresh=True),))
     return None
 
 

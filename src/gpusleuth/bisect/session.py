@@ -9,12 +9,11 @@ from gpusleuth.bisect.actions import Batch, Conclusion
 from gpusleuth.bisect.cautions import cautions_about
 from gpusleuth.bisect.entries import (
     Built,
+    Decision,
     Entry,
     Interrupted,
     Learned,
     ModeSet,
-    Restarted,
-    Unpinned,
 )
 from gpusleuth.bisect.history import GitSource
 from gpusleuth.bisect.judge import Criterion
@@ -35,7 +34,15 @@ from gpusleuth.execute.pool import Pool, WorkerLost, open_pool
 from gpusleuth.units import count, duration
 from gpusleuth.workspace import in_place
 
-_PHASES = {"search": "Testing", "confirm": "Confirming from clean", "health": "Health check at"}
+_PHASES = {
+    "search": "Testing",
+    "confirm": "Proving on a fresh build of",
+    "revert": "Checking what explains the bad end at",
+    "health": "Health check at",
+    "control": "Checking the machine at",
+}
+#: The culprit, its parent, and the bad end with the culprit reverted.
+_FRESH_BUILDS = 3
 _REGIONS_SHOWN = 3
 
 
@@ -92,7 +99,7 @@ class Session:
 
     def _take_up(self, interactive: bool | None) -> None:
         ledger = self._ledger
-        if ledger.health.held or ledger.health.unhealthy:
+        if ledger.health.checks or ledger.health.unhealthy:
             self._record(Interrupted())
         if interactive is not None and interactive != ledger.interactive:
             self._record(ModeSet(interactive))
@@ -125,7 +132,7 @@ class Session:
                     return None
                 self._record(answer)
                 continue
-            action = search.decide(prober.placement.built(clean_only=ledger.clean_only))
+            action = search.decide(prober.placement.built(since=ledger.oldest_usable_build))
             if isinstance(action, Conclusion):
                 return action
             if isinstance(action, Batch):
@@ -150,15 +157,15 @@ class Session:
             self._warn()
 
     def _estimate(self, builds: int) -> float:
-        """The last two builds are the clean ones."""
+        """The last builds are those of the proof."""
         ledger, costs = self._ledger, self._ledger.costs()
         runs = builds * ledger.run_count / max(len(ledger.evidence), 1)
-        clean = min(builds, 2)
+        clean = min(builds, _FRESH_BUILDS)
         return (
             clean * ledger.build_seconds(True) + (builds - clean) * costs.build + runs * costs.run
         )
 
-    def _announce(self, entry: Learned | Restarted | Unpinned) -> None:
+    def _announce(self, entry: Decision) -> None:
         self._warn()
         if not isinstance(entry, Learned) or self._settings.goal == "manual":
             return
@@ -168,7 +175,7 @@ class Session:
             note(
                 f"Seed {entry.criterion.seed} fails at the bad end and passes at the good: pinned."
             )
-        builds = len(self._history.narrowed.points).bit_length() + 2
+        builds = len(self._history.narrowed.points).bit_length() + _FRESH_BUILDS
         note(
             f"A build took {duration(costs.build)} and a run {duration(costs.run)}: "
             f"about {duration(self._estimate(builds))} for up to {count(builds, 'more build')}."
@@ -190,7 +197,8 @@ class Session:
         if conclusion.status == "found" and self._settings.recipe.artifacts:
             self._listener.progress(Progress("Comparing the machine code"))
             kernels = self._compare_kernels(*prober.save_artifacts(pair))
-        kept = tuple(seat.slot or "" for seat in prober.placement.seats if seat.holds in pair)
+        oldest_first = sorted(prober.placement.seats, key=lambda seat: seat.built_at)
+        kept = {seat.holds: seat.slot or "" for seat in oldest_first if seat.holds in pair}.values()
         discard_builds(pool, tasks.DiscardRequest(job_of(self._store), (*kept, tasks.IN_PLACE)))
         return kernels
 

@@ -43,6 +43,7 @@ class Settings(Record, frozen=True, omit_defaults=True):
     jobs: int | None = None
     scheduler: str | None = None
     resource: str | None = None
+    skipped_checks: tuple[str, ...] = ()
 
     @property
     def good(self) -> Revision:

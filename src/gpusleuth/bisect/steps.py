@@ -1,14 +1,14 @@
 """A run's record as the steps that a person would list: a build, and the runs made on it."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from gpusleuth.bisect import metric
 from gpusleuth.bisect.entries import Built, Marked, Purpose, Ran
-from gpusleuth.bisect.judge import Judgement, Verdict
+from gpusleuth.bisect.judge import Judgement, Verdict, judge_build_failure
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.result import Step
 from gpusleuth.bisect.signature import describe_failure
@@ -20,13 +20,15 @@ _PHASES: dict[Purpose, Literal["triage", "search", "confirm"]] = {
     "search": "search",
     "confirm": "confirm",
     "sweep": "confirm",
+    "revert": "confirm",
 }
 
 
 @dataclass
 class _Visit:
     built: Built
-    runs: list[Ran] = field(default_factory=list)
+    #: By their number in the record.
+    runs: dict[int, Ran] = field(default_factory=dict)
 
 
 def steps_of(
@@ -34,16 +36,16 @@ def steps_of(
 ) -> list[Step]:
     visits: list[_Visit | Marked] = []
     current: dict[tuple[Revision, str], _Visit] = {}
-    for entry in ledger.entries[since:]:
+    for number, entry in enumerate(ledger.entries[since:], since):
         if isinstance(entry, Marked):
             visits.append(entry)
         elif isinstance(entry, Built):
             current[entry.revision, entry.worker] = _Visit(entry)
             visits.append(current[entry.revision, entry.worker])
-        elif isinstance(entry, Ran) and entry.purpose != "health":
+        elif isinstance(entry, Ran) and entry.purpose in _PHASES:
             visit = current.get((entry.revision, entry.worker))
             if visit is not None:
-                visit.runs.append(entry)
+                visit.runs[number] = ledger.as_counted(number, entry)
     steps = (_step(ledger, visit, folder, positions or {}) for visit in visits)
     return [step for step in steps if step]
 
@@ -64,11 +66,14 @@ def _step(
             where.path or None,
             position=positions.get(where),
         )
-    built, runs = visit.built, visit.runs
+    built, runs = visit.built, list(visit.runs.values())
     if not runs and not built.failure:
         return None
-    observed: Sequence[Built | Ran] = runs if runs else [built]
-    judged = [(seen, _judgement(ledger, seen)) for seen in observed]
+    judged: list[tuple[Built | Ran, Judgement]] = [
+        (ran, _judgement(ledger, number, ran)) for number, ran in visit.runs.items()
+    ]
+    if not runs and built.failure:
+        judged = [(built, judge_build_failure(built.failure))]
     counted = [judgement.verdict for _, judgement in judged if judgement.verdict != "skip"]
     failures = counted.count("bad")
     verdict: Verdict = "skip" if not counted else "bad" if failures else "good"
@@ -84,6 +89,9 @@ def _step(
         reason += f" (retried after {misses[-1]})"
     if ledger.marks.get(built.revision, verdict) != verdict:
         verdict, reason = ledger.marks[built.revision], f"your mark overrules this: {reason}"
+    reverted = tuple(revert.commit for revert in built.revision.reverted)
+    if reverted:
+        reason = f"with {' and '.join(sha[:12] for sha in reverted)} reverted: {reason}"
     values = metric.values_of(runs)
     return Step(
         sha=built.revision.sha,
@@ -92,22 +100,22 @@ def _step(
         runs=len(counted),
         failures=failures,
         log=str(folder / (telling.log or built.log)),
-        phase=_PHASES.get(observed[0].purpose, "search"),
+        phase=_PHASES.get(judged[0][0].purpose, "search"),
         submodule=built.revision.path or None,
         clean=built.clean,
         seconds=round(built.seconds + sum(ran.outcome.seconds for ran in runs), 3),
         build_log=str(folder / built.log),
         metric=statistics.median(values) if values else None,
         position=positions.get(built.revision),
+        reverted=reverted,
     )
 
 
-def _judgement(ledger: Ledger, seen: Built | Ran) -> Judgement:
-    if isinstance(seen, Ran) and ledger.health.is_void(seen):
-        return Judgement("skip", "void: the machine was not shown to be healthy after it")
+def _judgement(ledger: Ledger, number: int, seen: Ran) -> Judgement:
+    if number in ledger.void or ledger.health.is_held(number):
+        return Judgement("skip", "void: the machine, a shared file or our time limit may be why")
     if judgement := ledger.judgement_of(seen):
         return judgement
-    assert isinstance(seen, Ran)
     if seen.outcome.not_run:
         return Judgement("skip", seen.outcome.not_run)
     if seen.outcome.failed:

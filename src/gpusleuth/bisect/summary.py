@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpusleuth import storage
-from gpusleuth.bisect import advice, command_line
-from gpusleuth.bisect.actions import Conclusion, Suspects
+from gpusleuth.bisect import advice, command_line, isolation_checks
+from gpusleuth.bisect.actions import Conclusion
+from gpusleuth.bisect.answers import Suspects
 from gpusleuth.bisect.blame import Blame
 from gpusleuth.bisect.cautions import (
     caution_on_lapse,
@@ -16,16 +17,16 @@ from gpusleuth.bisect.cautions import (
     cautions_about,
     cautions_before_start,
 )
-from gpusleuth.bisect.confirm import measured_shift
 from gpusleuth.bisect.entries import Built, Marked, ModeSet
 from gpusleuth.bisect.history import GitSource
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.bisect.lines import History
 from gpusleuth.bisect.observe import Known, observe
 from gpusleuth.bisect.plan import plan_for
-from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Mention, Mode
-from gpusleuth.bisect.search import main_line
+from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Link, Mention, Mode
+from gpusleuth.bisect.search import history_left, main_line
 from gpusleuth.bisect.settings import SEED_PLACEHOLDER, Settings
+from gpusleuth.bisect.shifts import measured_shift
 from gpusleuth.bisect.steps import steps_of
 from gpusleuth.bisect.store import Store
 from gpusleuth.diff.result import DiffResult
@@ -85,8 +86,14 @@ def summarise(
         ),
     )
     if conclusion and conclusion.suspects:
-        name = _with_culprit if conclusion.status == "found" else _with_candidates
-        result = name(result, ledger, conclusion.suspects, store.folder)
+        checks = conclusion.checks
+        if checks:
+            checks += tuple(isolation_checks.checks_of(ledger, conclusion.suspects))
+        result = replace(result, proof=checks)
+        if conclusion.status == "found":
+            result = _with_culprit(result, ledger, conclusion, store.folder)
+        else:
+            result = _with_candidates(result, ledger, conclusion.suspects)
     return replace(result, next_steps=(*result.next_steps, *advice.for_status(result, ledger)))
 
 
@@ -118,16 +125,24 @@ def _mode(ledger: Ledger) -> Mode:
 def _beliefs(ledger: Ledger, history: History) -> tuple[Belief, ...]:
     if ledger.criterion is None:
         return ()
-    line = main_line(ledger, history)
+    line = main_line(ledger, history_left(ledger, history))
     posterior = observe(ledger, line, Known(), with_confirmation=True)
-    knots = [history.whole.positions[line.points[knot]] for knot in posterior.knots.tolist()]
+    places = [history.whole.positions.get(line.points[knot]) for knot in posterior.knots.tolist()]
+    knots = [place for place in places if place is not None]
+    if len(knots) < len(places):
+        return ()
     masses = posterior.mass[1:].tolist()
     return tuple(map(Belief, knots, knots[1:], (round(mass, 6) for mass in masses)))
 
 
 def _kept(store: Store, ledger: Ledger) -> Iterator[KeptBuild]:
-    last = {(e.worker, e.slot): e for e in ledger.entries if isinstance(e, Built)}
-    for built in last.values():
+    builds = [entry for entry in ledger.entries if isinstance(entry, Built)]
+    in_slots: dict[tuple[str, str | None], Built] = {}
+    for built in builds:
+        in_slots.pop((built.worker, built.replaces), None)
+        in_slots[built.worker, built.slot] = built
+    latest = {built.revision: built for built in builds if built in in_slots.values()}
+    for built in latest.values():
         slot = Path(built.folder).parent
         if built.slot == IN_PLACE or built.failure:
             continue
@@ -143,14 +158,20 @@ def _mention(source: GitSource, revision: Revision) -> Mention:
 
 
 def _with_culprit(
-    result: BisectResult, ledger: Ledger, suspects: Suspects, folder: Path
+    result: BisectResult, ledger: Ledger, conclusion: Conclusion, folder: Path
 ) -> BisectResult:
-    source = GitSource(ledger.settings)
+    source, suspects = GitSource(ledger.settings), conclusion.suspects
+    assert suspects is not None
     blame = Blame(ledger, source, suspects, folder)
+    others = [Blame(ledger, source, other, folder) for other in conclusion.other_culprits]
+    doubts = [check.why for check in result.proof if check.outcome == "failed"]
+    doubts += [c.why for c in result.proof if (c.check, c.outcome) == ("revert", "impossible")]
     sides = suspects.old if len(suspects.old) > 1 else ()
     result = replace(
         result,
         culprit=blame.culprit(),
+        other_culprits=tuple(other.culprit() for other in others),
+        chain=tuple(_link(one, result.confidence) for one in (blame, *others)),
         via=tuple(_mention(source, revision) for revision in suspects.via),
         sides=tuple(_mention(source, revision) for revision in sides),
         shift=measured_shift(ledger, suspects) if ledger.settings.goal == "metric" else None,
@@ -160,19 +181,27 @@ def _with_culprit(
     return replace(
         result,
         reproduce=_reproduce(result, ledger, blame),
-        warnings=(*result.warnings, *advice.cautions_on_culprit(result, ledger, blame)),
+        warnings=(*result.warnings, *doubts, *advice.cautions_on_culprit(result, ledger, blame)),
         next_steps=tuple(advice.for_culprit(result, blame)),
     )
 
 
-def _with_candidates(
-    result: BisectResult, ledger: Ledger, suspects: Suspects, folder: Path
-) -> BisectResult:
+def _link(blame: Blame, confidence: float | None) -> Link:
+    submodule = blame.revision.path or None
+    return Link("commit", submodule, blame.previous.sha, blame.revision.sha, confidence)
+
+
+def _with_candidates(result: BisectResult, ledger: Ledger, suspects: Suspects) -> BisectResult:
     source = GitSource(ledger.settings)
     candidates = [sha for span in suspects.spans for sha in source.commits_in(span)]
     candidates = list(dict.fromkeys(candidates or [suspects.new.sha]))
     skipped = {step.sha for step in result.steps if step.verdict == "skip"}.intersection(candidates)
-    if skipped:
+    if any(source.is_cut_off(suspects.new.at(sha)) for sha in candidates[:1] if suspects.via):
+        reason = (
+            f"The change came in with {suspects.new.sha[:12]}, from commits that this shallow "
+            "clone may lack. Run `git fetch --unshallow`, and bisect again."
+        )
+    elif skipped:
         reason = f"{count(len(skipped), 'commit')} that gave no verdict hide which of these it is."
         if untried := len(set(candidates) - {step.sha for step in result.steps}):
             reason += f" Another {untried:,}, among or behind those, were not tried."

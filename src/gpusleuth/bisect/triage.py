@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from gpusleuth.bisect import metric, seeds, signature
+from gpusleuth.bisect import controls, metric, seeds, signature
 from gpusleuth.bisect.actions import Action, Batch, Conclusion, Ending, Probe
-from gpusleuth.bisect.entries import Learned, Ran, Restarted
+from gpusleuth.bisect.entries import Built, Learned, Ran, Restarted, has_shared_files
 from gpusleuth.bisect.judge import Criterion, judge, judge_build_failure
 from gpusleuth.bisect.ledger import Ledger
 from gpusleuth.errors import InputError
 from gpusleuth.execute.outcome import Outcome
-from gpusleuth.units import count
+from gpusleuth.units import count, duration
 from gpusleuth.workspace.worktree import Revision
 
 #: A test that fails one time in ten passes this many runs once in a thousand.
@@ -52,12 +52,21 @@ class _Triage:
         return Batch((Probe(revision, "triage", runs, until_failure, clean=retry),))
 
     def _stop(self, status: Ending, reason: str, *ends: Revision) -> Action:
-        """Never on the word of a build that might be stale."""
-        if all(any(ran.clean for ran in self._ledger.runs_at(end)) for end in ends):
+        """Never on the word of a build that might be stale, or that another has replaced."""
+        ledger = self._ledger
+        is_clean = all(any(ran.clean for ran in ledger.runs_at(end)) for end in ends)
+        built = {entry.revision for entry in ledger.entries if isinstance(entry, Built)}
+        was_alone = len(built) <= (1 if self._good in ends else 2)
+        if ledger.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
             return Conclusion(status, reason)
-        return Restarted(
-            f"{reason} That build was incremental, so both ends were built from clean."
-        )
+        return Restarted(f"{reason} To be sure, both ends were built from clean, one at a time.")
+
+    def _shares_nothing(self, status: Ending) -> bool:
+        """A bad end that passes may have been answered from what the good end left behind."""
+        if status != "bad-passes":
+            return True
+        is_serial = (self._settings.jobs or 1) == 1 and not self._settings.scheduler
+        return is_serial and not has_shared_files(self._ledger.entries)
 
     def _name(self, end: Revision) -> str:
         return f"The {'good' if end == self._good else 'bad'} end {end.commit[:12]}"
@@ -90,14 +99,19 @@ class _Triage:
             return self._stop("no-tests", f"{self._name(end)}: {last.not_run}.", end)
         if last.failed and end == self._good:
             return self._good_fails()
-        detail = f" ({signature.describe_failure(last)})" if last.failed else ""
-        reason = f"{self._name(end)} printed nothing that --metric matches{detail}."
+        if last.failed:
+            reason = (
+                f"{self._name(end)} fails ({signature.describe_failure(last)}), and a benchmark "
+                "that fails measures nothing. If its exit status means nothing, add `|| true`."
+            )
+        else:
+            reason = f"{self._name(end)} printed nothing that --metric matches."
         return self._stop("no-tests", reason, end)
 
     def _did_run(self, outcome: Outcome) -> bool:
-        return not outcome.not_run and (
-            self._settings.goal != "metric" or outcome.metric is not None
-        )
+        if self._settings.goal == "metric":
+            return outcome.measurement is not None
+        return not outcome.not_run
 
     def _missing_command(self, outcome: Outcome) -> Action | None:
         """Missing at both ends, it is a mistake in the command and not a fact of the history."""
@@ -152,7 +166,9 @@ class _Triage:
     def _sample_both(self, at_good: int, at_bad: int) -> Batch:
         """In turns, so that a machine that drifts affects both ends alike."""
         ends = (self._good, self._bad) if at_good <= at_bad else (self._bad, self._good)
-        runs = max(metric.FEWEST_RUNS, min(at_good, at_bad) // 2)
+        fewer = min(at_good, at_bad)
+        # Where each turn costs a build, the turns grow faster.
+        runs = max(metric.FEWEST_RUNS, 2 * fewer if self._ledger.one_at_a_time else fewer // 2)
         return Batch(tuple(Probe(end, "triage", runs) for end in ends), together=True)
 
     def _learn_failure(self) -> Action:
@@ -160,10 +176,20 @@ class _Triage:
         failed = [ran for ran in self._at_bad if ran.outcome.failed]
         failures = [ran for ran in failed if ran.outcome.expected or not expect]
         most = RUNS_TO_SEE_A_FAILURE
+        if not failed and self._is_only_slow():
+            reason = (
+                f"{self._name(self._bad)} passes, but takes "
+                f"{duration(self._at_bad[-1].outcome.seconds)} where the good end takes "
+                f"{duration(self._passes[-1].seconds)}. To find that slowdown, give a --timeout "
+                "between the two, or --metric."
+            )
+            return self._stop("bad-passes", reason, self._bad)
         if not failures:
             if self._may_run_again(self._at_bad, most) and len(failed) < _TIMEOUTS_TO_SEE_A_PASS:
                 return self._look_for_failure()
             return self._stop("bad-passes", self._describe_passing_bad_end(failed), self._bad)
+        if self._wants_sharing_experiment():
+            return controls.control(self._ledger)
         can_go_on = self._may_run_again(self._at_bad, 2 * most)
         if self._ledger.may_pin_seed:
             choice = seeds.choose(self._ledger, failures)
@@ -180,6 +206,18 @@ class _Triage:
             if len(failures) == 1 and len(self._at_bad) >= most:
                 return self._stop("bad-passes", self._describe_passing_bad_end(failed), self._bad)
         return self._adopt(criterion, self._passes)
+
+    def _is_only_slow(self) -> bool:
+        expected = self._ledger.timeouts.expected
+        slow = [ran for ran in self._at_bad if expected and ran.outcome.seconds > expected]
+        return len(slow) >= 2
+
+    def _wants_sharing_experiment(self) -> bool:
+        """With the bad end built, the good end fails if builds install into one place."""
+        ledger, settings = self._ledger, self._settings
+        tests_latest_build = ledger.one_at_a_time or settings.in_place or settings.is_exact
+        is_wanted = "separate-builds" not in settings.skipped_checks and not tests_latest_build
+        return is_wanted and ledger.last_sound_control < 0
 
     def _look_for_failure(self) -> Batch:
         left = -len(self._at_bad) % RUNS_TO_SEE_A_FAILURE or RUNS_TO_SEE_A_FAILURE

@@ -53,6 +53,13 @@ _POSITIVE = click.IntRange(min=1)
     metavar="SECONDS",
     help="Test time to spend on each end, looking for a rare failure.  [default: 1800]",
 )
+@click.option(
+    "--skip-check",
+    "skip_checks",
+    multiple=True,
+    metavar="NAME",
+    help="Leave this check out of the proof, such as revert.",
+)
 @click.option("--metric", metavar="REGEX", help="Seek a shift in the number that this captures.")
 @click.option(
     "--artifact", "artifacts", multiple=True, metavar="GLOB", help="Machine code to diff."

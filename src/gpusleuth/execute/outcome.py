@@ -63,6 +63,11 @@ class Outcome(Record, frozen=True, omit_defaults=True):
         return not self.not_run and not self.failed
 
     @property
+    def measurement(self) -> float | None:
+        """A benchmark that failed measured nothing, whatever number it printed."""
+        return self.metric if self.succeeded else None
+
+    @property
     def casts_doubt_on_machine(self) -> bool:
         hung = self.timed_out or any(test.kind == "timed-out" for test in self.failing)
         return hung or (self.failed and self.gpu_trouble is not None)

@@ -37,6 +37,12 @@ _TITLES = {
     "paused": "Paused",
 }
 _VERDICT_TONES: dict[str, Tone] = {"good": "good", "bad": "bad", "skip": "doubt"}
+_CHECK_TONES: dict[str, Tone] = {
+    "passed": "good",
+    "failed": "bad",
+    "skipped": "doubt",
+    "impossible": "doubt",
+}
 _HUNKS_SHOWN = 3
 _CANDIDATES_SHOWN = 30
 _LOGS_SHOWN = 40
@@ -46,10 +52,11 @@ _LOG_LINES = 30
 def describe(result: BisectResult) -> Document:
     blocks: list[Block] = [Paragraph(result.reason)] if result.reason else []
     if result.culprit:
-        blocks += [*_culprit(result, result.culprit), *_cause(result, result.culprit)]
+        blocks += _culprit(result, result.culprit)
+        blocks += [*_proof(result), *_cause(result, result.culprit)]
     else:
         blocks.append(Facts([*_plan(result.plan, result.status), *_findings(result)]))
-    blocks += _candidates(result)
+        blocks += [*_candidates(result), *_proof(result)]
     if result.kernels:
         kernels = diff.describe(result.kernels)
         blocks += [Heading("Machine code, parent against culprit"), Paragraph(kernels.title)]
@@ -67,7 +74,9 @@ def describe(result: BisectResult) -> Document:
 def _title(result: BisectResult) -> str:
     if culprit := result.culprit:
         kind = "fix" if result.find_fix else "culprit"
-        return f"The {kind} is {culprit.sha[:12]}: {culprit.subject}"
+        has_failed = any(check.outcome == "failed" for check in result.proof)
+        doubt = " (but a check failed)" if has_failed else ""
+        return f"The {kind} is {culprit.sha[:12]}: {culprit.subject}{doubt}"
     if result.status == "ambiguous":
         return f"Could not tell which of {count(len(result.candidates), 'commit')} it is"
     return _TITLES[result.status]
@@ -81,7 +90,7 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
     narrowed = (
         f" among {count(plan.suspects, 'suspect')}" if plan.suspects < plan.line_length else ""
     )
-    facts.append(("Steps", f"about {plan.steps}{narrowed}, besides the ends and 2 clean builds"))
+    facts.append(("Steps", f"about {plan.steps}{narrowed}, besides the ends and 3 for the proof"))
     for stage in plan.stages:
         how = "rebuilt as the commits change it" if stage.rebuilt else "built once"
         facts.append(("Stage", f"{stage.name}: {how}"))
@@ -96,10 +105,12 @@ def _findings(result: BisectResult) -> list[tuple[str, Line]]:
         facts.append(("Effect", _shift(result.shift)))
     if result.seed is not None:
         facts.append(("Seed", str(result.seed)))
+    for other in result.other_culprits:
+        facts.append(("Also to blame", _mention(other)))
     facts += [("Came in with", _mention(mention)) for mention in result.via]
     facts += [("Fine alone", _mention(side)) for side in result.sides]
     if result.confidence is not None:
-        facts.append(("Confidence", f"{result.confidence:.2%}"))
+        facts.append(("Confidence", f"{result.confidence:.2%}, which covers chance alone"))
     return [*facts, ("Mode", result.mode)]
 
 
@@ -113,7 +124,7 @@ def _shift(shift: Shift) -> str:
     )
 
 
-def _mention(mention: Mention) -> Line:
+def _mention(mention: Mention | Culprit) -> Line:
     inside = f" (in {mention.submodule})" if mention.submodule else ""
     return [Code(mention.sha[:12]), f" {mention.subject}{inside}"]
 
@@ -127,6 +138,16 @@ def _culprit(result: BisectResult, culprit: Culprit) -> list[Block]:
     if result.sides:
         blocks.append(Paragraph("This is a merge whose sides pass alone and fail only together."))
     return [*blocks, Listing(f"{culprit.message}\n\n{culprit.stat}")]
+
+
+def _proof(result: BisectResult) -> list[Block]:
+    if not result.proof:
+        return []
+    rows: list[list[Line]] = [
+        [check.check, Strong(check.outcome, _CHECK_TONES[check.outcome]), check.why]
+        for check in result.proof
+    ]
+    return [Heading("Proof"), Table(["Check", "Outcome", "Why"], rows)]
 
 
 def _cause(result: BisectResult, culprit: Culprit) -> list[Block]:

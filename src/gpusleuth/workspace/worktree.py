@@ -10,9 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
+from gpusleuth.workspace import reverting
+from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.submodules import Module, modules_of
 
 _READY = "gpusleuth-ready"
@@ -24,6 +28,8 @@ class Revision(Record, frozen=True):
 
     commit: str
     submodules: tuple[tuple[str, str], ...] = ()
+    #: Earlier commits to revert there, oldest first.
+    reverted: tuple[Revert, ...] = ()
 
     @property
     def path(self) -> str:
@@ -38,11 +44,17 @@ class Revision(Record, frozen=True):
     def at(self, sha: str) -> "Revision":
         """The same, with another commit under study."""
         if not self.submodules:
-            return Revision(sha)
-        return Revision(self.commit, (*self.submodules[:-1], (self.path, sha)))
+            return replace(self, commit=sha)
+        return replace(self, submodules=(*self.submodules[:-1], (self.path, sha)))
 
     def entering(self, path: str, sha: str) -> "Revision":
-        return Revision(self.commit, (*self.submodules, (path, sha)))
+        return replace(self, submodules=(*self.submodules, (path, sha)))
+
+    def reverting(self, revert: Revert) -> "Revision":
+        return replace(self, reverted=(*self.reverted, revert))
+
+    def reverts_in(self, path: str) -> list[Revert]:
+        return [revert for revert in self.reverted if revert.path == path]
 
 
 class Pins(Record, frozen=True):
@@ -85,6 +97,8 @@ class Worktree:
             repository.run(
                 "checkout", "-q", "-f", "--no-recurse-submodules", "--detach", module.commit
             )
+            reverts = revision.reverts_in(module.path)
+            reverting.apply(repository, reverting.revert(repository, module.commit, reverts))
             if not module.path:
                 apply_pins(repository, pins)
             trees[module.path] = repository.text("write-tree")

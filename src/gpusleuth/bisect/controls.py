@@ -1,0 +1,50 @@
+"""Ask for the runs that show whether the machine is sound. `health.py` reads their outcomes."""
+
+from gpusleuth.bisect.actions import Action, Batch, Conclusion, Probe
+from gpusleuth.bisect.health import OpenCheck
+from gpusleuth.bisect.ledger import Ledger
+
+
+def settle_open_check(ledger: Ledger) -> Action | None:
+    """None when no run awaits a check."""
+    health, good = ledger.health, ledger.settings.good
+    if health.unhealthy:
+        return Conclusion("machine-unhealthy", _describe_failure(ledger, health.unhealthy[1]))
+    if (worker := health.due()) is None:
+        return None
+    check = health.checks[worker]
+    held = [ran.revision for ran in check.held.values()]
+    has_failed = check.failed_controls >= ledger.patience(check).controls
+    wants_own_command = ledger.settings.recipe.test.health and not check.has_passed_own_command
+    if wants_own_command and (has_failed or check.is_after_fault):
+        probe = Probe(held[-1] if held else good, "health", worker=worker)
+    elif has_failed:
+        probe = Probe(
+            good,
+            "control",
+            clean=True,
+            built_since=len(ledger.entries),
+            seed=ledger.passing_seed,
+            worker=worker,
+            wait_seconds=check.rebuilds,
+        )
+    else:
+        probe = Probe(good, "control", seed=ledger.passing_seed, worker=worker)
+    return Batch((probe,), keep=(good, *held))
+
+
+def control(ledger: Ledger) -> Batch:
+    good = ledger.settings.good
+    probe = Probe(good, "control", seed=ledger.passing_seed, worker=ledger.passing_worker)
+    return Batch((probe,), keep=(good, *ledger.under_proof, ledger.settings.bad))
+
+
+def _describe_failure(ledger: Ledger, check: OpenCheck) -> str:
+    if check.is_after_fault:
+        return "The health check failed after a time-out or a GPU fault, so that run is void."
+    if ledger.settings.recipe.test.health and not check.has_passed_own_command:
+        return "The good end began to fail, and --health fails too. The latest failures are void."
+    return (
+        "The good end passed earlier in this run and fails now, so the machine has changed, or a "
+        "test left something behind that breaks later ones. The latest failures are void."
+    )
