@@ -205,7 +205,7 @@ def section(scratch: Path) -> str:
     ]
     return f"""## bisect: builds and time
 
-Builds include both ends, retries and the clean confirmation. The simulated rows drive the product's
+Builds include both ends, retries and the proof. The simulated rows drive the product's
 own search with a build that costs 20 runs; the others use real git. Times are wall-clock.
 
 {harness.figures(figures)}"""

@@ -201,7 +201,7 @@ def section(scratch: Path) -> str:
 
 Seeded simulation of the product's own search at the default confidence: {COMMITS:,} commits,
 {TRIALS} trials a cell. Cost is test runs plus {BUILD} for each build. It leaves out the end
-checks and the clean confirmation, except "all in"; the search does learn from the end
+checks and the proof, except "all in"; the search does learn from the end
 checks' runs. "Flaky" is the geometric mean of the four flaky scenarios. The floor is ten builds
 and ten bits at the channel's capacity, with the rates known and no margin of confidence.
 

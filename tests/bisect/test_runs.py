@@ -48,7 +48,7 @@ def test_an_interrupted_run_leaves_no_child_and_resumes_without_redoing_work(
     assert resumed.json["steps"][:2] == paused.json["steps"][:2]
     assert len((tmp_path / "builds").read_text()) == len(resumed.json["steps"])
     finished_runs = sum(step["runs"] for step in resumed.json["steps"])
-    assert len((tmp_path / "runs").read_text()) == finished_runs + 1
+    assert len((tmp_path / "runs").read_text()) == finished_runs + 2, "one was killed; one control"
 
 
 @pytest.mark.parametrize("flags", [[], ["--in-place"]])
@@ -112,7 +112,7 @@ def test_an_ended_run_keeps_two_builds_for_the_next_until_it_is_reset(repo, tmp_
     (tmp_path / "cold").unlink()
     second = bisect(repo, shas[0], build=build).json
     assert second["plan"]["seconds"] > 0
-    assert len((tmp_path / "cold").read_text()) == 2, "only the confirmation starts from nothing"
+    assert len((tmp_path / "cold").read_text()) == 3, "only the proof starts from nothing"
     assert stored(repo, "report", first["run"]).json["kept"] == []
 
     for run in (second, first):
@@ -128,8 +128,8 @@ def test_in_place_reuses_the_warm_folder_and_never_cleans(repo, tmp_path):
     ran = bisect(repo, shas[0], "--in-place", build=f"pwd >> {tmp_path}/places; {BUILD}")
     places = (tmp_path / "places").read_text().splitlines()
     assert culprit_of(ran) == shas[11]
-    assert set(places[:-2]) == {str(repo.root)}
-    assert str(repo.root) not in places[-2:]
+    assert set(places[:-3]) == {str(repo.root)}
+    assert str(repo.root) not in places[-3:]
     assert (repo.root / "out/notes").read_text() == "mine"
     assert repo.git("symbolic-ref", "HEAD") == "refs/heads/main"
     (repo.root / "src/number").write_text("unsaved")

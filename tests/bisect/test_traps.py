@@ -77,16 +77,14 @@ def test_untestable_commits_that_hide_the_culprit_give_the_exact_candidates(repo
     assert any("half" in warning for warning in ran.json["warnings"])
 
 
-def test_a_culprit_that_was_reverted_and_landed_again_is_said_to_be(repo):
+def test_a_culprit_that_was_reverted_and_landed_again_gives_way_to_the_reland(repo):
     shas = histories.regression(repo, 8, 2)
     undone = {"src/program.sh": histories.WORKS}
     revert = repo.commit(f"Revert\n\nThis reverts commit {shas[2]}.", undone)
     reland = repo.commit("Reland", {"src/program.sh": histories.REGRESSED})
     ran = bisect(repo, shas[0])
-    assert culprit_of(ran) == shas[2]
+    assert culprit_of(ran) == reland
     assert any(revert[:12] in warning for warning in ran.json["warnings"])
-    assert f"--good {revert[:12]}" in ran.json["next_steps"][0]
-    assert culprit_of(bisect(repo, revert)) == reland
 
 
 def test_parallel_probes_warn_of_a_failure_that_came_and_went(repo):

@@ -98,7 +98,7 @@ def command(
     with common.listener() as listener:
         settings = settings_for(good, bad, options, listener)
         if dry_run or emit_script:
-            result = runs.plan(settings, emit_script)
+            result = runs.plan(settings, emit_script, listener)
         elif accepted := _accepted(settings, options, listener):
             listener.allow_questions()
             result = runs.start(accepted, name, listener)

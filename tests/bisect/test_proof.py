@@ -1,0 +1,137 @@
+"""The proof and the revert check, on real histories."""
+
+import histories
+import pytest
+from histories import REGRESSED, TEST, WORKS, bisect, culprit_of, during
+from support import GitRepo
+
+from gpusleuth.bisect import timeouts
+from gpusleuth.bisect.runs import bisect as bisect_here
+
+SUM = '[ "$(cat scale offset | tr -d " \\n")" = 11 ] || { echo "error: wrong sum"; exit 1; }'
+
+
+def outcomes(ran):
+    return {check["check"]: check["outcome"] for check in ran.json["proof"]}
+
+
+def history(repo, commits, changes):
+    """`changes` maps a commit's number to the files that it sets. All edit one counter too."""
+    files = {"scale": "1\n", "offset": "1\n"}
+
+    def files_at(n):
+        files.update(changes.get(n, {}))
+        return dict(files)
+
+    return histories.write(repo, commits, files_at)
+
+
+def hunt(repo, shas, *more, test=SUM):
+    return bisect(repo, shas[0], *more, build=None, test=test)
+
+
+def test_a_plain_culprit_has_its_checks_and_its_link(repo):
+    shas = history(repo, 12, {7: {"scale": "2\n"}})
+    ran = hunt(repo, shas)
+    assert (culprit_of(ran), ran.json["warnings"], ran.json["other_culprits"]) == (shas[7], [], [])
+    for name in ("culprit-fails", "parent-passes", "culprit-fails-again", "revert"):
+        assert outcomes(ran)[name] == "passed"
+    (link,) = ran.json["chain"]
+    assert (link["kind"], link["before"], link["after"]) == ("commit", shas[6], shas[7])
+    assert ran.json["steps"][-1]["reverted"] == [shas[7]]
+
+    quick = hunt(repo, shas, "--skip-check", "revert")
+    assert (culprit_of(quick), outcomes(quick)["revert"]) == (shas[7], "skipped")
+    assert not any(step["reverted"] for step in quick.json["steps"])
+    assert "--skip-check revert" in quick.json["command"]
+    assert "culprit-fails" in hunt(repo, shas, "--skip-check", "all").stderr
+
+
+@pytest.mark.parametrize(
+    "again",
+    [{"offset": "2\n"}, {"scale": "2\n"}, {"scale": "3\n"}],
+    ids=["elsewhere", "same", "new"],
+)
+def test_a_fault_that_was_fixed_by_hand_is_not_blamed(repo, again):
+    shas = history(repo, 16, {3: {"scale": "2\n"}, 12: {"scale": " 1\n"}, 14: again})
+    ran = hunt(repo, shas)
+    assert (culprit_of(ran), ran.json["other_culprits"]) == (shas[14], [])
+
+
+def test_two_culprits_are_both_named_also_in_place(repo):
+    shas = history(repo, 10, {3: {"scale": "2\n"}, 8: {"offset": "2\n"}})
+    ran = hunt(repo, shas, "--in-place")
+    assert culprit_of(ran) == shas[3]
+    assert [other["sha"] for other in ran.json["other_culprits"]] == [shas[8]]
+    assert outcomes(ran)["revert"] == "passed"
+    assert not repo.git("status", "--porcelain")
+
+
+def test_a_culprit_that_no_longer_reverts_is_named_with_that_said(repo):
+    shas = history(repo, 10, {3: {"scale": "2\n"}, 8: {"scale": "  2 + 0\n"}})
+    ran = hunt(repo, shas)
+    assert (culprit_of(ran), ran.json["other_culprits"]) == (shas[3], [])
+    assert outcomes(ran)["revert"] == "impossible"
+    assert any("does not revert" in warning for warning in ran.json["warnings"])
+
+
+def test_a_revert_follows_a_renamed_file_and_deletes_an_added_one(repo):
+    text = "".join(f"line {n}\n" for n in range(20))
+    good = repo.commit("Start", {"old": f"ok\n{text}"})
+    culprit = repo.commit("Break", {"old": f"no\n{text}", "added": "poison"})
+    repo.commit("Rename", {"old": None, "new": f"no\n{text}more\n"})
+    ran = bisect(repo, good, build=None, test="[ ! -e added ] && cat old new | grep -q ok")
+    assert (culprit_of(ran), outcomes(ran)["revert"]) == (culprit, "passed")
+
+
+def test_builds_that_install_into_one_place_are_noticed(repo, tmp_path):
+    shas = histories.regression(repo, 8, 6)
+    ran = bisect(repo, shas[0], build=f"cp src/program.sh {tmp_path}", test=f"sh {tmp_path}/*.sh")
+    assert culprit_of(ran) == shas[6]
+    assert any("only the latest build" in warning for warning in ran.json["warnings"])
+
+
+def test_a_benchmark_that_fails_measures_nothing(repo):
+    failing = during(range(4, 8), {"src/program.sh": "echo 'time: 0.01'; exit 1"})
+    shas = histories.regression(
+        repo, 9, 2, good="echo time: 10", bad="echo time: 20", other=failing
+    )
+    assert culprit_of(bisect(repo, shas[0], "--metric", r"time: (\S+)")) == shas[2]
+
+
+def test_a_commit_that_is_only_slow_is_not_taken_for_the_hang(repo, monkeypatch):
+    monkeypatch.setattr(timeouts, "_SHORTEST_SECONDS", 0.75)
+    slow = during((1, 2), {"src/program.sh": f"sleep 1; {WORKS}"})
+    shas = histories.regression(repo, 3, 3, bad="sleep 600", other=slow)
+    result = bisect_here(shas[0], repo=repo.root, build=histories.BUILD, test=TEST)
+    assert result.culprit.sha == shas[3]
+
+
+def test_an_option_that_cmake_ignores_on_one_side_is_reported(repo):
+    def files_at(n):
+        option = "FAST" if n >= 2 else "QUICK"
+        return {
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.22)\nproject(p NONE)\n"
+            f'option({option} "" OFF)\nfile(WRITE ${{CMAKE_BINARY_DIR}}/mode ${{{option}}})\n'
+        }
+
+    shas = histories.write(repo, 3, files_at)
+    ran = bisect(repo, shas[0], build="cmake -B build -DFAST=ON", test="grep -q OFF build/mode")
+    assert outcomes(ran)["build-options"] == "failed"
+    assert any("-DFAST" in warning for warning in ran.json["warnings"])
+
+
+@pytest.mark.parametrize("depth", [3, 5])
+def test_the_cut_of_a_shallow_clone_is_never_blamed(repo, tmp_path, depth):
+    good = repo.commit("Start", {"program.sh": WORKS})
+    repo.git("checkout", "-q", "-b", "side")
+    repo.commit("Break", {"program.sh": REGRESSED})
+    for n in range(6):
+        repo.commit(f"Side {n}", {"side": str(n)})
+    repo.git("checkout", "-q", "main")
+    repo.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
+    repo.commit("Later")
+    repo.git("clone", "-q", f"--depth={depth}", f"file://{repo.root}", tmp_path / "shallow")
+    ran = bisect(GitRepo(tmp_path / "shallow"), good, build=None, test="sh program.sh")
+    assert (ran.json["status"], ran.json["culprit"]) == ("ambiguous", None)
+    assert "--unshallow" in ran.json["reason"]
