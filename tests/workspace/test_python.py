@@ -69,7 +69,7 @@ def contents(venv):
     ("build", "test"),
     [
         (f"pip {INSTALL} -e .", "show"),
-        (f"python -m pip {INSTALL} .", SHOW),
+        (f"python -m pip {INSTALL} --user .", SHOW),
         (f"{{0}}/bin/pip {INSTALL} -e .", "{0}/bin/show"),
     ],
 )

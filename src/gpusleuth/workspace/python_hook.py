@@ -90,6 +90,10 @@ def inherit(packages: str, sites: list[str]) -> None:
     is_isolated_build = "pip-build-env-" in os.environ.get("PYTHONPATH", "")
     if is_isolated_build or _Guard.is_installed():
         return
+    arguments = getattr(sys, "argv", [])
+    # pip refuses that option in a virtual environment, and the layer stands in for that place too.
+    if "--user" in arguments and _is_installing(_own_arguments()):
+        arguments.remove("--user")
     own = {_distribution(name) for name in os.listdir(packages)} - {None}
     for folder in filter(os.path.isdir, sites):
         names = sorted(os.listdir(folder))
@@ -154,18 +158,27 @@ def _distribution(name: str) -> str | None:
     return name.partition("-")[0].lower().replace(".", "_")
 
 
+def _own_arguments() -> list[str]:
+    """With the interpreter's options, which `sys.argv` lacks."""
+    with open("/proc/self/cmdline", "rb") as file:
+        return [os.fsdecode(word) for word in file.read().split(b"\0")[1:-1]]
+
+
+def _is_installing(arguments: list[str]) -> bool:
+    programs = {os.path.basename(word).rstrip("0123456789.") for word in arguments}
+    is_installer = not programs.isdisjoint({"pip", "-mpip", "setup.py"})
+    return is_installer and not {"install", "uninstall", "develop"}.isdisjoint(arguments)
+
+
 def _move_into_layer() -> None:
     """Start again in this Python's layer. The first command that installs makes one."""
     is_embedded = os.path.realpath("/proc/self/exe") != os.path.realpath(sys.executable)
     if is_embedded:
         return
-    with open("/proc/self/cmdline", "rb") as file:
-        arguments = [os.fsdecode(word) for word in file.read().split(b"\0")[1:-1]]
+    arguments = _own_arguments()
     python = os.path.join(layer_for(sys.prefix, _HERE), "bin", "python")
     if not os.path.exists(python):
-        installs = {"install", "uninstall", "develop"}.intersection(arguments)
-        programs = {os.path.basename(word).rstrip("0123456789.") for word in arguments}
-        if not installs or programs.isdisjoint({"pip", "-mpip", "setup.py"}):
+        if not _is_installing(arguments):
             return
         # An environment that the commands made themselves is not the user's.
         made = os.path.join(sys.prefix, "pyvenv.cfg")
