@@ -96,7 +96,7 @@ def test_an_installer_that_gets_past_the_layer_stops_the_run(probes, repo, commi
     run = probes(build=f'echo "$PWD/src" > {site_of(venv)}/opslib.pth')
     with pytest.raises(GpusleuthError, match="into your own environment"):
         run.build(commits[0])
-    storage.remove(storage.home())
+    shutil.rmtree(storage.home())
     assert subprocess.check_output("show", text=True) == "2\n"
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gpusleuth import process, storage
+from gpusleuth import process, safekeeping, storage
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.workspace import python_hook
 
@@ -200,6 +200,7 @@ def _point_back(site: Path, worktree: str, checkout: str) -> bool:
     for file in (file for pattern in patterns for file in site.glob(pattern)):
         content = file.read_bytes()
         if os.fsencode(worktree) in content:
-            storage.write_whole(file, content.replace(os.fsencode(worktree), os.fsencode(checkout)))
+            mended = content.replace(os.fsencode(worktree), os.fsencode(checkout))
+            safekeeping.Keeper(site).write(file, mended)
             changed = True
     return changed
