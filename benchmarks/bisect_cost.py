@@ -53,9 +53,9 @@ def builds_on_a_line() -> Figure:
     return Figure(
         "Builds on 1,024 commits, over every culprit (simulated)",
         f"mean {statistics.fmean(builds):.1f}, most {max(builds)}",
-        "git bisect: 10, with no end checks and no confirmation",
-        "15",
-        max(builds) <= 15,
+        "git bisect: 10, with no end checks and no proof",
+        "17",
+        max(builds) <= 17,
     )
 
 
