@@ -67,6 +67,25 @@ def test_two_culprits_are_both_named_also_in_place(repo):
     assert not repo.git("status", "--porcelain")
 
 
+def test_a_second_culprit_is_found_though_a_change_log_keeps_the_first_from_reverting(repo):
+    changes = {2: {"scale": "2\n", "log": "a\n"}, 5: {"offset": "2\n"}, 7: {"log": "b\n"}}
+    shas = history(repo, 8, changes)
+    assert [other["sha"] for other in hunt(repo, shas).json["other_culprits"]] == [shas[5]]
+
+
+def test_a_new_test_that_showed_a_fault_since_fixed_is_not_blamed(repo):
+    changes = {2: {"scale": "2\n"}, 3: {"check": ""}, 11: {"scale": "1\n"}, 12: {"offset": "2\n"}}
+    shas = history(repo, 12, changes)
+    assert culprit_of(hunt(repo, shas, test=f"[ ! -e check ] || {SUM}")) == shas[12]
+
+
+def test_a_cache_in_the_home_folder_does_not_mislead_a_metric(repo, tmp_path):
+    shas = history(repo, 6, {2: {"scale": "2\n"}, 4: {"offset": "7\n"}})
+    cached = f"{tmp_path}/$(cat offset)"
+    test = f"[ -e {cached} ] || cp scale {cached}; echo time $(cat {cached})"
+    assert culprit_of(hunt(repo, shas, "--metric", r"time (\d+)", test=test)) == shas[2]
+
+
 def test_a_culprit_that_no_longer_reverts_is_named_with_that_said(repo):
     shas = history(repo, 10, {3: {"scale": "2\n"}, 8: {"scale": "  2 + 0\n"}})
     ran = hunt(repo, shas)

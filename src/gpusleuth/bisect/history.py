@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpusleuth.bisect.answers import Span
 from gpusleuth.bisect.lines import Bump, Graph, History, Rewrite, Undoing
-from gpusleuth.bisect.rewrites import rewriters
+from gpusleuth.bisect.rewrites import only_adds, rewriters, taking_back_older
 from gpusleuth.bisect.settings import Settings
 from gpusleuth.git import Repository
 from gpusleuth.workspace import reverting
@@ -77,8 +79,19 @@ class GitSource:
         later = [r for r in rewriters(self.origin, revert, end.commit) if r.sha != end.commit]
         ranked = sorted(later, key=lambda r: (r.takes_back, r.lines))[::-1]
         rewrites = [Rewrite(end.at(rewriter.sha), rewriter.takes_back) for rewriter in ranked]
-        last = end.at(later[-1].sha) if later else None
-        return Undoing(changes_something, after.conflicts, rewrites, last)
+        if only_adds(self.origin, revert, after.conflicts):
+            # A new test or a new caller may only have shown an older fault, since fixed.
+            fixes = taking_back_older(self.origin, self._settings.old, revert.commit, end.commit)
+            rewrites += [Rewrite(end.at(sha), takes_back=True) for sha in fixes]
+        partial = []
+        if changes_something and after.conflicts:
+            changed = {p for p, file in after.files.items() if file != before.files.get(p, ())}
+            if not changed.issubset(after.conflicts):
+                leaving = replace(revert, leaving=tuple(after.conflicts))
+                partial.append(end.at(revert.commit).reverting(leaving))
+            if later and not changed.isdisjoint(after.conflicts):
+                partial.append(end.at(later[-1].sha).reverting(revert))
+        return Undoing(changes_something, after.conflicts, rewrites, partial)
 
     def bumps(self, previous: Revision, revision: Revision) -> Sequence[Bump]:
         raw = self.repository_of(revision).paths(

@@ -59,6 +59,7 @@ class Ledger:
         self.health = Health()
         #: The numbers of the runs that a fault of the machine or a short time limit has spoilt.
         self.void: set[int] = set()
+        self.warm_ups: set[int] = set()
         #: The number of the entry that showed builds to share state, if one did.
         self.sharing_seen: int | None = None
         #: Whether the metric has moved at the good end, so that each run needs a control.
@@ -280,19 +281,20 @@ class Ledger:
         self._run_seconds += ran.outcome.seconds
         if self.timeouts.note(ran):
             self._void_early_timeouts()
-        if self._is_warm_up(ran):
+        if self._is_warm_up(number, ran):
             return
         if self._needs_check(ran):
             self.health.hold(number, ran)
         else:
             self._count(number, ran)
 
-    def _is_warm_up(self, ran: Ran) -> bool:
+    def _is_warm_up(self, number: int, ran: Ran) -> bool:
         """The first run of a benchmark only fills the caches."""
-        is_first = ran.revision in self._is_cold
+        is_first = ran.revision in self._is_cold and ran.outcome.seconds < CHEAP_SECONDS
         self._is_cold.discard(ran.revision)
-        is_measurement = self.settings.goal == "metric" and ran.outcome.measurement is not None
-        return is_first and is_measurement and ran.outcome.seconds < CHEAP_SECONDS
+        if ran.outcome.measurement is not None and is_first:
+            self.warm_ups.add(number)
+        return number in self.warm_ups
 
     def _void_early_timeouts(self) -> None:
         limit = self.timeouts.usual() or 0
@@ -327,7 +329,7 @@ class Ledger:
             finding = self.health.after_own_command(worker, passed=outcome.succeeded)
             if finding == "sound" and self.has_drifted:
                 return
-        elif self._is_warm_up(ran):
+        elif self._is_warm_up(number, ran):
             return
         else:
             finding = self.health.after_control(

@@ -46,7 +46,8 @@ class Undoing:
     conflicts: Sequence[str] = ()
     #: The likeliest fix first.
     rewrites: Sequence[Rewrite] = ()
-    last_rewrite: Revision | None = None
+    #: Earlier commits with no more of it reverted than at the end. If one passes, that is enough.
+    partial_reverts: Sequence[Revision] = ()
 
 
 class Source(Protocol):

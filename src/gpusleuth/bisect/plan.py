@@ -21,7 +21,7 @@ def plan_for(settings: Settings, source: GitSource, history: History) -> Plan:
     suspects = len(history.narrowed.points) - 1
     steps = math.ceil(math.log2(suspects))
     folder = slots_folder(source.origin, settings.recipe)
-    kept = [storage.bytes_under(slot) for slot in sorted(folder.glob("[0-9]"))[:1]]
+    kept = [storage.bytes_under(slot) for slot in sorted(folder.glob("*[0-9]"))[:1]]
     seconds = None
     if timings := earlier_timings(settings):
         step = timings.clean_build if settings.always_clean else timings.build

@@ -35,7 +35,13 @@ def job_of(store: Store) -> tasks.Job:
     origin = Repository(Path(settings.repository))
     mirror = shipping.mirror_name(origin) if settings.scheduler else None
     return tasks.Job(
-        store.name, settings.repository, settings.recipe, settings.pins, settings.stages, mirror
+        store.name,
+        settings.repository,
+        settings.recipe,
+        settings.pins,
+        settings.stages,
+        mirror,
+        may_trace="shared-files" not in settings.skipped_checks,
     )
 
 

@@ -54,7 +54,7 @@ class RevertCheck:
             return action
         if behaviour == "old":
             return self._conclude_with_those_needed(proved, undoing)
-        obstacle = self._obstacle(without, behaviour, undoing, suspects)
+        obstacle = self._obstacle(without, behaviour, undoing)
         if isinstance(obstacle, Batch):
             return obstacle
         culprits = [*self._ledger.reverted, proved]
@@ -106,7 +106,7 @@ class RevertCheck:
         return None
 
     def _obstacle(
-        self, without: Revision, behaviour: _Behaviour, undoing: Undoing, suspects: Suspects
+        self, without: Revision, behaviour: _Behaviour, undoing: Undoing
     ) -> Batch | str | None:
         """Why the revert that did not help says nothing. None where it shows a second culprit."""
         if behaviour == "neither":
@@ -115,11 +115,11 @@ class RevertCheck:
         if not undoing.conflicts:
             return None
         # What is left of the culprit may not matter, as with a change log that all commits edit.
-        if undoing.changes_something and undoing.last_rewrite:
-            rewritten = self._behaviour_of(undoing.last_rewrite.reverting(revert_of(suspects)))
-            if isinstance(rewritten, Batch):
-                return rewritten
-            if rewritten == "old":
+        for place in undoing.partial_reverts:
+            partly_reverted = self._behaviour_of(place)
+            if isinstance(partly_reverted, Batch):
+                return partly_reverted
+            if partly_reverted == "old":
                 return None
         why = f"It does not revert: later commits changed the same lines of {_files(undoing)}."
         rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from gpusleuth.git import PLAIN_DIFF, Repository
@@ -45,6 +45,34 @@ def rewriters(repository: Repository, change: Revert, tip: str) -> list[Rewriter
         if rewriter.lines:
             found.append(rewriter)
     return found
+
+
+def only_adds(repository: Repository, change: Revert, ignored: Collection[str]) -> bool:
+    counts = ("diff-tree", "-r", "-z", "--numstat", change.parent, change.commit)
+    rows = (row.split("\t", 2) for row in repository.paths(*counts))
+    return all(removed == "0" or path in ignored for _, removed, path in rows)
+
+
+def taking_back_older(repository: Repository, start: str, commit: str, tip: str) -> list[str]:
+    """The commits after `commit` that undo a file's change from before it. Newest first."""
+    older = {change for _, change in _file_changes(repository, f"{start}..{commit}")}
+    found: list[str] = []
+    for sha, (path, before, after) in _file_changes(repository, f"{commit}..{tip}"):
+        if (path, after, before) in older and sha not in (tip, *found):
+            found.append(sha)
+    return [sha for sha in found if repository.is_ancestor(commit, sha)]
+
+
+def _file_changes(repository: Repository, commits: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each commit, with the path and the two blobs of each file that it changes."""
+    shown = ("--raw", "--no-abbrev", "--no-renames", "--format=%H")
+    sha = ""
+    for line in repository.text("log", *shown, commits, "--").splitlines():
+        if line.startswith(":"):
+            fields, _, path = line.partition("\t")
+            yield sha, (path, *fields.split()[2:4])
+        elif line:
+            sha = line
 
 
 def _later_changes(

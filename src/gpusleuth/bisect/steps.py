@@ -44,7 +44,7 @@ def steps_of(
             visits.append(current[entry.revision, entry.worker])
         elif isinstance(entry, Ran) and entry.purpose in _PHASES:
             visit = current.get((entry.revision, entry.worker))
-            if visit is not None:
+            if visit is not None and number not in ledger.warm_ups:
                 visit.runs[number] = ledger.as_counted(number, entry)
     steps = (_step(ledger, visit, folder, positions or {}) for visit in visits)
     return [step for step in steps if step]

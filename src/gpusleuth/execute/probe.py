@@ -41,6 +41,7 @@ class Job(Record, frozen=True):
     pins: Pins
     stages: tuple[str, ...] | None = None
     mirror: str | None = None
+    may_trace: bool = True
 
 
 class BuildRequest(Record, frozen=True):
@@ -105,7 +106,12 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
         log.touch()
         slot.claim(job.run)
         watcher = watching.Watcher(
-            job.run, slot, request.revision, is_test=False, fresh=request.fresh
+            job.run,
+            slot,
+            request.revision,
+            is_test=False,
+            fresh=request.fresh,
+            may_trace=job.may_trace,
         )
         try:
             built = slot.build(
@@ -223,7 +229,12 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
     log.write_bytes(b"")
     job, test = request.job, request.job.recipe.test
     watcher = watching.Watcher(
-        job.run, slot, request.revision, is_test=True, fresh=slot.state.fresh
+        job.run,
+        slot,
+        request.revision,
+        is_test=True,
+        fresh=slot.state.fresh,
+        may_trace=job.may_trace,
     )
     is_health_check = request.command == test.health != test.command
     runner = process.run_shell if is_health_check else watcher.run

@@ -47,8 +47,16 @@ class Watcher:
     """For one build, or one test run. `notes` and `not_run` are complete after `conclude`."""
 
     def __init__(
-        self, run: str, slot: Slot, revision: Revision, *, is_test: bool, fresh: bool
+        self,
+        run: str,
+        slot: Slot,
+        revision: Revision,
+        *,
+        is_test: bool,
+        fresh: bool,
+        may_trace: bool = True,
     ) -> None:
+        self._may_trace = may_trace
         self._file = _file_of(slot.folder.parent, run)
         self._slot = slot
         self._kind = "test" if is_test else "build"
@@ -72,7 +80,7 @@ class Watcher:
         timeout: float | None = None,
         stop: threading.Event | None = None,
     ) -> process.Exit:
-        """As `process.run_shell`. It runs twice only where the first run turns out to be void."""
+        """As `process.run_shell`. It runs twice only where the traced run cannot count."""
         self._commands.append(command)
         plainly = functools.partial(
             process.run_shell, command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop
@@ -81,7 +89,7 @@ class Watcher:
         record = self._slot.folder / "trace"
         with self._turn():
             self._move_caches_aside()
-            if not self._wants_trace(command):
+            if not self._may_trace or not self._wants_trace(command):
                 return plainly()
             started = time.time()
             ended = plainly(under=trace.detached_prefix(record, failures=self._author.is_test))
@@ -89,13 +97,17 @@ class Watcher:
             storage.remove(record)
             disturbance = _disturbance(ended, seen, log)
             shared = self._take_in(seen, command, started, disturbance)
-        if not disturbance and not (shared and self._author.is_test and self._move_caches_aside()):
-            self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
-            return ended
+            is_cache_moved = shared and self._author.is_test and self._move_caches_aside()
+            if not disturbance and not is_cache_moved:
+                self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
+                if not (self._author.is_test and self._slot.recipe.test.metric):
+                    return ended
+                # Tracing slows a benchmark down, so that run was only its warm-up.
+                os.truncate(log, log_size)
+                return plainly()
         if disturbance:
             self._notes.append(Note("untraced", disturbance))
-        with log.open("ab") as file:
-            file.truncate(log_size)
+        os.truncate(log, log_size)
         return self.run(command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop)
 
     def conclude(self) -> tuple[tuple[Note, ...], str | None]:
@@ -132,8 +144,6 @@ class Watcher:
         return obstacle is None
 
     def _obstacle(self, command: str) -> str | None:
-        if self._author.is_test and self._slot.recipe.test.metric:
-            return "tracing would slow down the runs that are measured"
         if found := _USES_PTRACE.search(command):
             return f"{shlex.quote(found[0])} does not work under strace"
         return _machine_obstacle(os.environ.get("PATH"))

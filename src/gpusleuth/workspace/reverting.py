@@ -22,6 +22,8 @@ class Revert(Record, frozen=True):
     commit: str
     parent: str
     path: str = ""
+    #: Files to leave as they are.
+    leaving: tuple[str, ...] = ()
 
 
 class File(NamedTuple):
@@ -80,7 +82,7 @@ def _revert_one(repository: Repository, commit: str, one: Revert, result: Revert
     for path, change in _changes(repository, one.parent, one.commit, "--no-renames").items():
         since = later.get(path, _Change(change.after, change.after, path))
         now = result.files.get(since.new_path, since.after)
-        if now == change.before:
+        if now == change.before or path in one.leaving:
             continue
         versions = (now, change.after, change.before)
         if any(file and file.mode == _SUBMODULE_MODE for file in versions):
