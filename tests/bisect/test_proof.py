@@ -3,7 +3,7 @@
 import histories
 import pytest
 from histories import REGRESSED, TEST, WORKS, bisect, culprit_of, during
-from support import GitRepo
+from support import GitRepo, write_files
 
 from gpusleuth.bisect import timeouts
 from gpusleuth.bisect.runs import bisect as bisect_here
@@ -84,6 +84,33 @@ def test_a_cache_in_the_home_folder_does_not_mislead_a_metric(repo, tmp_path):
     cached = f"{tmp_path}/$(cat offset)"
     test = f"[ -e {cached} ] || cp scale {cached}; echo time $(cat {cached})"
     assert culprit_of(hunt(repo, shas, "--metric", r"time (\d+)", test=test)) == shas[2]
+
+
+def test_a_fault_whose_callers_were_adapted_is_not_blamed(repo):
+    shas = history(repo, 12, {2: {"scale": "2\n"}, 9: {"offset": "0\n"}, 11: {"offset": "5\n"}})
+    ran = hunt(repo, shas, test="[ $(($(cat scale) + $(cat offset))) = 2 ]")
+    assert (culprit_of(ran), ran.json["other_culprits"]) == (shas[11], [])
+
+
+def test_a_fault_that_was_fixed_after_a_rename_and_rewrites_is_not_blamed(repo):
+    changes = {2: {"scale": "2\n"}, 11: {"scale": None, "size": "2\n"}}
+    changes |= {n: {"size": f"{text}\n"} for n, text in enumerate(["02", "2+0", "+1", "3"], 12)}
+    shas = history(repo, 16, changes)
+    assert culprit_of(hunt(repo, shas, test="[ $(($(cat s*e))) = 1 ]")) == shas[15]
+
+
+def test_a_fault_that_was_fixed_after_the_next_one_came_is_not_blamed(repo):
+    shas = history(repo, 10, {2: {"scale": "2\n"}, 6: {"offset": "2\n"}, 8: {"scale": "+1\n"}})
+    ran = hunt(repo, shas, test="[ $(($(cat scale)))$(cat offset) = 11 ]")
+    assert (culprit_of(ran), ran.json["other_culprits"]) == (shas[6], [])
+
+
+@pytest.mark.parametrize("test", ["cmp -s scale wanted", "./check.sh"])
+def test_in_place_a_test_that_needs_an_untracked_file_is_proved_there(repo, test):
+    shas = history(repo, 6, {3: {"scale": "2\n"}})
+    write_files(repo.root, {"wanted": "1\n", "check.sh": "#!/bin/sh\ncmp -s scale wanted"})
+    ran = hunt(repo, shas, "--in-place", test=test)
+    assert (culprit_of(ran), outcomes(ran)["fresh-builds"]) == (shas[3], "impossible")
 
 
 def test_a_culprit_that_no_longer_reverts_is_named_with_that_said(repo):

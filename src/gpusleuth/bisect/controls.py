@@ -39,6 +39,21 @@ def control(ledger: Ledger) -> Batch:
     return Batch((probe,), keep=(good, *ledger.under_proof, ledger.settings.bad))
 
 
+def try_private_build(ledger: Ledger) -> Batch | None:
+    """With --in-place, a test may need a file that only the user's checkout has."""
+    settings = ledger.settings
+    if not settings.in_place or ledger.private_builds_work is not None or ledger.is_restarted:
+        return None
+    for revision in ledger.under_proof:
+        judged = ledger.evidence.at(revision).judged
+        private = {j.judgement.verdict for j in judged if j.seen.clean}
+        is_passing_side = (revision == ledger.under_proof[0]) == settings.find_fix
+        if "skip" in private or ("bad" in private and is_passing_side):
+            probe = Probe(settings.good, "trial", fresh=True, seed=ledger.passing_seed)
+            return Batch((probe,), keep=ledger.under_proof)
+    return None
+
+
 def _describe_failure(ledger: Ledger, check: OpenCheck) -> str:
     if check.is_after_fault:
         return "The health check failed after a time-out or a GPU fault, so that run is void."

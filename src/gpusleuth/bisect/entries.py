@@ -11,7 +11,10 @@ from gpusleuth.workspace.worktree import Revision
 
 #: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
 #: `health`: runs the user's --health. `control`: runs the test at the good end, to the same end.
-Purpose = Literal["triage", "seed", "search", "confirm", "sweep", "revert", "health", "control"]
+#: `trial`: tries the good end outside the user's checkout, in a run with --in-place.
+Purpose = Literal[
+    "triage", "seed", "search", "confirm", "sweep", "revert", "health", "control", "trial"
+]
 
 
 class _Entry(Record, frozen=True, tag=True, omit_defaults=True):

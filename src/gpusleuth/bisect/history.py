@@ -17,6 +17,8 @@ from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.submodules import Module, modules_of
 from gpusleuth.workspace.worktree import Revision
 
+_MOST_TRIED = 20
+
 
 class GitSource:
     def __init__(self, settings: Settings) -> None:
@@ -77,7 +79,7 @@ class GitSource:
         if revert.path:
             return Undoing(changes_something, after.conflicts)
         later = [r for r in rewriters(self.origin, revert, end.commit) if r.sha != end.commit]
-        ranked = sorted(later, key=lambda r: (r.takes_back, r.lines))[::-1]
+        ranked = sorted(later, key=lambda r: (r.takes_back, -r.rewrites_of_line))[::-1]
         rewrites = [Rewrite(end.at(rewriter.sha), rewriter.takes_back) for rewriter in ranked]
         if only_adds(self.origin, revert, after.conflicts):
             # A new test or a new caller may only have shown an older fault, since fixed.
@@ -89,9 +91,25 @@ class GitSource:
             if not changed.issubset(after.conflicts):
                 leaving = replace(revert, leaving=tuple(after.conflicts))
                 partial.append(end.at(revert.commit).reverting(leaving))
-            if later and not changed.isdisjoint(after.conflicts):
-                partial.append(end.at(later[-1].sha).reverting(revert))
-        return Undoing(changes_something, after.conflicts, rewrites, partial)
+            if not changed.isdisjoint(after.conflicts):
+                partial += self._first_with_same_conflicts(end, revert, after.conflicts)
+        before_rewrite = None
+        if later and after.conflicts:
+            first = min(later, key=lambda rewriter: rewriter.rewrites_of_line)
+            parent = self.origin.commit(first.sha).parents[0]
+            if parent != revert.commit and self.origin.is_ancestor(revert.commit, parent):
+                before_rewrite = end.at(parent).reverting(revert)
+        return Undoing(changes_something, after.conflicts, rewrites, partial, before_rewrite)
+
+    def _first_with_same_conflicts(
+        self, end: Revision, revert: Revert, conflicts: list[str]
+    ) -> list[Revision]:
+        paths = [f":(literal){path}" for path in conflicts]
+        span = ("--reverse", "--ancestry-path", f"{revert.commit}..{end.commit}")
+        for sha in self.origin.text("rev-list", *span, "--", *paths).split()[:_MOST_TRIED]:
+            if reverting.revert(self.origin, sha, [revert]).conflicts == conflicts:
+                return [end.at(sha).reverting(revert)]
+        return []
 
     def bumps(self, previous: Revision, revision: Revision) -> Sequence[Bump]:
         raw = self.repository_of(revision).paths(

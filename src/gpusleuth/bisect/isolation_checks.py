@@ -18,6 +18,12 @@ def checks_of(ledger: Ledger, suspects: Suspects) -> list[Check]:
         "build-options": _build_options,
     }
     checks = []
+    if ledger.private_builds_work is False:
+        why = (
+            "The good end passes only in your checkout, so the commands need something that is "
+            "not committed. The proof was made there, where a stale build could mislead it."
+        )
+        checks.append(Check("fresh-builds", "impossible", why))
     for name, make in makers.items():
         if name in ledger.settings.skipped_checks:
             checks.append(skipped_on_request(name))

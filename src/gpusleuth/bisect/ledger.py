@@ -28,6 +28,7 @@ _REBUILDS_IN_A_BAD_SPELL = 4
 #: The chance that a flaky test fails all the controls on one build of a sound machine.
 _FALSE_ALARMS = 1e-3
 _MOST_CONTROLS = 40
+_TRIALS = 4
 
 
 class Ledger:
@@ -70,6 +71,10 @@ class Ledger:
         self.passing_worker: str | None = None
         self.passing_seed: int | None = None
         self.last_sound_control = -1
+
+        #: With --in-place: whether the good end passes elsewhere too. None until that is tried.
+        self.private_builds_work: bool | None = None
+        self._failed_trials = 0
 
         self._counted: dict[int, Built | Ran] = {}
         self._observations: dict[Revision, list[Built | Ran]] = defaultdict(list)
@@ -114,6 +119,8 @@ class Ledger:
         number = len(self.entries)
         self.entries.append(entry)
         match entry:
+            case Built() | Ran() if entry.purpose == "trial":
+                self._apply_trial(number, entry)
             case Built():
                 self._apply_build(number, entry)
             case Ran() if entry.purpose in ("health", "control"):
@@ -258,6 +265,19 @@ class Ledger:
             for at, seen in self._counted.items()
             if at > self._latest_build and seen.revision not in latest
         )
+
+    def _apply_trial(self, number: int, seen: Built | Ran) -> None:
+        if isinstance(seen, Built):
+            self._latest_build, self._built_last[seen.worker] = number, seen.revision
+            if seen.failure is None or self.settings.goal == "build":
+                return
+        elif self._passes(seen):
+            self.private_builds_work = True
+            return
+        self._failed_trials += 1
+        if isinstance(seen, Built) or self._failed_trials >= _TRIALS:
+            self.private_builds_work, self.under_proof = False, ()
+            self._make_void(at for at, counted in self._counted.items() if counted.clean)
 
     def _apply_build(self, number: int, built: Built) -> None:
         self._latest_build, self._built_last[built.worker] = number, built.revision

@@ -48,6 +48,8 @@ class Undoing:
     rewrites: Sequence[Rewrite] = ()
     #: Earlier commits with no more of it reverted than at the end. If one passes, that is enough.
     partial_reverts: Sequence[Revision] = ()
+    #: The last commit at which its lines are intact, with it reverted.
+    before_rewrite: Revision | None = None
 
 
 class Source(Protocol):

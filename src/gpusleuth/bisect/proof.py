@@ -161,7 +161,11 @@ def _passed(ledger: Ledger, step: _Step) -> Check:
         shown = f"passed {count(runs, 'run')}"
     if step.name == "culprit-fails-again":
         return Check(step.name, "passed", f"After that, {step.revision.sha[:12]} {shown}.")
-    how = "At a new path, with no cache"
+    how = (
+        "In your checkout"
+        if ledger.private_builds_work is False
+        else "At a new path, with no cache"
+    )
     return Check(step.name, "passed", f"{how}, {step.revision.sha[:12]} {shown}.")
 
 

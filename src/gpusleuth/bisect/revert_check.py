@@ -19,7 +19,7 @@ from gpusleuth.bisect.sequential import MOST_RUNS_PER_COMMIT, SequentialTest, ne
 from gpusleuth.workspace.worktree import Revision
 
 MOST_CULPRITS = 3
-_MOST_REWRITES_TRIED = 2
+_MOST_REWRITES_TRIED = 3
 _FILES_NAMED = 3
 
 #: Which end a commit behaves like. `neither`: it gave no verdict.
@@ -45,6 +45,8 @@ class RevertCheck:
         if suspects.new == self._end and not self._ledger.reverted:
             why = "It is the last commit, so reverting it gives its parent."
             return self._conclude([proved], Check("revert", "passed", why))
+        if action := self._look_for_adaptation(suspects):
+            return action
         undoing = self._history.undoing(suspects)
         without = self._end.reverting(revert_of(suspects))
         behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
@@ -70,13 +72,9 @@ class RevertCheck:
     def without_further_culprit(self, hidden: Suspects) -> Action:
         """The search after a revert ended among `hidden`. Did the first culprit last that long?"""
         ledger, last_passing = self._ledger, hidden.old[0]
-        if self._history.whole.positions.get(last_passing):
-            as_committed = replace(last_passing, reverted=())
-            behaviour = self._behaviour_of(as_committed)
-            if isinstance(behaviour, Batch):
-                return behaviour
-            if behaviour == "old":
-                return SearchedOn(as_committed, ledger.reverted[0], is_reverted=False)
+        is_past_start = self._history.whole.positions.get(last_passing, 0) > 0
+        if is_past_start and (action := self._go_on_if_fixed_by(last_passing)):
+            return action
         why = (
             f"{self._with(ledger.reverted)}, {self._is_not_undone}. Another culprit lies after "
             f"{last_passing.sha[:12]}, up to {hidden.new.sha[:12]}, and could not be singled out."
@@ -86,10 +84,27 @@ class RevertCheck:
     def _reason_to_leave_out(self, suspects: Suspects) -> Check | None:
         if "revert" in self._settings.skipped_checks:
             return skipped_on_request("revert")
+        if self._ledger.private_builds_work is False:
+            return Check("revert", "impossible", "A revert is never made in your checkout.")
         if self._settings.goal == "manual":
             return Check("revert", "impossible", "There is no test, so your marks decide.")
         if any(side in self._ledger.marks for side in (suspects.new, *suspects.old)):
             return Check("revert", "skipped", "Your mark decides the answer.")
+        return None
+
+    def _look_for_adaptation(self, suspects: Suspects) -> Action | None:
+        """A commit that adapts other code to the culprit fixes it, and fails without it."""
+        if not self._ledger.reverted or suspects.new.submodules or suspects.new == self._end:
+            return None
+        return self._go_on_if_fixed_by(suspects.new)
+
+    def _go_on_if_fixed_by(self, revision: Revision) -> Action | None:
+        as_committed = replace(revision, reverted=())
+        behaviour = self._behaviour_of(as_committed)
+        if isinstance(behaviour, Batch):
+            return behaviour
+        if behaviour == "old":
+            return SearchedOn(as_committed, self._ledger.reverted[0], is_reverted=False)
         return None
 
     def _look_for_fix(
@@ -97,7 +112,7 @@ class RevertCheck:
     ) -> Action | None:
         """A change that was taken back and made again reverts as cleanly as one that stayed."""
         rewrites = [r for r in undoing.rewrites if r.takes_back or not is_explained]
-        for rewrite in rewrites[:_MOST_REWRITES_TRIED]:
+        for rewrite in rewrites[: 1 if is_explained else _MOST_REWRITES_TRIED]:
             behaviour = self._behaviour_of(rewrite.revision)
             if isinstance(behaviour, Batch):
                 return behaviour
@@ -120,6 +135,13 @@ class RevertCheck:
             if isinstance(partly_reverted, Batch):
                 return partly_reverted
             if partly_reverted == "old":
+                return None
+        # A second fault may have come before the first was fixed.
+        if undoing.before_rewrite:
+            still_reverted = self._behaviour_of(undoing.before_rewrite)
+            if isinstance(still_reverted, Batch):
+                return still_reverted
+            if still_reverted == "new":
                 return None
         why = f"It does not revert: later commits changed the same lines of {_files(undoing)}."
         rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]

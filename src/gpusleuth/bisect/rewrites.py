@@ -1,50 +1,102 @@
 """Find the later commits that rewrote a commit's lines. One of them may have fixed its fault."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpusleuth.git import PLAIN_DIFF, Repository
 from gpusleuth.workspace.reverting import Revert
 
 _MOST_FILES = 200
-_PATCH = (*PLAIN_DIFF, "--unified=0", "--no-renames", "--full-index")
-
-#: A file's name in the patch, and the text of one of its lines.
-_FileLine = tuple[str, str]
+_PATCH = (*PLAIN_DIFF, "--unified=0", "--find-renames", "--full-index")
+_LATER = ("--reverse", "--topo-order", "--ancestry-path", "--full-history", "--no-follow")
+#: A line that is rewritten more often than this is a version number or a date.
+_MOST_REWRITES_OF_A_LINE = 8
 
 
 @dataclass
 class Rewriter:
     sha: str
-    lines: int = 0
     #: Whether it put back a line that the commit removed, or removed one that came back later.
     takes_back: bool = False
+    #: How often the steadiest line that it changed was rewritten in all.
+    rewrites_of_line: int = _MOST_REWRITES_OF_A_LINE + 1
+
+
+@dataclass
+class _Hunk:
+    path: str
+    removed: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
 
 
 def rewriters(repository: Repository, change: Revert, tip: str) -> list[Rewriter]:
-    """Oldest first. Each line counts for the first commit that rewrote it."""
+    """Oldest first. Each line is followed through its rewrites, and its file through renames."""
+    first_names = _first_names(repository, change, tip)
+    paths = [f":(literal){path}" for path in first_names]
+    lines = _Lines(repository.text("diff", *_PATCH, change.parent, change.commit, "--", *paths))
+    # Of a merge, this shows only what its author changed in resolving it.
+    shown = ("--format=%x00%H", "--cc", "--patch", *_PATCH)
+    log = repository.text("log", *_LATER, *shown, f"{change.commit}..{tip}", "--", *paths)
+    later = []
+    for entry in re.split(r"(?m)^\0", log)[1:]:
+        sha, _, patch = entry.partition("\n")
+        later.append(Rewriter(sha))
+        for hunk in _hunks(patch):
+            hunk.path = first_names.get(hunk.path, hunk.path)
+            lines.follow(hunk, later[-1])
+    for history in lines.histories:
+        for rewriter in history:
+            rewriter.rewrites_of_line = min(rewriter.rewrites_of_line, len(history))
+    return [r for r in later if r.takes_back or r.rewrites_of_line <= _MOST_REWRITES_OF_A_LINE]
+
+
+class _Lines:
+    """The lines of one patch, as later commits change them. A line is known by file and text."""
+
+    def __init__(self, patch: str) -> None:
+        hunks = list(_hunks(patch))
+        added = {(hunk.path, text) for hunk in hunks for text in hunk.added}
+        removed = {(hunk.path, text) for hunk in hunks for text in hunk.removed}
+        self._removed = removed - added
+        #: By the present text of each added line, the commits that have rewritten it.
+        self._followed: dict[tuple[str, str], list[Rewriter]] = {
+            line: [] for line in added - removed
+        }
+        self._first_histories = dict(self._followed)
+        self.histories = list(self._followed.values())
+
+    def follow(self, hunk: _Hunk, rewriter: Rewriter) -> None:
+        for text in hunk.added:
+            line = (hunk.path, text)
+            if line in self._removed:
+                rewriter.takes_back = True
+                self._removed.remove(line)
+            elif history := self._first_histories.get(line):
+                history[-1].takes_back = True
+        for index, text in enumerate(hunk.removed):
+            history = self._followed.pop((hunk.path, text), None)
+            if history is None:
+                continue
+            history.append(rewriter)
+            for successor in hunk.added[index : index + 1] or hunk.added[-1:]:
+                self._followed.setdefault((hunk.path, successor), history)
+
+
+def _first_names(repository: Repository, change: Revert, tip: str) -> dict[str, str]:
+    """For each name that the commit's files have had since, the name at the commit."""
     changed = repository.changed_paths(change.parent, change.commit)[:_MOST_FILES]
+    names = {path: path for path in changed}
+    later = f"{change.commit}..{tip}"
     paths = [f":(literal){path}" for path in changed]
-    own = _net_change(repository.text("diff", *_PATCH, change.parent, change.commit, "--", *paths))
-    found = []
-    removed_by: dict[_FileLine, Rewriter] = {}
-    for sha, later in _later_changes(repository, change.commit, tip, paths):
-        rewriter = Rewriter(sha)
-        for line, added in later.items():
-            if added > 0 and line in removed_by:
-                removed_by[line].takes_back = True
-            elif added * own[line] < 0:
-                rewriter.lines += 1
-                if added > 0:
-                    rewriter.takes_back = True
-                else:
-                    removed_by[line] = rewriter
-                del own[line]
-        if rewriter.lines:
-            found.append(rewriter)
-    return found
+    if not repository.text("log", "-1", "--format=%H", "--diff-filter=D", later, "--", *paths):
+        return names
+    renames = ("--format=", "--name-status", "--find-renames", "--diff-filter=R", "-z")
+    words = repository.paths("log", *_LATER, *renames, later, "--")
+    for old, new in zip(words[1::3], words[2::3], strict=True):
+        if old in names:
+            names[new] = names[old]
+    return names
 
 
 def only_adds(repository: Repository, change: Revert, ignored: Collection[str]) -> bool:
@@ -75,35 +127,23 @@ def _file_changes(repository: Repository, commits: str) -> Iterator[tuple[str, t
             sha = line
 
 
-def _later_changes(
-    repository: Repository, commit: str, tip: str, paths: list[str]
-) -> Iterator[tuple[str, Counter[_FileLine]]]:
-    order = ("--reverse", "--topo-order", "--ancestry-path", "--full-history", "--no-follow")
-    # Of a merge, this shows only what its author changed in resolving it.
-    shown = ("--format=%x00%H", "--cc", "--patch", *_PATCH)
-    log = repository.text("log", *order, *shown, f"{commit}..{tip}", "--", *paths)
-    for entry in re.split(r"(?m)^\0", log)[1:]:
-        sha, _, patch = entry.partition("\n")
-        yield sha, _net_change(patch)
-
-
-def _net_change(patch: str) -> Counter[_FileLine]:
-    """How many more of each line there are after the patch. A binary file counts as one line."""
-    added: Counter[_FileLine] = Counter()
-    path, blobs, columns = "", ("", ""), 0
-    for line in patch.split("\n"):
-        if header := re.fullmatch(r'diff --(?:git .* "?b/|cc "?)(.*)', line):
-            path, columns = header[1], 0
-        elif hunk := re.match("@@+", line):
-            columns = len(hunk[0]) - 1
-        elif columns:
-            signs, text = line[:columns], line[columns:].strip()
-            # A lone brace or a blank line says nothing about whose it is.
-            if re.search(r"\w", text):
-                added[path, text] += ("+" in signs) - ("-" in signs)
-        elif ids := re.match(r"index (\w+)\.\.(\w+)", line):
-            blobs = (ids[1], ids[2])
-        elif line.startswith("Binary files "):
-            added[path, blobs[0]] -= 1
-            added[path, blobs[1]] += 1
-    return added
+def _hunks(patch: str) -> Iterator[_Hunk]:
+    """A binary file counts as one line."""
+    for section in re.split(r"(?m)^diff --", patch)[1:]:
+        header, *bodies = re.split(r"(?m)^(@@+) .*\n", section)
+        path = re.sub(r'^(?:git .* "?b/|cc "?)', "", header.partition("\n")[0])
+        blobs = re.search(r"(?m)^index (\w+)\.\.(\w+)", header)
+        if blobs and "\nBinary files " in header:
+            yield _Hunk(path, [blobs[1]], [blobs[2]])
+        for marks, body in zip(bodies[::2], bodies[1::2], strict=True):
+            hunk, columns = _Hunk(path), len(marks) - 1
+            for line in body.split("\n"):
+                signs, text = line[:columns], line[columns:].strip()
+                # A lone brace or a blank line says nothing about whose it is.
+                if not re.search(r"\w", text):
+                    continue
+                if "+" in signs:
+                    hunk.added.append(text)
+                elif "-" in signs:
+                    hunk.removed.append(text)
+            yield hunk

@@ -74,9 +74,12 @@ class Search:
         if ledger.one_at_a_time:
             worker = worker or ledger.passing_worker
         fresh = probe.fresh or ledger.is_restarted
+        clean = probe.clean or fresh or ledger.clean_only
+        if ledger.private_builds_work is False:
+            fresh = clean = False
         return dataclasses.replace(
             probe,
-            clean=probe.clean or fresh or ledger.clean_only,
+            clean=clean,
             fresh=fresh,
             built_since=max(probe.built_since, ledger.oldest_usable_build),
             seed=seed,
@@ -89,7 +92,7 @@ class Search:
         if not self._settings.is_exact and ledger.last_sound_control < ledger.last_counted:
             control = controls.control(ledger)
             return dataclasses.replace(control, probes=(self._completed(control.probes[0]),))
-        if ledger.restarts >= _MOST_RESTARTS:
+        if ledger.restarts >= _MOST_RESTARTS or ledger.private_builds_work is False:
             return self._whole_range(f"{reason} Searching again did not help.")
         return Restarted(
             f"{reason} The search was repeated, with each commit built from clean at a new path "
@@ -102,6 +105,8 @@ class Search:
             return self._with_head_start(action) if isinstance(action, Batch) else action
         if disagreement := workers.describe_disagreement(self._ledger):
             return self._whole_range(disagreement)
+        if trial := controls.try_private_build(self._ledger):
+            return trial
         if retries := self._retries():
             return Batch(retries[: self._width], keep=(self._settings.good, *built))
         return self._answer(built, with_confirmation=False)

@@ -37,6 +37,9 @@ from gpusleuth.workspace import environment
 from gpusleuth.workspace.slot import read_state
 from gpusleuth.workspace.worktree import Revision
 
+#: The checks whose absence is worth a warning.
+_VITAL = ("revert", "fresh-builds")
+
 
 def planned(settings: Settings, history: History | None = None) -> BisectResult:
     source = GitSource(settings)
@@ -165,7 +168,7 @@ def _with_culprit(
     blame = Blame(ledger, source, suspects, folder)
     others = [Blame(ledger, source, other, folder) for other in conclusion.other_culprits]
     doubts = [check.why for check in result.proof if check.outcome == "failed"]
-    doubts += [c.why for c in result.proof if (c.check, c.outcome) == ("revert", "impossible")]
+    doubts += [c.why for c in result.proof if c.outcome == "impossible" and c.check in _VITAL]
     sides = suspects.old if len(suspects.old) > 1 else ()
     result = replace(
         result,
