@@ -168,6 +168,55 @@ def test_an_ignored_file_that_a_pin_replaced_comes_back(project):
     assert (project.root / "checks/dropped").read_text() == "mine"
 
 
+@pytest.mark.parametrize(("option", "tag"), [("--skip-worktree", "S"), ("--assume-unchanged", "h")])
+def test_edits_that_git_overlooks_survive(project, private_home, option, tag):
+    write_files(project.root, {"checks/data": "mine", "notes": "my notes"})
+    project.git("update-index", option, "checks/data", "notes")
+    build = ("--build", "make; echo made > checks/data")
+    ran = gpusleuth(*BISECT, *build, "--in-place", "--json", cwd=project.root)
+    assert ran.json["culprit"]["subject"] == "the regression"
+    assert kept_text(private_home, "checks/data") == ["mine"]
+    assert (project.root / "notes").read_text() == "my notes"
+    assert project.git("ls-files", "-v", "notes") == f"{tag} notes"
+
+
+def test_in_place_goes_on_past_files_in_its_way(project, private_home):
+    write_files(project.root, {"checks/dropped": "mine", ".git/info/exclude": "dropped"})
+    build = ("--build", "make; echo made > notes")
+    ran = gpusleuth(*BISECT, *build, "--in-place", "--json", cwd=project.root)
+    assert ran.json["culprit"]["subject"] == "the regression"
+    assert kept_text(private_home, "notes") == ["made\n"]
+    assert any("check out a commit: notes" in warning for warning in ran.json["warnings"])
+    assert (project.root / "checks/dropped").read_text() == "mine"
+    assert project.git("status", "--porcelain", "--branch") == "## main"
+
+
+def test_a_nested_repository_is_kept_with_its_history(project, private_home):
+    project.git("clone", "-q", ".", "nested")
+    held = Custody(project.root, "test")
+    held.begin()
+    project.git("clean", "-ffdx")
+    held.end("Changed", put_back=True)
+    [kept] = private_home.glob("kept/*/nested/.git")
+    assert project.git(f"--git-dir={kept}", "log", "-1", "--format=%s") == "drop it"
+
+
+def test_a_missing_dependency_misleads_neither_a_script_nor_the_next_make(repo, tmp_path):
+    files = {"v.h": "#define V 1\n", "m.c": '#include "v.h"\nint main(){return V!=1;}\n'}
+    good = repo.commit("start", files | {"Makefile": "m: m.c\n\tcc m.c -o m\n", ".gitignore": "m"})
+    repo.commit("unrelated", {"notes": "1"})
+    culprit = repo.commit("the regression", {"v.h": "#define V 2\n"})
+    repo.commit("unrelated", {"notes": "2"})
+    command = ("bisect", "--yes", "--good", good, "--build", "make", "--test", "./m")
+    gpusleuth(*command, "--in-place", cwd=repo.root)
+    subprocess.run(["make"], cwd=repo.root, check=True)
+    assert subprocess.run([repo.root / "m"]).returncode == 1
+    gpusleuth(*command, "--emit-script", tmp_path / "run", cwd=repo.root)
+    repo.git("bisect", "start", "HEAD", good)
+    repo.git("bisect", "run", str(tmp_path / "run"))
+    assert repo.git("rev-parse", "refs/bisect/bad") == culprit
+
+
 def test_fix_keeps_the_output_that_it_replaces(project, private_home):
     write_files(project.root, {"config.h": "by hand"})
     time.sleep(0.05)

@@ -48,15 +48,18 @@ class Custody:
         self._root = root.resolve()
         self._file = storage.space_for(root) / f"custody-{task}.json"
 
-    def begin(self, others: Iterable[Path] = ()) -> None:
-        """Take in the files that git does not track, under the root and at or under `others`."""
+    def begin(self, others: Iterable[Path] = (), *, will_build: bool = True) -> None:
+        """Take in the files that git does not hold, under the root and at or under `others`."""
         paths = {path for top in (self._root, *others) for path in _untracked(top)}
         stamps = {path: stamp for path in paths if (stamp := _stamp(path))}
         keeper = Keeper(self._root)
         index = _Index(str(keeper.folder), stamps)
         self._file.parent.mkdir(parents=True, exist_ok=True)
         room = min(COPY_BYTES, shutil.disk_usage(self._file.parent).free // 2)
-        for path in sorted(stamps, key=lambda p: (_is_replaceable(p), stamps[p][0])):
+        at_risk = list(stamps) if will_build else []
+        for path in sorted(
+            at_risk, key=lambda p: (_is_replaceable(p), "/.git/" in p, stamps[p][0])
+        ):
             cost = max(stamps[path][0], _LEAST_BYTES)
             if cost <= room:
                 # Other programs may be at work here, and may own files too.
@@ -66,10 +69,13 @@ class Custody:
         self._save(index)
 
     @contextlib.contextmanager
-    def altering(self, paths: Collection[str]) -> Iterator[None]:
-        """Around gpusleuth's own changes. If nothing else changes these files, they come back."""
+    def altering(self, paths: Collection[str]) -> Iterator[set[str]]:
+        """Around gpusleuth's own changes. If nothing else changes these files, they come back.
+
+        Yields the paths that need no other copy.
+        """
         if not paths or not self._file.exists():
-            yield
+            yield set()
             return
         index = self._load()
         keeper = Keeper(self._root, Path(index.kept_in))
@@ -81,7 +87,7 @@ class Custody:
                 index.copies[path] = str(keeper.copy(Path(path)))
         if untouched:
             self._save(index)
-        yield
+        yield set(untouched)
         if untouched:
             index.stamps.update((path, _stamp(path)) for path in untouched)
             index.altered = sorted({*index.altered, *untouched})
@@ -94,7 +100,7 @@ class Custody:
         index = self._load()
         keeper = Keeper(self._root, Path(index.kept_in))
         altered, spare, uncopied = set(index.altered), [], []
-        for name in sorted(index.stamps, key=lambda p: (_is_replaceable(p), p)):
+        for name in sorted(index.stamps, key=lambda p: (_is_replaceable(p), "/.git/" in p, p)):
             path, is_as_left = Path(name), _stamp(name) == index.stamps[name]
             if name not in index.copies:
                 if not is_as_left:
@@ -158,10 +164,18 @@ def _untracked(top: Path) -> Iterator[str]:
     tracked = _unmodified_in_git(top)
     home = str(storage.home())
     for parent, folders, files in os.walk(top):
-        paths = [os.path.join(parent, name) for name in files if name != ".git"]
+        if ".git" in (*folders, *files) and _is_own_repository(parent, top, tracked):
+            files = [name for name in files if name != ".git"]
+            folders[:] = [name for name in folders if name != ".git"]
+        paths = [os.path.join(parent, name) for name in files]
         paths += filter(os.path.islink, (os.path.join(parent, name) for name in folders))
         yield from (path for path in paths if path not in tracked)
-        folders[:] = [n for n in folders if n != ".git" and os.path.join(parent, n) != home]
+        folders[:] = [n for n in folders if os.path.join(parent, n) != home]
+
+
+def _is_own_repository(folder: str, top: Path, tracked: set[str]) -> bool:
+    """The checkout or a submodule. `git clean -ff` removes any other, with all its history."""
+    return folder == str(top) or any(path.startswith(folder + os.sep) for path in tracked)
 
 
 def _unmodified_in_git(top: Path) -> set[str]:
@@ -169,8 +183,10 @@ def _unmodified_in_git(top: Path) -> set[str]:
         return set()
 
     def listed(option: str) -> set[str]:
-        names = Repository(top).run("ls-files", "-z", option, check=False).stdout
-        return {os.path.join(top, name) for name in os.fsdecode(names).split("\0")}
+        output = Repository(top).run("ls-files", "-z", "-v", option, check=False).stdout
+        entries = os.fsdecode(output).split("\0")
+        # Git overlooks edits to files with other tags: skip-worktree and assume-unchanged.
+        return {os.path.join(top, entry[2:]) for entry in entries if entry[:1] in ("H", "C")}
 
     return listed("--recurse-submodules") - listed("--modified")
 

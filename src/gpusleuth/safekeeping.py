@@ -17,6 +17,7 @@ from gpusleuth import storage
 
 _NAMES_SHOWN = 5
 _OUTSIDE = "_outside"
+_VERSION = "_version-"
 
 
 class Keeper:
@@ -64,7 +65,10 @@ class Keeper:
         """Also count what other processes have kept in this folder."""
         for kept in sorted(self.folder.rglob("*")):
             if kept.is_symlink() or kept.is_file():
-                self.kept.append(self.base / kept.relative_to(self.folder))
+                parts = kept.relative_to(self.folder).parts
+                if parts[0].startswith(_VERSION):
+                    parts = parts[1:]
+                self.kept.append(self.base.joinpath(*parts))
         return self
 
     def notices(self, what_happened: str) -> list[str]:
@@ -93,7 +97,7 @@ class Keeper:
             inside = _OUTSIDE / path.relative_to(path.anchor)
         # The copies may be of private files, whose own folder shielded them.
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        later = (self.folder / f"_version-{number}" / inside for number in itertools.count(2))
+        later = (self.folder / f"{_VERSION}{number}" / inside for number in itertools.count(2))
         for place in itertools.chain([self.folder / inside], later):
             if self._is_free(place):
                 break

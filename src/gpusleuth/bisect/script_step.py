@@ -8,6 +8,7 @@ from gpusleuth import storage
 from gpusleuth.bisect import runs
 from gpusleuth.bisect.judge import Criterion, Judgement, judge
 from gpusleuth.bisect.settings import Settings
+from gpusleuth.custody import Custody
 from gpusleuth.errors import GpusleuthError, InputError
 from gpusleuth.events import Listener
 from gpusleuth.execute import reading
@@ -17,6 +18,9 @@ from gpusleuth.process import Exit
 from gpusleuth.records import Record
 from gpusleuth.safekeeping import Keeper
 from gpusleuth.workspace import pinning
+from gpusleuth.workspace.in_place import UsersCheckout, staged_trees
+from gpusleuth.workspace.outdated import invalidate_outputs
+from gpusleuth.workspace.worktree import Trees, changed_between
 
 #: `timeout` exits with the first, or with the second if it had to kill.
 _TIMEOUT_STATUSES = (124, 137)
@@ -25,6 +29,12 @@ _DEFAULT_SEED = 1
 
 class _Learned(Record, frozen=True):
     criterion: Criterion | None
+
+
+class _LastStep(Record, frozen=True):
+    trees: Trees
+    #: When `git bisect start` ran, which tells one bisect from the next.
+    bisect_started: int
 
 
 class ScriptStep:
@@ -42,6 +52,7 @@ class ScriptStep:
         self._repository = Repository.around()
         self._settings = msgspec.structs.replace(settings, repository=str(self._repository.root))
         self._learned = file.with_suffix(".learned")
+        self._last_step = file.with_suffix(".last-step")
         self._listener = listener
 
     def seed(self) -> int:
@@ -69,6 +80,34 @@ class ScriptStep:
         finally:
             for notice in keeper.notices(pinning.KEPT_NOTICE):
                 self._listener.warn(notice)
+
+    def refresh(self) -> None:
+        """Have the build redo what it would wrongly keep from the commit that it last built."""
+        root, recipe = self._repository.root, self._settings.recipe
+        start = self._repository.git_path("BISECT_START")
+        started = start.stat().st_mtime_ns if start.exists() else 0
+        now = _LastStep(staged_trees(self._repository), started)
+        last = None
+        changed = []
+        if self._last_step.exists():
+            last = msgspec.json.decode(self._last_step.read_bytes(), type=_LastStep)
+            changed += changed_between(root, last.trees, now.trees)
+        if last is None or last.bisect_started != started:
+            # The user's own build is most likely of the commit that they started from.
+            origin = start.read_text().strip() if started else self._settings.new
+            changed += changed_between(root, {"": origin}, now.trees)
+        if changed:
+            touched = recipe.stages_touched_by(changed)
+            current = [stage.name for stage in recipe.stages if stage.name not in touched]
+            custody, checkout = Custody(root, "script"), UsersCheckout(self._repository)
+            custody.begin(will_build=False)
+            try:
+                for note in invalidate_outputs(checkout, recipe, current, changed, custody):
+                    self._listener.warn(note)
+            finally:
+                for notice in custody.end("Outdated files were invalidated", put_back=False):
+                    self._listener.warn(notice)
+        storage.write_whole(self._last_step, msgspec.json.encode(now))
 
     def _read(self, log: Path, status: int, seconds: float) -> Outcome:
         test = self._settings.recipe.test

@@ -48,4 +48,11 @@ def pin(settings: Path, undo: bool) -> None:
     _step(settings).pin(undo=undo)
 
 
-COMMANDS = (judge, seed, pin)
+@click.command(hidden=True)
+@click.argument("settings", type=_FILE)
+def refresh(settings: Path) -> None:
+    """Invalidate the outputs that the last step leaves stale, keeping copies."""
+    _step(settings).refresh()
+
+
+COMMANDS = (judge, seed, pin, refresh)

@@ -18,11 +18,11 @@ from gpusleuth.records import Record
 from gpusleuth.safekeeping import Keeper
 from gpusleuth.workspace import pinning
 from gpusleuth.workspace import recipe as recipes
-from gpusleuth.workspace.outdated import custody_of
+from gpusleuth.workspace.outdated import custody_of, invalidate_outputs
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.slot import lock_for
 from gpusleuth.workspace.submodules import modules_of
-from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees
+from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees, changed_between
 
 _WAIT_FOR_GIT_SECONDS = 30
 
@@ -36,10 +36,14 @@ class _Start(Record, frozen=True):
     pinned_from: str = ""
     #: The folder for uncommitted work that a pin replaces.
     kept_in: str = ""
+    #: The folder for what was in the way of a checkout.
+    cleared_to: str = ""
+    #: The index tags of files whose edits git overlooks. A checkout may drop them.
+    marks: dict[str, str] = {}
 
 
 class UsersCheckout:
-    """Never forces a checkout and never cleans: whatever is in the way is the user's."""
+    """Never cleans, and keeps a copy of whatever is in the way: it may be the user's."""
 
     is_private = False
 
@@ -50,15 +54,19 @@ class UsersCheckout:
     def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
         start = _read_ticket(self._repository)
         _unpin(self._repository, start)
-        refuse_modified(self._repository)
         visited = (*start.visited, revision.commit)
-        now = _Start(start.heads, pins.paths, visited, pins.commit, start.kept_in)
+        now = msgspec.structs.replace(
+            start, pinned=pins.paths, visited=visited, pinned_from=pins.commit
+        )
         storage.write_whole(_ticket(self._repository), msgspec.json.encode(now))
         trees = {}
         for module in modules_of(self._repository, revision.commit, dict(revision.submodules)):
             if module.path in start.heads and (self.root / module.path / ".git").exists():
                 repository = Repository(self.root / module.path)
-                _switch(repository, "--detach", module.commit)
+                with _way_cleared(
+                    self._repository, now, module.path, module.commit, all_edits=True
+                ):
+                    _switch(repository, "--detach", module.commit)
                 if not module.path:
                     _pin(repository, now)
                 trees[module.path] = repository.text("write-tree")
@@ -81,13 +89,18 @@ def borrowed(
             for module in modules_of(repository, "HEAD")
             if (repository.root / module.path / ".git").exists()
         }
-        start = _Start(heads, kept_in=str(Keeper(repository.root).folder))
+        start = _Start(
+            heads,
+            kept_in=str(Keeper(repository.root).folder),
+            cleared_to=str(Keeper(repository.root).folder),
+            marks=_marks(repository),
+        )
         storage.write_whole(_ticket(repository), msgspec.json.encode(start))
         try:
             custody_of(repository.root).begin(repository.root / name for name in build_dirs)
             yield
         finally:
-            _give_back(repository, tell)
+            _give_back(repository, tell, is_live=True)
 
 
 def recover(repository: Repository, tell: Callable[[str], None]) -> None:
@@ -178,7 +191,9 @@ def _unpin(repository: Repository, start: _Start) -> None:
         pinning.unpin(repository, pins, _keeper(repository, start))
 
 
-def _changing_pinned(repository: Repository, pins: Pins) -> contextlib.AbstractContextManager[None]:
+def _changing_pinned(
+    repository: Repository, pins: Pins
+) -> contextlib.AbstractContextManager[object]:
     return custody_of(repository.root).altering(pinning.files_under(repository, pins))
 
 
@@ -186,26 +201,79 @@ def _keeper(repository: Repository, start: _Start) -> Keeper:
     return Keeper(repository.root, Path(start.kept_in))
 
 
-def _give_back(repository: Repository, tell: Callable[[str], None]) -> None:
+def _way_cleared(
+    repository: Repository, start: _Start, module: str, target: str, *, all_edits: bool
+) -> contextlib.AbstractContextManager[None]:
+    root = repository.root
+    keeper = Keeper(root, Path(start.cleared_to))
+    inner = Repository(root / module)
+    return pinning.way_cleared(inner, target, keeper, custody_of(root), all_edits=all_edits)
+
+
+def _marks(repository: Repository) -> dict[str, str]:
+    marks = {}
+    for name, tag in pinning.index_tags(repository).items():
+        if tag != "H" and os.path.lexists(repository.root / name):
+            # JSON cannot hold a name that is not UTF-8.
+            marks[os.fsencode(name).hex()] = tag
+    return marks
+
+
+def _mark_again(repository: Repository, marks: dict[str, str]) -> None:
+    for option, tags in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):
+        names = b"".join(bytes.fromhex(n) + b"\0" for n, tag in marks.items() if tag in tags)
+        if names:
+            repository.run("update-index", option, "-z", "--stdin", stdin=names, check=False)
+
+
+def staged_trees(repository: Repository) -> Trees:
+    """What the checkout and its submodules hold now, with any pins."""
+    trees = {}
+    for module in modules_of(repository, "HEAD"):
+        if (repository.root / module.path / ".git").exists():
+            trees[module.path] = Repository(repository.root / module.path).text("write-tree")
+    return trees
+
+
+def _go_home(repository: Repository, start: _Start, *, is_live: bool) -> list[str]:
+    """Returns the files that this changed."""
+    before = staged_trees(repository)
+    _unpin(repository, start)
+    for path, head in start.heads.items():
+        if (repository.root / path / ".git").exists():
+            # After a kill, edits are more likely the user's than a build's.
+            with _way_cleared(repository, start, path, head, all_edits=is_live):
+                _switch(Repository(repository.root / path), head)
+    _mark_again(repository, start.marks)
+    return changed_between(repository.root, before, staged_trees(repository))
+
+
+def _give_back(
+    repository: Repository, tell: Callable[[str], None], *, is_live: bool = False
+) -> None:
     ticket = _ticket(repository)
     if not ticket.exists():
         return
     start = _read_ticket(repository)
     if not start.kept_in:
         start = msgspec.structs.replace(start, kept_in=str(Keeper(repository.root).folder))
+    if not start.cleared_to:
+        start = msgspec.structs.replace(start, cleared_to=str(Keeper(repository.root).folder))
     _wait_for_git(repository)
     # Anywhere else, the user has moved on since the kill, and that is where they want to be.
     is_where_we_left_it = _head(repository) in start.visited
     try:
-        if is_where_we_left_it:
-            _unpin(repository, start)
-            for path, head in start.heads.items():
-                if (repository.root / path / ".git").exists():
-                    _switch(Repository(repository.root / path), head)
+        if is_where_we_left_it and (changed := _go_home(repository, start, is_live=is_live)):
+            # Or the user's next build would keep what was built from another commit.
+            for note in invalidate_outputs(UsersCheckout(repository), None, (), changed):
+                tell(note)
     finally:
+        cleared = Keeper(repository.root, Path(start.cleared_to)).with_earlier()
+        for notice in cleared.notices("Changed files were replaced to check out a commit"):
+            tell(notice)
         for notice in _keeper(repository, start).with_earlier().notices(pinning.KEPT_NOTICE):
             tell(notice)
-    happened = "Files that git does not track changed during the --in-place run"
+    happened = "Files that git does not hold changed during the --in-place run"
     for notice in custody_of(repository.root).end(happened, put_back=is_where_we_left_it):
         tell(notice)
     ticket.unlink()

@@ -15,13 +15,18 @@ CMAKE_FILES = ("*CMakeLists.txt", "*.cmake", "*.cmake.in", "*CMakePresets.json")
 
 
 def invalidate_outputs(
-    checkout: Checkout, recipe: Recipe, current_stages: Collection[str], changed: list[str]
+    checkout: Checkout,
+    recipe: Recipe | None,
+    current_stages: Collection[str],
+    changed: list[str],
+    custody: Custody | None = None,
 ) -> list[str]:
-    """Returns notes for the build's log."""
+    """Returns notes for the build's log. Without a recipe, no Makefile's output is removed."""
     root = checkout.root
+    stages = recipe.stages if recipe else ()
     current = [
         root / stage.build_dir
-        for stage in recipe.stages
+        for stage in stages
         if stage.build_dir and stage.name in current_stages
     ]
 
@@ -35,11 +40,11 @@ def invalidate_outputs(
             if checkout.is_private:
                 refresh(folder, paths)
             else:
-                may_delete = _is_named_by(recipe, folder.relative_to(root))
-                refresh(folder, paths, custody_of(root), may_delete=may_delete)
+                may_delete = recipe is not None and _is_named_by(recipe, folder.relative_to(root))
+                refresh(folder, paths, custody or custody_of(root), may_delete=may_delete)
         except GpusleuthError as error:
             notes.append(f"could not check {folder} for stale files: {error.message}")
-    if checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
+    if recipe and checkout.is_private and any(is_under(path, CMAKE_FILES) for path in changed):
         for folder in outdated(_cmake_folders(root)):
             _drop_cmake_cache(root, folder, recipe)
     return notes

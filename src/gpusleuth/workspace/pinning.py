@@ -1,8 +1,11 @@
-"""Pin paths in the user's own checkout, keeping whatever that overwrites and no commit holds."""
+"""Write commits' files into the user's own checkout, keeping whatever no commit holds."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from gpusleuth.custody import Custody
 from gpusleuth.git import Repository
 from gpusleuth.safekeeping import Keeper
 from gpusleuth.workspace.worktree import Pins, apply_pins
@@ -28,6 +31,48 @@ def unpin(repository: Repository, pins: Pins, keeper: Keeper) -> None:
 def files_under(repository: Repository, pins: Pins) -> list[str]:
     """The absolute paths that pinning writes."""
     return [str(repository.root / name) for name, _ in _committed(repository, pins.commit, pins)]
+
+
+@contextlib.contextmanager
+def way_cleared(
+    repository: Repository, target: str, keeper: Keeper, custody: Custody, *, all_edits: bool
+) -> Iterator[None]:
+    """Around a checkout of `target`. `all_edits` also undoes the edits that it could carry over."""
+    root = repository.root.resolve()
+    diff = ("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
+    moving = set(repository.paths(*diff, "HEAD", target, "--"))
+    staged = set(repository.paths(*diff, "--cached"))
+    edited = staged.union(repository.paths(*diff))
+    if not all_edits:
+        edited &= moving
+    tags = index_tags(repository)
+    edited.update(n for n in moving if tags.get(n, "H") != "H" and _is_file_or_link(root / n))
+    obstacles = {name for name in edited if _is_file_or_link(root / name)}
+    for name in moving - tags.keys():
+        found = set(_in_the_way(root, name)) - tags.keys()
+        obstacles.update(path for path in found if not _is_in_other_repository(root, path))
+    for name, blob in sorted(_staged(repository, Pins("HEAD", tuple(staged & edited)))):
+        keeper.copy_bytes(root / name, repository.run("cat-file", "blob", blob).stdout)
+    with custody.altering([str(root / name) for name in moving | obstacles]) as held:
+        for name in sorted(obstacles):
+            if str(root / name) not in held:
+                keeper.copy(root / name)
+            (root / name).unlink()
+        if edited:
+            restore = ("restore", "--source=HEAD", "-SW", "--ignore-skip-worktree-bits")
+            from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            names = b"\0".join(map(os.fsencode, edited))
+            repository.run(*restore, *from_stdin, stdin=names, env={"GIT_LITERAL_PATHSPECS": "1"})
+        yield
+
+
+def index_tags(repository: Repository) -> dict[str, str]:
+    """`H` is an ordinary file, `S` is skip-worktree, and lower case is assume-unchanged."""
+    return {entry[2:]: entry[0] for entry in repository.paths("ls-files", "-z", "-v")}
+
+
+def _is_in_other_repository(root: Path, name: str) -> bool:
+    return any((root / folder / ".git").exists() for folder in Path(name).parents[:-1])
 
 
 def _keep_uncommitted(repository: Repository, pins: Pins, keeper: Keeper) -> None:
