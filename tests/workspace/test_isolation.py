@@ -147,6 +147,56 @@ def test_a_script_that_reaches_the_users_build_gives_no_verdict(
     for commit in commits[:3]:
         run.printed(commit)
         assert f"{repo.root}/out/tool, which is not this commit's" in run.outcome.not_run
+        assert "--in-place" in run.outcome.not_run
+
+
+@traced
+def test_a_variable_that_leads_to_the_users_build_is_redirected(
+    probes, repo, commits, built_in_checkout, monkeypatch
+):
+    monkeypatch.setenv("OPS_HOME", str(repo.root))
+    run = probes(build=built_in_checkout, test="$OPS_HOME/out/tool")
+    for number, commit in enumerate(commits):
+        assert (run.printed(commit), run.outcome.not_run) == (str(number), None)
+        assert "redirected" in run.topics
+
+
+@traced
+def test_what_a_test_made_before_the_redirection_gives_no_verdict(
+    probes, repo, commits, built_in_checkout, monkeypatch
+):
+    monkeypatch.setenv("OPS_HOME", str(repo.root))
+    run = probes(build=built_in_checkout, test="[ -e r ] || $OPS_HOME/out/tool > r; cat r")
+    run.printed(commits[0])
+    assert "an earlier run made" in run.outcome.not_run
+
+
+@pytest.mark.needs("gcc")
+@pytest.mark.parametrize("install", ["cp libk.so", "strip libk.so -o"])
+def test_an_installed_library_counts_until_another_build_replaces_it(
+    probes, repo, tmp_path, install
+):
+    main = "int k(void); int main(void) { return k(); }"
+    source = "int k(void) {{ return {}; }}"
+    old, new = (repo.commit("K", {"m.c": main, "k.c": source.format(n)}) for n in (0, 1))
+    library = f"gcc -shared -fPIC -Wl,--build-id k.c -o libk.so && {install} {tmp_path}/libk.so"
+    run = probes(build=f"{library} && gcc m.c -L. -lk", test=f"LD_LIBRARY_PATH={tmp_path} ./a.out")
+    run.printed(old)
+    assert (run.outcome.succeeded, run.outcome.not_run) == (True, None)
+    run.build(new, "2")
+    assert "not the library that was just built" in run.run(old, "1").not_run
+
+
+@pytest.mark.needs("cmake", "ninja")
+def test_a_build_folder_outside_the_checkout_is_replaced_or_refused(probes, repo, tmp_path):
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nconfigure_file(k k)\n"
+    old, _ = (repo.commit("K", {"CMakeLists.txt": lists, "k": text}) for text in ("old", "new"))
+    folder = tmp_path / "b"
+    configure, build = f"cmake -G Ninja -B {folder}", f"ninja -C {folder}"
+    subprocess.run(configure, shell=True, cwd=repo.root, check=True)
+    assert probes(build=f"{configure} && {build}", test=f"cat {folder}/k").printed(old) == "old"
+    assert (folder / "k").read_text().strip() == "new"
+    assert f"gpusleuth init {folder}" in probes(build=build).build(old).failure.not_run
 
 
 def test_a_reproducer_and_its_data_may_lie_in_the_checkout(probes, repo, commits):

@@ -1,5 +1,6 @@
 """Make sure that a test loads the libraries just built, and not an installed copy of them."""
 
+import filecmp
 import os
 import re
 from pathlib import Path
@@ -10,6 +11,9 @@ from gpusleuth.workspace.slot import Slot
 _LIBRARY = re.compile(r"(.+\.so)(?:\.\d+)*")
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 _TRACED = re.compile(r"(calling init|initialize program): (.+)")
+#: A little-endian ELF note of type NT_GNU_BUILD_ID. Linkers put it at the start of the file.
+_BUILD_ID = re.compile(rb"\x04\0\0\0([\x08-\x40])\0\0\0\x03\0\0\0GNU\0")
+_HEAD_BYTES = 4096
 
 
 def built_libraries(slot: Slot) -> dict[str, str]:
@@ -37,8 +41,8 @@ def tracing(traces: Path) -> dict[str, str]:
     return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(traces / "process")}
 
 
-def installed_copy_loaded(traces: Path, built: dict[str, str], slot: Slot) -> str | None:
-    """A library that was built here, but that the traced run only ever took from elsewhere."""
+def installed_copies_loaded(traces: Path, built: dict[str, str], slot: Slot) -> list[str]:
+    """The libraries that were built here, but that the traced run only ever took from elsewhere."""
 
     def is_ours(path: str) -> bool:
         real = (slot.root / path).resolve()
@@ -55,8 +59,29 @@ def installed_copy_loaded(traces: Path, built: dict[str, str], slot: Slot) -> st
                 ours.add(name)
             # The shell or Python may use the system's zlib while the project builds its own.
             elif runs_our_program or not path.startswith(_SYSTEM_FOLDERS):
-                foreign[name] = path
-    return next((path for name, path in foreign.items() if name not in ours), None)
+                foreign[path] = name
+    return [path for path, name in foreign.items() if name not in ours]
+
+
+def is_copy_of_built(copy: Path, built: dict[str, str], since: float) -> bool:
+    """Whether `copy` has held this build's code from `since` on. Another build may replace it."""
+    original = Path(built[_unversioned(copy.name) or ""], copy.name)
+    if not copy.is_file() or not original.is_file():
+        return False
+    # CMake's install rewrites the RPATH, and stripping changes the bytes too.
+    build_id = _build_id(copy)
+    is_same_link = build_id is not None and build_id == _build_id(original)
+    filecmp.clear_cache()
+    if not is_same_link and not filecmp.cmp(copy, original, shallow=False):
+        return False
+    return max(copy.stat().st_ctime, copy.lstat().st_ctime) < since
+
+
+def _build_id(library: Path) -> bytes | None:
+    with library.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    note = _BUILD_ID.search(head)
+    return head[note.end() : note.end() + ord(note[1])] if note else None
 
 
 def _unversioned(file_name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import filecmp
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gpusleuth.git import Repository
@@ -11,7 +11,12 @@ from gpusleuth.workspace.redirection import Redirection
 
 _BINARY = re.compile(r"\.(so(\.\d+)*|a|o|cubin|fatbin|hsaco|co)$")
 _SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|cl|h|hh|hpp|inc|sh|bash|pl|pm|rb|js|lua)$")
-_REMEDY = "Name it relative to the repository's root, or through $GPUSLEUTH_SOURCE"
+_REMEDY = (
+    "Name it relative to the repository's root or through $GPUSLEUTH_SOURCE, "
+    "or bisect in your checkout with --in-place"
+)
+#: They say where the user is, and not where the project is.
+_NEVER_REDIRECTED = ("PWD", "OLDPWD", "HOME", "_")
 
 
 def code_from_elsewhere(seen: Trace, command: str, redirection: Redirection) -> list[Path]:
@@ -40,6 +45,47 @@ def objection_to_files(files: Iterable[Path], redirection: Redirection) -> str |
         if is_foreign:
             return f"it used {theirs}, which is not this commit's. {_REMEDY}"
     return None
+
+
+def variables_leading_to(
+    files: Iterable[Path], env: Mapping[str, str], redirection: Redirection
+) -> set[str]:
+    """Those that point at the checkout, or at a build in it, from which project code was taken."""
+    code = []
+    for theirs in files:
+        ours = redirection.counterpart(str(theirs))
+        if ours and ours.is_file():
+            code.append(theirs)
+    names = set()
+    for name, value in env.items() if code else ():
+        ours = redirection.counterpart(value)
+        # A link in the worktree may lead straight back to the checkout.
+        if name in _NEVER_REDIRECTED or ours is None or redirection.counterpart(str(ours)):
+            continue
+        place = Path(value).resolve()
+        if not any(file.is_relative_to(place) for file in code):
+            continue
+        if place == redirection.checkout or not redirection.is_tracked(place):
+            names.add(name)
+    return names
+
+
+def objection_to_leftover(path: str, variables: Iterable[str]) -> str:
+    return (
+        f"it used {path}, which an earlier run made with your checkout's code. "
+        f"In the test, set {', '.join(sorted(variables))} from $GPUSLEUTH_SOURCE, or use --in-place"
+    )
+
+
+def objection_to_build_command(command: str, redirection: Redirection) -> str | None:
+    folder = redirection.users_build_folder_in(command)
+    if folder is None:
+        return None
+    return (
+        f"{folder} was configured from your checkout, so it builds your sources and not this "
+        f"commit's. Use --in-place, or make a recipe with `gpusleuth init {folder}`, "
+        "or configure a relative folder with --configure"
+    )
 
 
 def objection_to_imports(

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -239,6 +240,7 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
     is_health_check = request.command == test.health != test.command
     runner = process.run_shell if is_health_check else watcher.run
     command = slot.redirection.command(request.command, is_build=False)
+    started = time.time()
     with slot.python_guarded():
         ended = runner(command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop)
     if not ended.ok:
@@ -249,10 +251,16 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
     notes, not_run = watcher.conclude()
     if not is_health_check:
         outcome = msgspec.structs.replace(outcome, notes=notes, not_run=not_run or outcome.not_run)
-    if copy := libraries.installed_copy_loaded(traces, built, slot):
-        why = f"the test loaded {copy}, not the library that was just built"
-        return msgspec.structs.replace(outcome, not_run=why)
-    if built and not slot.state.libraries_checked and request.command != test.health:
+    copies = libraries.installed_copies_loaded(traces, built, slot)
+    for copy in copies:
+        if not libraries.is_copy_of_built(slot.root / copy, built, started):
+            why = (
+                f"the test loaded {copy}, not the library that was just built. "
+                "If the build installs it, install into $GPUSLEUTH_PREFIX"
+            )
+            return msgspec.structs.replace(outcome, not_run=why)
+    # A copy outside the slot may be replaced at any time, so every run that loads one is checked.
+    if built and not copies and not slot.state.libraries_checked and request.command != test.health:
         slot.note_libraries(built, checked=True)
     return outcome
 

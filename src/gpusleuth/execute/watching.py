@@ -17,6 +17,7 @@ from gpusleuth import process, storage, trace
 from gpusleuth.execute import own_code, reading
 from gpusleuth.execute.outcome import Note
 from gpusleuth.execute.shared_files import Author, SharedFiles
+from gpusleuth.workspace import caches
 from gpusleuth.workspace.slot import Slot, lock_for
 from gpusleuth.workspace.worktree import Revision
 
@@ -41,6 +42,10 @@ class _Watch(msgspec.Struct):
     disturbed: dict[str, str] = {}
     #: The kinds of command that ran code from the user's checkout, which may differ at any commit.
     straying: set[str] = set()
+    #: The variables that led a test to the user's checkout, and now point at the worktree.
+    variables: set[str] = set()
+    #: What a test wrote before they did, and so perhaps made from the user's code.
+    tainted: set[str] = set()
 
 
 class Watcher:
@@ -82,6 +87,13 @@ class Watcher:
     ) -> process.Exit:
         """As `process.run_shell`. It runs twice only where the traced run cannot count."""
         self._commands.append(command)
+        redirection = self._slot.redirection
+        if self._author.is_test:
+            with self._watch() as watch:
+                env = {**env, **redirection.variables(watch.variables, {**os.environ, **env})}
+        elif objection := own_code.objection_to_build_command(command, redirection):
+            self._objection = objection
+            return process.Exit(1, 0.0)
         plainly = functools.partial(
             process.run_shell, command, log=log, cwd=cwd, env=env, timeout=timeout, stop=stop
         )
@@ -96,9 +108,10 @@ class Watcher:
             seen = trace.read(record, str(cwd))
             storage.remove(record)
             disturbance = _disturbance(ended, seen, log)
-            shared = self._take_in(seen, command, started, disturbance)
+            is_redirected = self._redirect_variables(seen, command, env)
+            shared = self._take_in(seen, command, started, disturbance, counts=not is_redirected)
             is_cache_moved = shared and self._author.is_test and self._move_caches_aside()
-            if not disturbance and not is_cache_moved:
+            if not disturbance and not is_cache_moved and not is_redirected:
                 self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
                 if not (self._author.is_test and self._slot.recipe.test.metric):
                     return ended
@@ -148,15 +161,39 @@ class Watcher:
             return f"{shlex.quote(found[0])} does not work under strace"
         return _machine_obstacle(os.environ.get("PATH"))
 
+    def _redirect_variables(self, seen: trace.Trace, command: str, env: Mapping[str, str]) -> bool:
+        """Not for a build: run again, it would keep what it made from the user's sources."""
+        if not self._author.is_test:
+            return False
+        slot = self._slot
+        elsewhere = own_code.code_from_elsewhere(seen, command, slot.redirection)
+        names = own_code.variables_leading_to(elsewhere, {**os.environ, **env}, slot.redirection)
+        if not names:
+            return False
+        with self._watch() as watch:
+            watch.variables |= names
+            watch.tainted |= {p for p in seen.written if os.path.isfile(p) and p[-4:] != ".pyc"}
+        caches.empty(caches.beside(slot.prefix), fresh=slot.state.fresh)
+        return True
+
     def _take_in(
-        self, seen: trace.Trace, command: str, started: float, disturbance: str | None
+        self,
+        seen: trace.Trace,
+        command: str,
+        started: float,
+        disturbance: str | None,
+        *,
+        counts: bool,
     ) -> list[str]:
         slot = self._slot
         elsewhere = own_code.code_from_elsewhere(seen, command, slot.redirection)
-        self._objection = self._objection or own_code.objection_to_files(
-            elsewhere, slot.redirection
-        )
         with self._watch() as watch:
+            if counts:
+                watch.tainted.difference_update(seen.written)
+                objection = own_code.objection_to_files(elsewhere, slot.redirection)
+                if left := watch.tainted & {*seen.read, *seen.executed}:
+                    objection = own_code.objection_to_leftover(min(left), watch.variables)
+                self._objection = self._objection or objection
             if self._author.is_test:
                 watch.tested.add(self._author.build)
             if disturbance:

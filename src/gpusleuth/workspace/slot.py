@@ -88,7 +88,8 @@ class Slot:
         self.root = self.checkout.root
         self.prefix = folder / "prefix"
         self.state = read_state(folder)
-        self.redirection = Redirection(folder, self.root, users_checkout or origin.root)
+        steps = [step for s in recipe.stages for step in (s.configure, s.build) if step]
+        self.redirection = Redirection(folder, self.root, users_checkout or origin.root, steps)
         self.python = python_layer.PythonLayer(folder)
 
     def environment(self) -> dict[str, str]:
