@@ -55,17 +55,17 @@ def cautions_about(ledger: Ledger) -> Iterator[str]:
             yield _describe_searching_on(entry)
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
-    if ledger.sharing_seen is not None:
+    if ledger.health.has_seen_sharing:
         yield (
             "A test changed its result when another commit was built, as it does when builds "
             "install into one place. From then on, only the latest build was tested."
         )
-    if ledger.has_drifted:
+    if ledger.health.has_drifted:
         yield (
             "The metric moved at the good end during the run, so the machine changed. From then "
             "on, each run was compared with one of the good end right after it."
         )
-    elif ledger.has_recovered:
+    elif ledger.health.has_recovered:
         yield "For a while the good end failed too. The failures of that time were not counted."
     if redirected := details(ledger.entries, "redirected"):
         yield f"These led into your checkout, and were redirected: {'; '.join(redirected[:5])}"

@@ -10,11 +10,11 @@ def settle_open_check(ledger: Ledger) -> Action | None:
     health, good = ledger.health, ledger.settings.good
     if health.unhealthy:
         return Conclusion("machine-unhealthy", _describe_failure(ledger, health.unhealthy[1]))
-    if (worker := health.due()) is None:
+    if (worker := next(iter(health.checks), None)) is None:
         return None
     check = health.checks[worker]
     held = [ran.revision for ran in check.held.values()]
-    has_failed = check.failed_controls >= ledger.patience(check).controls
+    has_failed = check.failed_controls >= ledger.health.patience(check).controls
     wants_own_command = ledger.settings.recipe.test.health and not check.has_passed_own_command
     if wants_own_command and (has_failed or check.is_after_fault):
         probe = Probe(held[-1] if held else good, "health", worker=worker)
@@ -24,18 +24,20 @@ def settle_open_check(ledger: Ledger) -> Action | None:
             "control",
             clean=True,
             built_since=len(ledger.entries),
-            seed=ledger.passing_seed,
+            seed=ledger.health.passing_seed,
             worker=worker,
             wait_seconds=check.rebuilds,
         )
     else:
-        probe = Probe(good, "control", seed=ledger.passing_seed, worker=worker)
+        probe = Probe(good, "control", seed=ledger.health.passing_seed, worker=worker)
     return Batch((probe,), keep=(good, *held))
 
 
 def control(ledger: Ledger) -> Batch:
     good = ledger.settings.good
-    probe = Probe(good, "control", seed=ledger.passing_seed, worker=ledger.passing_worker)
+    probe = Probe(
+        good, "control", seed=ledger.health.passing_seed, worker=ledger.health.passing_worker
+    )
     return Batch((probe,), keep=(good, *ledger.under_proof, ledger.settings.bad))
 
 
@@ -49,7 +51,7 @@ def try_private_build(ledger: Ledger) -> Batch | None:
         private = {j.judgement.verdict for j in judged if j.seen.clean}
         is_passing_side = (revision == ledger.under_proof[0]) == settings.find_fix
         if "skip" in private or ("bad" in private and is_passing_side):
-            probe = Probe(settings.good, "trial", fresh=True, seed=ledger.passing_seed)
+            probe = Probe(settings.good, "trial", fresh=True, seed=ledger.health.passing_seed)
             return Batch((probe,), keep=ledger.under_proof)
     return None
 

@@ -40,7 +40,7 @@ def details(entries: Iterable[Entry], topic: Topic) -> list[str]:
 def _separate_builds(ledger: Ledger, suspects: Suspects) -> Check | None:
     if ledger.settings.is_exact:
         return None
-    if ledger.one_at_a_time:
+    if ledger.health.one_at_a_time:
         why = "Builds may replace each other's files, so only the latest one was tested."
         return Check("separate-builds", "passed", why)
     if ledger.health.are_builds_separate:

@@ -57,7 +57,7 @@ def fresh_probe(ledger: Ledger, revision: Revision, runs: int) -> Probe:
         runs,
         fresh=True,
         built_since=ledger.proof_began,
-        worker=ledger.passing_worker,
+        worker=ledger.health.passing_worker,
     )
 
 
@@ -109,7 +109,7 @@ def _carry_on(
     set_aside = ledger.evidence.at(step.revision).set_aside
     is_refuted = test.support(tally, like_new=step.like_new) <= -test.surprise
     is_shaken = tally.runs > 0 and _is_steady_until(ledger, step)
-    if step.name == "culprit-fails-again" and not ledger.one_at_a_time:
+    if step.name == "culprit-fails-again" and not ledger.health.one_at_a_time:
         is_older_build = not ledger.settings.is_exact and len(steps) > 1
         if is_older_build and (is_refuted or set_aside or is_shaken):
             return SharingSeen()

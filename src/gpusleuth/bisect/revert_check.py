@@ -206,9 +206,11 @@ class RevertCheck:
             for judged in ledger.evidence.at(revision).judged
             if isinstance(judged.seen, Ran) and judged.judgement.verdict != "good"
         ]
-        if not failures or any(failures[0] < passed < failures[-1] for passed in ledger.passes):
+        if not failures or any(
+            failures[0] < passed < failures[-1] for passed in ledger.health.passes
+        ):
             return None
-        if max(ledger.passes, default=-1) < failures[0]:
+        if max(ledger.health.passes, default=-1) < failures[0]:
             return controls.control(ledger)
         return self._probe(revision, 1, fresh=fresh)
 
@@ -221,7 +223,7 @@ class RevertCheck:
             runs,
             fresh=fresh,
             built_since=len(ledger.entries) if is_rebuild else 0,
-            worker=ledger.passing_worker,
+            worker=ledger.health.passing_worker,
         )
         return Batch((probe,), builds_to_keep(ledger), builds_left=1)
 

@@ -51,7 +51,7 @@ class Search:
 
     @property
     def _width(self) -> int:
-        return 1 if self._ledger.one_at_a_time else self._most_at_once
+        return 1 if self._ledger.health.one_at_a_time else self._most_at_once
 
     def decide(self, built: Collection[Revision]) -> Action:
         """`built` holds the commits that can be tested now, with builds that count."""
@@ -60,7 +60,7 @@ class Search:
             return self._start_over(action.reason)
         if not isinstance(action, Batch):
             return action
-        probes = action.probes[:1] if self._ledger.one_at_a_time else action.probes
+        probes = action.probes[:1] if self._ledger.health.one_at_a_time else action.probes
         return dataclasses.replace(action, probes=tuple(map(self._completed, probes)))
 
     def _completed(self, probe: Probe) -> Probe:
@@ -71,10 +71,10 @@ class Search:
         seed, worker = probe.seed, probe.worker
         if ledger.criterion and probe.purpose in ("search", "confirm", "revert"):
             seed = ledger.criterion.seed
-        if ledger.one_at_a_time:
-            worker = worker or ledger.passing_worker
+        if ledger.health.one_at_a_time:
+            worker = worker or ledger.health.passing_worker
         fresh = probe.fresh or ledger.is_restarted
-        clean = probe.clean or fresh or ledger.clean_only
+        clean = probe.clean or fresh or self._settings.always_clean
         if ledger.private_builds_work is False:
             fresh = clean = False
         return dataclasses.replace(
@@ -89,7 +89,9 @@ class Search:
     def _start_over(self, reason: str) -> Action:
         """A stale build, a cache or shared state may have misled, unless the machine did."""
         ledger = self._ledger
-        if not self._settings.is_exact and ledger.last_sound_control < ledger.last_counted:
+        if not self._settings.is_exact and ledger.health.last_sound_control < max(
+            ledger.counted, default=-1
+        ):
             control = controls.control(ledger)
             return dataclasses.replace(control, probes=(self._completed(control.probes[0]),))
         if ledger.restarts >= _MOST_RESTARTS or ledger.private_builds_work is False:
@@ -145,7 +147,7 @@ class Search:
         return RevertCheck(ledger, history, test).decide(Proved(suspects, confidence, checks))
 
     def _is_exhausted(self) -> bool:
-        return self._ledger.run_count >= MOST_RUNS
+        return self._ledger.durations.run_count >= MOST_RUNS
 
     def _whole_range(self, reason: str) -> Conclusion:
         old, new = Revision(self._settings.old), Revision(self._settings.new)
@@ -194,7 +196,7 @@ class Search:
         # The levels share the chance of a wrong answer that the user allows.
         confidence = 1 - (1 - self._settings.confidence) / 2 ** (len(outer) + 1)
         at_hand = {line.positions[revision] for revision in built if revision in line.positions}
-        costs = self._ledger.costs()
+        costs = self._ledger.durations.costs()
         step = planner.plan(
             posterior, at_hand, costs, confidence, self._width, is_final=with_confirmation
         )
@@ -269,16 +271,18 @@ class Search:
         """It serves the health check. A flaky search that never needed one has better uses."""
         if not posterior.is_flaky() or posterior.without_culprit > 0.05:
             return True
-        if self._ledger.has_drifted:
+        if self._ledger.health.has_drifted:
             return True
         return self._ledger.health.has_seen_fault and not self._settings.recipe.test.health
 
     def _gives_up_on_culprit(self, posterior: Posterior) -> bool:
         if posterior.without_culprit < 0.5:
             return False
-        spent = self._ledger.run_count * self._ledger.costs().run
+        spent = self._ledger.durations.run_count * self._ledger.durations.costs().run
         fails_at_good = self._ledger.evidence.at(self._settings.good).total.failures > 0
-        is_over_budget = spent > 4 * self._settings.triage_seconds and self._ledger.run_count >= 40
+        is_over_budget = (
+            spent > 4 * self._settings.triage_seconds and self._ledger.durations.run_count >= 40
+        )
         return self._is_exhausted() or (fails_at_good and is_over_budget)
 
     def _no_culprit(self, posterior: Posterior) -> Action | Contradiction:

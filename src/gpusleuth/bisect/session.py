@@ -158,18 +158,20 @@ class Session:
 
     def _estimate(self, builds: int) -> float:
         """The last builds are those of the proof."""
-        ledger, costs = self._ledger, self._ledger.costs()
-        runs = builds * ledger.run_count / max(len(ledger.evidence), 1)
+        ledger, costs = self._ledger, self._ledger.durations.costs()
+        runs = builds * ledger.durations.run_count / max(len(ledger.evidence), 1)
         clean = min(builds, _FRESH_BUILDS)
         return (
-            clean * ledger.build_seconds(True) + (builds - clean) * costs.build + runs * costs.run
+            clean * ledger.durations.build_seconds(True)
+            + (builds - clean) * costs.build
+            + runs * costs.run
         )
 
     def _announce(self, entry: Decision) -> None:
         self._warn()
         if not isinstance(entry, Learned) or self._settings.goal == "manual":
             return
-        note, costs = self._listener.note, self._ledger.costs()
+        note, costs = self._listener.note, self._ledger.durations.costs()
         note(f"The regression: {summary.describe_criterion(self._ledger)}")
         if entry.criterion.seed is not None:
             note(

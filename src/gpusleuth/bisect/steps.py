@@ -45,7 +45,9 @@ def steps_of(
         elif isinstance(entry, Ran) and entry.purpose in _PHASES:
             visit = current.get((entry.revision, entry.worker))
             if visit is not None and number not in ledger.warm_ups:
-                visit.runs[number] = ledger.as_counted(number, entry)
+                # As it counts, its metric may have been corrected for drift.
+                counted = ledger.counted.get(number)
+                visit.runs[number] = counted if isinstance(counted, Ran) else entry
     steps = (_step(ledger, visit, folder, positions or {}) for visit in visits)
     return [step for step in steps if step]
 

@@ -20,9 +20,9 @@ class Timings(Record, frozen=True):
 
 
 def remember_timings(ledger: Ledger) -> None:
-    settings, costs = ledger.settings, ledger.costs()
+    settings, costs = ledger.settings, ledger.durations.costs()
     timings = Timings(
-        ledger.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
+        ledger.durations.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
     )
     if timings.build:
         storage.write_whole(_file(settings), msgspec.json.encode(timings))

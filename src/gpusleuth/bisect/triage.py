@@ -168,7 +168,9 @@ class _Triage:
         ends = (self._good, self._bad) if at_good <= at_bad else (self._bad, self._good)
         fewer = min(at_good, at_bad)
         # Where each turn costs a build, the turns grow faster.
-        runs = max(metric.FEWEST_RUNS, 2 * fewer if self._ledger.one_at_a_time else fewer // 2)
+        runs = max(
+            metric.FEWEST_RUNS, 2 * fewer if self._ledger.health.one_at_a_time else fewer // 2
+        )
         return Batch(tuple(Probe(end, "triage", runs) for end in ends), together=True)
 
     def _learn_failure(self) -> Action:
@@ -215,9 +217,9 @@ class _Triage:
     def _wants_sharing_experiment(self) -> bool:
         """With the bad end built, the good end fails if builds install into one place."""
         ledger, settings = self._ledger, self._settings
-        tests_latest_build = ledger.one_at_a_time or settings.in_place or settings.is_exact
+        tests_latest_build = ledger.health.one_at_a_time or settings.in_place or settings.is_exact
         is_wanted = "separate-builds" not in settings.skipped_checks and not tests_latest_build
-        return is_wanted and ledger.last_sound_control < 0
+        return is_wanted and ledger.health.last_sound_control < 0
 
     def _look_for_failure(self) -> Batch:
         left = -len(self._at_bad) % RUNS_TO_SEE_A_FAILURE or RUNS_TO_SEE_A_FAILURE
