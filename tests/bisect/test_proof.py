@@ -113,6 +113,25 @@ def test_in_place_a_test_that_needs_an_untracked_file_is_proved_there(repo, test
     assert (culprit_of(ran), outcomes(ran)["fresh-builds"]) == (shas[3], "impossible")
 
 
+def test_a_cache_that_the_user_filled_at_the_bad_end_does_not_answer(repo, tmp_path):
+    shas = history(repo, 6, {2: {"offset": "7\n"}, 4: {"scale": "2\n"}})
+    write_files(tmp_path, {"home/.lib/7/kernel": "2\n", "home/expected": "1\n"})
+    entry = "~/.lib/$(cat offset)"
+    fill = f"[ -e {entry} ] || {{ mkdir -p {entry}; cp scale {entry}/kernel; }}"
+    test = f"{fill}; [ $(cat {entry}/kernel) = $(cat ~/expected) ]"
+    ran = bisect(repo, shas[0], build=None, test=test, env={"HOME": str(tmp_path / "home")})
+    assert culprit_of(ran) == shas[4]
+    assert (tmp_path / "home/.lib/7/kernel").read_text() == "2\n"
+
+
+def test_two_culprits_on_neighbouring_lines_are_both_named(repo):
+    shas = history(
+        repo, 6, {0: {"all": "a=1\nb=1\n"}, 2: {"all": "a=2\nb=1\n"}, 5: {"all": "a=2\nb=2\n"}}
+    )
+    ran = hunt(repo, shas, test="! grep -q 2 all")
+    assert [one["after"] for one in ran.json["chain"]] == [shas[2], shas[5]]
+
+
 def test_a_culprit_that_no_longer_reverts_is_named_with_that_said(repo):
     shas = history(repo, 10, {3: {"scale": "2\n"}, 8: {"scale": "  2 + 0\n"}})
     ran = hunt(repo, shas)

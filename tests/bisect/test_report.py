@@ -48,7 +48,7 @@ def test_hunks_of_a_large_commit_are_ranked_by_their_tie_to_the_failure(repo, tm
     assert result["culprit"]["diff"] is None
     assert "10 files changed" in result["culprit"]["stat"]
     advice = " ".join(result["next_steps"])
-    assert all(words in advice for words in ("applies cleanly", "Update the test", "Split"))
+    assert all(words in advice for words in ("passes without it", "Update the test", "Split"))
 
     markdown = (tmp_path / "report.md").read_text()
     assert culprit in markdown

@@ -100,7 +100,8 @@ def test_init_then_bisect_tests_the_built_runtime_and_never_the_installed_one(tm
         return gpusleuth("bisect", *arguments, "--json", cwd=repo.root, env=env)
 
     ran = bisect("--good", shas[3])
-    assert (culprit_of(ran), ran.json["warnings"]) == (shas[5], [])
+    (warning,) = ran.json["warnings"]
+    assert (culprit_of(ran), "does not revert" in warning) == (shas[5], True)
     assert [stage["rebuilt"] for stage in ran.json["plan"]["stages"]] == [False, True, True]
     assert not {step["sha"] for step in ran.json["steps"]} & set(shas[8:10])
     assert "unrelated" not in os.listdir(f"{ran.json['kept'][0]['path']}/parts")

@@ -97,7 +97,9 @@ class GitSource:
         if later and after.conflicts:
             first = min(later, key=lambda rewriter: rewriter.rewrites_of_line)
             parent = self.origin.commit(first.sha).parents[0]
-            if parent != revert.commit and self.origin.is_ancestor(revert.commit, parent):
+            there = reverting.revert(self.origin, parent, [revert])
+            is_intact = first.path in there.files and first.path not in there.conflicts
+            if parent != revert.commit and is_intact:
                 before_rewrite = end.at(parent).reverting(revert)
         return Undoing(changes_something, after.conflicts, rewrites, partial, before_rewrite)
 

@@ -78,7 +78,7 @@ def judge(outcome: Outcome, criterion: Criterion) -> Judgement:
 
 def judge_build_failure(failure: Outcome) -> Judgement:
     if failure.not_run:
-        return Judgement("skip", failure.not_run)
+        return Judgement("skip", f"gives no build: {failure.not_run}")
     detail = (failure.diagnostic or f"exit status {failure.status}").strip()[:200]
     return Judgement("skip", f"does not build: {detail}", next(iter(failure.lines), None))
 

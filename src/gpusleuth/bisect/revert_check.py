@@ -60,6 +60,14 @@ class RevertCheck:
         if isinstance(obstacle, Batch):
             return obstacle
         culprits = [*self._ledger.reverted, proved]
+        if obstacle and self._ledger.reverted:
+            # It may only be the commit from which the first revert no longer applies.
+            earlier = self._ledger.reverted
+            obstacle = (
+                f"{self._with(earlier)}, {self._is_not_undone}, and the change comes back at "
+                f"{suspects.new.sha[:12]}. That may be a second culprit. {obstacle}"
+            )
+            return self._conclude(earlier, Check("revert", "failed", obstacle))
         if obstacle:
             return self._conclude(culprits, Check("revert", "impossible", obstacle))
         if len(culprits) >= MOST_CULPRITS:

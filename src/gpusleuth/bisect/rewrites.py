@@ -17,6 +17,8 @@ _MOST_REWRITES_OF_A_LINE = 8
 @dataclass
 class Rewriter:
     sha: str
+    #: The file in which it did so, by its name at the commit.
+    path: str = ""
     #: Whether it put back a line that the commit removed, or removed one that came back later.
     takes_back: bool = False
     #: How often the steadiest line that it changed was rewritten in all.
@@ -79,6 +81,7 @@ class _Lines:
             if history is None:
                 continue
             history.append(rewriter)
+            rewriter.path = hunk.path
             for successor in hunk.added[index : index + 1] or hunk.added[-1:]:
                 self._followed.setdefault((hunk.path, successor), history)
 

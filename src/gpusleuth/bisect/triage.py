@@ -59,7 +59,9 @@ class _Triage:
         was_alone = len(built) <= (1 if self._good in ends else 2)
         if ledger.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
             return Conclusion(status, reason)
-        return Restarted(f"{reason} To be sure, both ends were built from clean, one at a time.")
+        return Restarted(
+            f"{reason.rstrip('.')}. To be sure, both ends were built from clean, one at a time."
+        )
 
     def _shares_nothing(self, status: Ending) -> bool:
         """A bad end that passes may have been answered from what the good end left behind."""

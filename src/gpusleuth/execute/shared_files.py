@@ -2,6 +2,7 @@
 
 import os
 import stat
+import tempfile
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -83,6 +84,25 @@ class SharedFiles(msgspec.Struct):
         read = outside(seen.read | seen.executed | seen.reopened) if self.files else set()
         return [path for path in sorted(read & self.files.keys()) if self._note_read(path, author)]
 
+    def older_cache(self, seen: Trace, author: Author, private: Path) -> Path | None:
+        """A folder from which this test took an entry older than the run, and added none,
+        where another commit's test had to make its own."""
+        made = [
+            Path(path)
+            for path, file in self.files.items()
+            if file.last.is_test and file.last.revision != author.revision and not file.must_stay
+        ]
+        for path in map(Path, seen.read | seen.executed) if made else ():
+            folders = (_folder_of_both(path, entry) for entry in made)
+            folder = next(filter(None, folders), None)
+            status = _regular_file(str(path)) if folder else None
+            if folder is None or status is None or path.is_relative_to(private):
+                continue
+            has_added = any(Path(written).is_relative_to(folder) for written in seen.written)
+            if status.st_size and status.st_ctime < self.since and not has_added:
+                return folder
+        return None
+
     def _note_write(self, path: str, author: Author, started: float, is_continued: bool) -> None:
         status = _regular_file(path)
         if status is None or status.st_ctime < started - _CLOCK_TICK_SECONDS:
@@ -154,6 +174,19 @@ class SharedFiles(msgspec.Struct):
             return float(born) >= self.since
         except (GpusleuthError, ValueError):
             return False
+
+
+def _folder_of_both(one: Path, other: Path) -> Path | None:
+    """Where two files look like entries of one cache: `KEY.so`, or `KEY/kernel.so`."""
+    if one.parent.parent == other.parent.parent and one.parent != other.parent:
+        folder = one.parent.parent if one.name == other.name else None
+    else:
+        is_alike = one.suffix == other.suffix or one.suffix[1:].isdigit()
+        folder = one.parent if one.parent == other.parent and is_alike else None
+    common_places = (Path.home(), Path(tempfile.gettempdir()))
+    if folder is None or any(place.is_relative_to(folder) for place in common_places):
+        return None
+    return folder
 
 
 def _files_under(folder: str) -> list[str]:

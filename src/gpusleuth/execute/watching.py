@@ -36,6 +36,8 @@ class _Watch(msgspec.Struct):
 
     shared: SharedFiles = msgspec.field(default_factory=SharedFiles)
     builds: int = 0
+    #: Caches in the user's home that were filled before the run. Tests get empty ones.
+    hidden: set[str] = set()
     #: The builds that had a test run traced.
     tested: set[int] = set()
     #: For "build" and "test": why that kind of command is no longer traced.
@@ -91,6 +93,9 @@ class Watcher:
         if self._author.is_test:
             with self._watch() as watch:
                 env = {**env, **redirection.variables(watch.variables, {**os.environ, **env})}
+                if hidden := sorted(map(Path, watch.hidden)):
+                    home = caches.home_without(hidden, caches.beside(self._slot.prefix))
+                    env = {**env, "HOME": str(home)}
         elif objection := own_code.objection_to_build_command(command, redirection):
             self._objection = objection
             return process.Exit(1, 0.0)
@@ -109,6 +114,7 @@ class Watcher:
             storage.remove(record)
             disturbance = _disturbance(ended, seen, log)
             is_redirected = self._redirect_variables(seen, command, env)
+            is_redirected |= self._hide_older_cache(seen)
             shared = self._take_in(seen, command, started, disturbance, counts=not is_redirected)
             is_cache_moved = shared and self._author.is_test and self._move_caches_aside()
             if not disturbance and not is_cache_moved and not is_redirected:
@@ -175,6 +181,20 @@ class Watcher:
             watch.tainted |= {p for p in seen.written if os.path.isfile(p) and p[-4:] != ".pyc"}
         caches.empty(caches.beside(slot.prefix), fresh=slot.state.fresh)
         return True
+
+    def _hide_older_cache(self, seen: trace.Trace) -> bool:
+        """The user's own run of the failing test has usually left an entry for the bad end."""
+        with self._watch() as watch:
+            cache = watch.shared.older_cache(seen, self._author, self._slot.root)
+            if cache is None or not self._author.is_test:
+                return False
+            if cache.is_relative_to(Path.home()) and str(cache) not in watch.hidden:
+                watch.hidden.add(str(cache))
+                self._notes.append(Note("moved-aside", f"Tests got an empty {cache} of their own."))
+                return True
+            watch.straying.add("test")
+        self._objection = f"it used what {cache} held before this run. Empty that cache"
+        return False
 
     def _take_in(
         self,

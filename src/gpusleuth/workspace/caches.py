@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from gpusleuth import storage
@@ -76,6 +76,24 @@ def empty(folder: Path, *, fresh: bool) -> None:
             shared.mkdir(parents=True, exist_ok=True)
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).symlink_to(shared)
+
+
+def home_without(hidden: Collection[Path], folder: Path) -> Path:
+    """A home in `folder` that links to all of the user's, except that `hidden` are empty."""
+    home = folder / "home"
+    for cache in hidden:
+        theirs, ours = Path.home(), home
+        for name in cache.relative_to(Path.home()).parts:
+            if ours.is_symlink() or not ours.exists():
+                ours.unlink(missing_ok=True)
+                ours.mkdir()
+                for entry in theirs.iterdir():
+                    (ours / entry.name).symlink_to(entry)
+            theirs, ours = theirs / name, ours / name
+        if ours.is_symlink():
+            ours.unlink()
+        ours.mkdir(exist_ok=True)
+    return home
 
 
 def as_shell(folder: str) -> list[str]:

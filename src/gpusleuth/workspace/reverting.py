@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,11 +130,30 @@ def _merge(
         conflicts = merged.status
         if conflicts > _MOST_CONFLICTS:
             return now, False
+        content, is_whole = merged.stdout, True
         if conflicts:
-            merged = repository.run("merge-file", "-p", "--ours", *copies)
+            partly = repository.run("merge-file", "-p", "--ours", *copies).stdout
+            content, is_whole = _merge_single_lines(partly, *contents[1:])
     mode = wanted.mode if now.mode == base.mode else now.mode
-    blob = now.blob if merged.stdout == contents[0] else merged.stdout
-    return File(mode, blob), not conflicts
+    return File(mode, now.blob if content == contents[0] else content), is_whole
+
+
+def _merge_single_lines(partly: bytes, base: bytes, wanted: bytes) -> tuple[bytes, bool]:
+    """To git, changes of neighbouring lines conflict. Change back each line that is still there."""
+    lines, old, new = (text.splitlines(keepends=True) for text in (partly, base, wanted))
+    is_whole = True
+    for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        if kind == "equal":
+            continue
+        if end - start != new_end - new_start:
+            is_whole = False
+            continue
+        for line, replacement in zip(old[start:end], new[new_start:new_end], strict=True):
+            if lines.count(line) == old.count(line) == 1:
+                lines[lines.index(line)] = replacement
+            else:
+                is_whole = False
+    return b"".join(lines), is_whole
 
 
 def _content(repository: Repository, file: File) -> bytes:
