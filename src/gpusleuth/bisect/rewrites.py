@@ -12,16 +12,18 @@ _PATCH = (*PLAIN_DIFF, "--unified=0", "--find-renames", "--full-index")
 _LATER = ("--reverse", "--topo-order", "--ancestry-path", "--full-history", "--no-follow")
 #: A line that is rewritten more often than this is a version number or a date.
 _MOST_REWRITES_OF_A_LINE = 8
+#: So is one that each of this many later commits rewrites.
+_FEWEST_STEPS_OF_A_COUNTER = 5
 
 
 @dataclass
 class Rewriter:
     sha: str
-    #: The file in which it did so, by its name at the commit.
+    #: The file of the steadiest line that it changed, by its name at the commit.
     path: str = ""
     #: Whether it put back a line that the commit removed, or removed one that came back later.
     takes_back: bool = False
-    #: How often the steadiest line that it changed was rewritten in all.
+    #: How often that line was rewritten in all.
     rewrites_of_line: int = _MOST_REWRITES_OF_A_LINE + 1
 
 
@@ -47,9 +49,12 @@ def rewriters(repository: Repository, change: Revert, tip: str) -> list[Rewriter
         for hunk in _hunks(patch):
             hunk.path = first_names.get(hunk.path, hunk.path)
             lines.follow(hunk, later[-1])
-    for history in lines.histories:
+    later_commits = int(repository.text("rev-list", "--count", f"{change.commit}..{tip}", "--"))
+    for (path, _), history in lines.histories.items():
+        is_counter = len(history) == later_commits >= _FEWEST_STEPS_OF_A_COUNTER
         for rewriter in history:
-            rewriter.rewrites_of_line = min(rewriter.rewrites_of_line, len(history))
+            if len(history) < rewriter.rewrites_of_line and not is_counter:
+                rewriter.path, rewriter.rewrites_of_line = path, len(history)
     return [r for r in later if r.takes_back or r.rewrites_of_line <= _MOST_REWRITES_OF_A_LINE]
 
 
@@ -65,8 +70,8 @@ class _Lines:
         self._followed: dict[tuple[str, str], list[Rewriter]] = {
             line: [] for line in added - removed
         }
-        self._first_histories = dict(self._followed)
-        self.histories = list(self._followed.values())
+        #: The same, by its first text.
+        self.histories = dict(self._followed)
 
     def follow(self, hunk: _Hunk, rewriter: Rewriter) -> None:
         for text in hunk.added:
@@ -74,14 +79,13 @@ class _Lines:
             if line in self._removed:
                 rewriter.takes_back = True
                 self._removed.remove(line)
-            elif history := self._first_histories.get(line):
+            elif history := self.histories.get(line):
                 history[-1].takes_back = True
         for index, text in enumerate(hunk.removed):
             history = self._followed.pop((hunk.path, text), None)
             if history is None:
                 continue
             history.append(rewriter)
-            rewriter.path = hunk.path
             for successor in hunk.added[index : index + 1] or hunk.added[-1:]:
                 self._followed.setdefault((hunk.path, successor), history)
 
