@@ -18,7 +18,7 @@ from harness import GPUSLEUTH, Figure, measure
 from simulation import Graph, World, simulate
 from support import GitRepo
 
-from gpusleuth.bisect.search import Search
+from gpusleuth.search.search import Search
 
 STRETCH = range(100, 210)
 BUILD_SECONDS = 3
@@ -27,11 +27,11 @@ BUILD_SECONDS = 3
 PLAN_ON_LARGE_GRAPH = """
 import sys, time
 from gpusleuth.bisect.options import settings_for
-from gpusleuth.bisect.history import GitSource
-from gpusleuth.bisect.entries import Learned, Marked
-from gpusleuth.bisect.judge import Criterion
-from gpusleuth.bisect.ledger import Ledger
-from gpusleuth.bisect.search import Search
+from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.search.entries import Learned, Marked
+from gpusleuth.search.verdicts.judge import Criterion
+from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.search import Search
 from gpusleuth.events import SILENT
 started = time.perf_counter()
 settings = settings_for("start", "main", {"repo": sys.argv[1], "test": "true"}, SILENT)

@@ -7,15 +7,15 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from gpusleuth.bisect.actions import Batch, Conclusion
-from gpusleuth.bisect.entries import Built, Ran
-from gpusleuth.bisect.ledger import Ledger
-from gpusleuth.bisect.lines import History, Undoing
-from gpusleuth.bisect.placement import Placement
-from gpusleuth.bisect.search import Search
-from gpusleuth.bisect.settings import Settings
-from gpusleuth.execute.outcome import Outcome
+from gpusleuth.bisect.running.slots import Placement
 from gpusleuth.execute.pool import THIS_MACHINE
+from gpusleuth.search.actions import Batch, Conclusion
+from gpusleuth.search.entries import Built, Ran
+from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.search import Search
+from gpusleuth.search.space import History, Undoing
+from gpusleuth.spaces.settings import Settings
+from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.workspace.recipe import Recipe, Stage, Test
 from gpusleuth.workspace.worktree import Revision
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpusleuth.bisect import signature
-from gpusleuth.bisect.judge import Criterion, judge
-from gpusleuth.execute.reading import read_test
 from gpusleuth.process import Exit
+from gpusleuth.search.verdicts import signature
+from gpusleuth.search.verdicts.judge import Criterion, judge
+from gpusleuth.testlog.read_outcome import read_test
 
 
 @pytest.fixture

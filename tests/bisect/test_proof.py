@@ -5,8 +5,8 @@ import pytest
 from histories import REGRESSED, TEST, WORKS, bisect, culprit_of, during
 from support import GitRepo, write_files
 
-from gpusleuth.bisect import timeouts
 from gpusleuth.bisect.runs import bisect as bisect_here
+from gpusleuth.search import timeouts
 
 SUM = '[ "$(cat scale offset | tr -d " \\n")" = 11 ] || { echo "error: wrong sum"; exit 1; }'
 

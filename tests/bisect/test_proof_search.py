@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 from simulation import FAIL, PASS, Graph, World, simulate
 
-from gpusleuth.bisect.entries import Built, Ran
-from gpusleuth.execute.outcome import Outcome
+from gpusleuth.search.entries import Built, Ran
+from gpusleuth.testlog.outcome import Outcome
 
 LINE = Graph.straight(100)
 OTHER_FAILURE = Outcome(1, 1.0, lines=("error: the device is busy",))

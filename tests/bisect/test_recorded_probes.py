@@ -9,7 +9,7 @@ from pathlib import Path
 
 from simulation import Graph, World, simulate
 
-from gpusleuth.bisect.entries import Built, Ran
+from gpusleuth.search.entries import Built, Ran
 
 RECORDED = Path(__file__).with_name("recorded_probes.txt")
 RATES = [(0, 1), (0, 0.4), (0.1, 0.7)]

@@ -5,8 +5,8 @@ import random
 import pytest
 from simulation import FAIL, PASS, Graph, World, simulate
 
-from gpusleuth.bisect.entries import Restarted, Unpinned
-from gpusleuth.execute.outcome import Outcome
+from gpusleuth.search.entries import Restarted, Unpinned
+from gpusleuth.testlog.outcome import Outcome
 
 LONG = Graph.straight(1024)
 

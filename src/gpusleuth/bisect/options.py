@@ -8,19 +8,20 @@ from typing import TypedDict, get_args
 
 from msgspec.structs import replace
 
-from gpusleuth.bisect import ends, kernels
-from gpusleuth.bisect.answers import CheckName
-from gpusleuth.bisect.history import GitSource
-from gpusleuth.bisect.settings import (
+from gpusleuth.bisect.running import kernel_condition
+from gpusleuth.errors import InputError
+from gpusleuth.events import Listener
+from gpusleuth.git import Repository
+from gpusleuth.search.answers import CheckName
+from gpusleuth.spaces.commits import ends
+from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.spaces.settings import (
     DEFAULT_CONFIDENCE,
     DEFAULT_SLOTS,
     DEFAULT_TRIAGE_SECONDS,
     Goal,
     Settings,
 )
-from gpusleuth.errors import InputError
-from gpusleuth.events import Listener
-from gpusleuth.git import Repository
 from gpusleuth.workspace import in_place
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.adopt import stages_from
@@ -183,7 +184,7 @@ def _from_root(repository: Repository, typed: str, flag: str) -> str:
 
 def _goal(recipe: Recipe, options: Options) -> Goal:
     if options.get("kernel") or options.get("when"):
-        kernels.check_request(options.get("kernel"), options.get("when"), recipe.artifacts)
+        kernel_condition.check_request(options.get("kernel"), options.get("when"), recipe.artifacts)
         return "kernel"
     if recipe.test.command:
         return "metric" if recipe.test.metric else "test"

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from gpusleuth.bisect.answers import Check
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.records import Record, Result
+from gpusleuth.search.answers import Check
 
 Status = Literal[
     "found",

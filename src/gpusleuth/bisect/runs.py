@@ -6,24 +6,25 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from gpusleuth import storage
-from gpusleuth.bisect import script, summary
-from gpusleuth.bisect.entries import Built, Learned, Marked
-from gpusleuth.bisect.history import GitSource
-from gpusleuth.bisect.judge import Criterion, Verdict
-from gpusleuth.bisect.ledger import Ledger
-from gpusleuth.bisect.observe import marked_bounds
+from gpusleuth.bisect.git_script import writing
 from gpusleuth.bisect.options import Options, settings_for
-from gpusleuth.bisect.prober import job_of
-from gpusleuth.bisect.reading_by_model import with_reading
 from gpusleuth.bisect.result import BisectResult, Removed
-from gpusleuth.bisect.session import Session, discard_builds
-from gpusleuth.bisect.settings import Settings
+from gpusleuth.bisect.running.probes import job_of
+from gpusleuth.bisect.running.session import Session, discard_builds
 from gpusleuth.bisect.store import Store
+from gpusleuth.bisect.summary import summarise
+from gpusleuth.bisect.summary.model_opinion import with_reading
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.pool import open_pool
 from gpusleuth.execute.probe import DiscardRequest
 from gpusleuth.git import Repository
+from gpusleuth.search.entries import Built, Learned, Marked
+from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.tallies import marked_bounds
+from gpusleuth.search.verdicts.judge import Criterion, Verdict
+from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace import in_place
 from gpusleuth.workspace.worktree import Revision
 
@@ -56,10 +57,10 @@ def bisect(
 def plan(
     settings: Settings, emit_script: str | Path | None = None, listener: Listener = SILENT
 ) -> BisectResult:
-    result = summary.planned(settings)
+    result = summarise.planned(settings)
     if emit_script is None:
         return result
-    return script.write(Path(emit_script), settings, result, listener)
+    return writing.write(Path(emit_script), settings, result, listener)
 
 
 def start(settings: Settings, name: str | None, listener: Listener) -> BisectResult:
@@ -100,7 +101,7 @@ def resume(
         ended = store.saved_result()
         if ended and ended.status != "machine-unhealthy":
             in_place.recover(Repository(Path(store.settings.repository)), listener.warn)
-            return summary.still_kept(ended)
+            return summarise.still_kept(ended)
         return Session(store, listener).run(interactive=interactive)
 
 
@@ -156,9 +157,9 @@ def _open(repo: _RepoPath, run: str | None) -> Store:
 def _as_it_stands(store: Store) -> BisectResult:
     is_running = store.is_running()
     if ended := store.saved_result():
-        return summary.still_kept(ended)
+        return summarise.still_kept(ended)
     ledger = Ledger(store.settings, store.entries())
-    result = summary.summarise(store, ledger, GitSource(store.settings).history(), None)
+    result = summarise.summarise(store, ledger, GitSource(store.settings).history(), None)
     return replace(result, status="running", next_steps=()) if is_running else result
 
 

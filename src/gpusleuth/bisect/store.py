@@ -15,11 +15,11 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from gpusleuth import storage
-from gpusleuth.bisect.entries import Entry
 from gpusleuth.bisect.result import BisectResult
-from gpusleuth.bisect.settings import Settings
 from gpusleuth.errors import GpusleuthError, InputError
 from gpusleuth.git import Repository
+from gpusleuth.search.entries import Entry
+from gpusleuth.spaces.settings import Settings
 
 FORMAT = 1
 

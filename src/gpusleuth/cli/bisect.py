@@ -12,8 +12,8 @@ from gpusleuth.events import Question
 
 if TYPE_CHECKING:
     from gpusleuth.bisect.options import Options
-    from gpusleuth.bisect.settings import Settings
     from gpusleuth.cli.listener import TerminalListener
+    from gpusleuth.spaces.settings import Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _POSITIVE = click.IntRange(min=1)

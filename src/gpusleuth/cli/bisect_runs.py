@@ -8,8 +8,8 @@ from gpusleuth.cli import bisect_script
 from gpusleuth.cli.common import Common, common_options, example
 
 if TYPE_CHECKING:
-    from gpusleuth.bisect.judge import Verdict
     from gpusleuth.bisect.result import BisectResult
+    from gpusleuth.search.verdicts.judge import Verdict
 
 _COULD_NOT_TELL = 3
 _SHARED_OPTIONS = ("as_json", "format_", "output", "yes", "repo")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from gpusleuth.bisect.script_step import ScriptStep
+    from gpusleuth.bisect.git_script.step import ScriptStep
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _step(settings: Path) -> "ScriptStep":
-    from gpusleuth.bisect.script_step import ScriptStep
+    from gpusleuth.bisect.git_script.step import ScriptStep
     from gpusleuth.cli.listener import TerminalListener
 
     listener = click.get_current_context().with_resource(TerminalListener(may_ask=False))

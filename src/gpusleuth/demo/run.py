@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 from gpusleuth import tools
-from gpusleuth.bisect import command_line, runs
+from gpusleuth.bisect import runs
 from gpusleuth.bisect.options import Options, settings_for
 from gpusleuth.bisect.result import BisectResult
+from gpusleuth.bisect.summary import command_line
 from gpusleuth.demo.history import GOOD_TAG, write_history
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from gpusleuth.errors import GpusleuthError
-from gpusleuth.execute import reading
+from gpusleuth.testlog import read_outcome
 
 _ALMOST_FULL_BYTES = 4 << 20
 
@@ -15,7 +15,7 @@ _ALMOST_FULL_BYTES = 4 << 20
 def stop_if_full(log: Path, worktree: Path, *, on_its_word: bool) -> None:
     """After a failure. `on_its_word` believes the log: a linker deletes what filled the disk."""
     is_full = worktree.exists() and shutil.disk_usage(worktree).free < _ALMOST_FULL_BYTES
-    if not is_full and reading.mentions_full_disk(log):
+    if not is_full and read_outcome.mentions_full_disk(log):
         folders = (log.parent, Path(tempfile.gettempdir()))
         is_full = on_its_word or any(map(_refuses_a_file, folders))
     if is_full:

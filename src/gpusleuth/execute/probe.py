@@ -14,10 +14,11 @@ from filelock import Timeout
 
 from gpusleuth import process, storage
 from gpusleuth.errors import CommandFailed
-from gpusleuth.execute import disk, libraries, reading, shipping, watching
-from gpusleuth.execute.outcome import Note, Outcome
+from gpusleuth.execute import disk, libraries, shipping, watching
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
+from gpusleuth.testlog import read_outcome
+from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
 from gpusleuth.workspace.in_place import UsersCheckout
 from gpusleuth.workspace.recipe import Recipe
@@ -150,7 +151,7 @@ def _review_build(
         return _no_verdict(not_run), notes
     if built.failed:
         ended = process.Exit(built.failed.status, built.seconds)
-        failure = reading.read_failed_build(log, ended, slot.root, test.expect)
+        failure = read_outcome.read_failed_build(log, ended, slot.root, test.expect)
         is_bisected = not test.command and (failure.expected or not job.recipe.artifacts)
         disk.stop_if_full(log, slot.root, on_its_word=not is_bisected)
         return failure, notes
@@ -245,7 +246,7 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
         ended = runner(command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop)
     if not ended.ok:
         disk.stop_if_full(log, slot.root, on_its_word=False)
-    outcome = reading.read_test(
+    outcome = read_outcome.read_test(
         log, ended, expect=test.expect, metric=test.metric, watched=request.watched
     )
     notes, not_run = watcher.conclude()

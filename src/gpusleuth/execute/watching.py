@@ -14,9 +14,10 @@ from pathlib import Path
 import msgspec
 
 from gpusleuth import process, storage, trace
-from gpusleuth.execute import own_code, reading
-from gpusleuth.execute.outcome import Note
+from gpusleuth.execute import own_code
 from gpusleuth.execute.shared_files import Author, SharedFiles
+from gpusleuth.testlog import read_outcome
+from gpusleuth.testlog.outcome import Note
 from gpusleuth.workspace import caches
 from gpusleuth.workspace.slot import Slot, lock_for
 from gpusleuth.workspace.worktree import Revision
@@ -270,7 +271,7 @@ def _machine_obstacle(search_path: str | None) -> str | None:
 
 
 def _disturbance(ended: process.Exit, seen: trace.Trace, log: Path) -> str | None:
-    if seen.traces_itself or (not ended.ok and _COMPLAINT.search(reading.edges_of(log))):
+    if seen.traces_itself or (not ended.ok and _COMPLAINT.search(read_outcome.edges_of(log))):
         return "it uses a debugger or a sanitizer that does not work under strace"
     if ended.timed_out:
         return "it ran out of time under strace"

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from gpusleuth.bisect.result import BisectResult, Culprit, Mention, Plan, Shift, Step
-from gpusleuth.execute.reading import edges_of
 from gpusleuth.report import diff
 from gpusleuth.report.document import (
     Block,
@@ -23,6 +22,7 @@ from gpusleuth.report.document import (
     prose,
     section,
 )
+from gpusleuth.testlog.read_outcome import edges_of
 from gpusleuth.units import count, duration, size
 
 _TITLES = {

@@ -1,0 +1,1 @@
+"""The script for plain `git bisect run`."""

@@ -1,0 +1,1 @@
+"""Turns a run's record into its result."""

@@ -1,0 +1,103 @@
+"""Warnings that follow from a run's settings and its record."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gpusleuth.bisect.result import Step
+from gpusleuth.search.entries import Built, Interrupted, Ran, Restarted, SearchedOn, Unpinned
+from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.proof.isolation_checks import details
+from gpusleuth.search.space import Line
+from gpusleuth.search.tallies import last_lapse
+from gpusleuth.search.timeouts import LONGER_LIMIT_FACTOR
+from gpusleuth.spaces.settings import SEED_PLACEHOLDER, Settings
+
+LONG_TEST_SECONDS = 5 * 60
+LONG_BUILD_SECONDS = 30 * 60
+
+
+def cautions_before_start(settings: Settings) -> Iterator[str]:
+    recipe = settings.recipe
+    commands = [c for stage in recipe.stages for c in (stage.configure, stage.build, stage.install)]
+    checkout = re.compile(rf"{re.escape(settings.repository)}(?![\w.-])")
+    if not settings.in_place and any(checkout.search(command or "") for command in commands):
+        yield (
+            f"A build command names your checkout, {settings.repository}, which does not move with "
+            "the commit under test. Paths relative to the root do."
+        )
+    if settings.goal == "metric" and (settings.jobs or 1) > 1 and not settings.scheduler:
+        yield "With --jobs, probes share this machine and may disturb each other's --metric."
+
+
+def cautions_about(ledger: Ledger) -> Iterator[str]:
+    settings = ledger.settings
+    runs = [entry for entry in ledger.entries if isinstance(entry, Ran)]
+    if any(ran.outcome.seconds > LONG_TEST_SECONDS for ran in runs) and not settings.is_exact:
+        yield "The test takes over 5 minutes. `gpusleuth tests KEYWORD` finds a narrower one."
+    if any(isinstance(e, Built) and e.seconds > LONG_BUILD_SECONDS for e in ledger.entries):
+        yield "A build takes over 30 minutes. Build only the test's target, and install ccache."
+    printed = next((ran.outcome.printed_seed for ran in runs if ran.outcome.printed_seed), None)
+    if printed is not None and not settings.has_seed:
+        yield (
+            f"The test prints a seed ({printed}), and its command has no {SEED_PLACEHOLDER}. Pass "
+            f"{SEED_PLACEHOLDER} to its seed option, and gpusleuth will pin a seed that fails."
+        )
+    signature = ledger.criterion.signature if ledger.criterion else None
+    if signature and signature.timed_out and settings.recipe.test.timeout is None:
+        yield (
+            f"The bad end counts as a hang, since it ran {LONGER_LIMIT_FACTOR} times as long as "
+            "the time-out that the good end's time gives. If it is only slow, give --timeout."
+        )
+    for entry in ledger.entries:
+        if isinstance(entry, Restarted | Unpinned):
+            yield entry.reason
+        elif isinstance(entry, SearchedOn):
+            yield _describe_searching_on(entry)
+        elif isinstance(entry, Interrupted) and entry.worker:
+            yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
+    if ledger.health.has_seen_sharing:
+        yield (
+            "A test changed its result when another commit was built, as it does when builds "
+            "install into one place. From then on, only the latest build was tested."
+        )
+    if ledger.health.has_drifted:
+        yield (
+            "The metric moved at the good end during the run, so the machine changed. From then "
+            "on, each run was compared with one of the good end right after it."
+        )
+    elif ledger.health.has_recovered:
+        yield "For a while the good end failed too. The failures of that time were not counted."
+    if redirected := details(ledger.entries, "redirected"):
+        yield f"These led into your checkout, and were redirected: {'; '.join(redirected[:5])}"
+    yield from details(ledger.entries, "moved-aside")[:5]
+
+
+def _describe_searching_on(entry: SearchedOn) -> str:
+    culprit = entry.culprit.suspects.new.sha[:12]
+    if entry.is_reverted:
+        return f"Reverting {culprit} was not enough, so the search went on with it reverted."
+    return (
+        f"The change came more than once: {culprit} brought it, and it was gone again at "
+        f"{entry.start.sha[:12]}. The search went on from there."
+    )
+
+
+def caution_on_lapse(ledger: Ledger, line: Line) -> Iterator[str]:
+    evidence, positions = ledger.evidence, line.positions
+    tallies = {positions[r]: seen.total for r, seen in evidence.items() if r in positions}
+    if lapse := last_lapse(tallies, find_fix=ledger.settings.find_fix):
+        earlier, later = (line.points[position].sha[:12] for position in lapse)
+        yield (
+            f"The change came more than once: {earlier} shows it, and the later {later} does not. "
+            "Only the commits after that were searched."
+        )
+
+
+def caution_on_skips(steps: Sequence[Step]) -> Iterator[str]:
+    verdicts = {step.sha: step.verdict for step in steps if step.phase == "search"}
+    skipped = list(verdicts.values()).count("skip")
+    if 2 * skipped > len(verdicts):
+        yield (
+            f"Over half of the steps were set aside ({skipped} of {len(verdicts)}). Their reasons "
+            "may show a fault in the recipe; --pin or --expect may make them testable."
+        )

@@ -1,0 +1,1 @@
+"""Decides what to test next. No git, no files and no processes."""

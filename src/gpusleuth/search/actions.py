@@ -1,0 +1,70 @@
+"""What the search can decide: to probe, to note something in the record, or to conclude."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpusleuth.search.answers import Check, Suspects
+from gpusleuth.search.entries import Decision, Purpose
+from gpusleuth.workspace.worktree import Revision
+
+Ending = Literal[
+    "found",
+    "ambiguous",
+    "good-fails",
+    "bad-passes",
+    "no-tests",
+    "no-culprit",
+    "unbuildable",
+    "machine-unhealthy",
+]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Have `revision` built, and test it up to `runs` times."""
+
+    revision: Revision
+    purpose: Purpose
+    runs: int = 1
+    until_failure: bool = False
+    #: A clean build starts from no output. A fresh one also has a new path, and no cache.
+    clean: bool = False
+    fresh: bool = False
+    #: A build that the record has before this entry is too old to use.
+    built_since: int = 0
+    #: None draws a new seed for each run.
+    seed: int | None = None
+    worker: str | None = None
+    wait_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Probes that can go side by side."""
+
+    probes: tuple[Probe, ...]
+    #: Builds worth keeping, the most valuable first.
+    keep: tuple[Revision, ...] = ()
+    #: Whether the probes are compared with each other, and so need the same machine.
+    together: bool = False
+    builds_left: int | None = None
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    status: Ending
+    reason: str = ""
+    suspects: Suspects | None = None
+    confidence: float | None = None
+    checks: tuple[Check, ...] = ()
+    other_culprits: tuple[Suspects, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contradiction:
+    """Fresh evidence says that what the search went by was not about the commits."""
+
+    reason: str
+
+
+Action = Batch | Conclusion | Decision

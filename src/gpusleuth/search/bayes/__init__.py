@@ -1,0 +1,1 @@
+"""The belief about where the culprit is, and the probe that tells most."""

@@ -1,0 +1,80 @@
+"""Commits that cannot be tested come in stretches: whatever breaks a build stays until mended."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from gpusleuth.search.bayes.posterior import Posterior
+
+#: Every commit of a stretch up to this long is tried before the answer is `ambiguous`.
+LONGEST_TRIED_IN_FULL = 16
+#: A longer one is sampled until no untried gap exceeds this share of it.
+_LARGEST_GAP = 0.3
+_TESTABLE_INSIDE = 0.05
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The untried commits between two neighbouring knots, at least one of them set aside."""
+
+    low: int
+    high: int
+    #: How long the stretch that ends at each side is known to be; 0 at a testable commit.
+    low_stretch: int
+    high_stretch: int
+    is_inside: bool
+
+    @property
+    def is_given_up(self) -> bool:
+        stretch = self.low_stretch
+        is_small = self.high - self.low <= _LARGEST_GAP * stretch
+        return self.is_inside and stretch > LONGEST_TRIED_IN_FULL and is_small
+
+    def chance_testable(self, position: int) -> float:
+        if self.is_inside:
+            return 0.0 if self.is_given_up else _TESTABLE_INSIDE
+        width = self.high - self.low
+        past_low = _ended_within(position - self.low, self.low_stretch, width)
+        return past_low * _ended_within(self.high - position, self.high_stretch, width)
+
+
+def _ended_within(distance: int, known_length: int, width: int) -> float:
+    """Takes every order of magnitude to be as likely for the length of a stretch."""
+    if not known_length:
+        return 1.0
+    return math.log1p(distance / known_length) / math.log1p(width / known_length)
+
+
+def gaps_of(posterior: Posterior) -> list[Gap]:
+    causes = posterior.observed.set_aside
+    if not causes:
+        return []
+    knots = posterior.knots.tolist()
+    length: dict[int, int] = {}
+    for cause, group in itertools.groupby(knots, key=causes.get):
+        members = list(group)
+        length |= dict.fromkeys(members, 0 if cause is None else members[-1] - members[0] + 1)
+    return [
+        Gap(low, high, length[low], length[high], causes.get(low) == causes.get(high))
+        for low, high in itertools.pairwise(knots)
+        if high - low > 1 and (low in causes or high in causes)
+    ]
+
+
+def windows_of(posterior: Posterior) -> list[tuple[int, int]]:
+    """Each (after, up_to) that no probe can split: one commit, or a stretch and the next."""
+    observed = posterior.observed
+    given_up = {gap.low for gap in gaps_of(posterior) if gap.is_given_up}
+    windows = []
+    start: int | None = -1
+    previous = -1
+    for knot in posterior.knots.tolist():
+        if knot - previous > 1 and previous not in given_up:
+            start = None
+        is_end = knot == observed.last or (knot == 0 and not observed.first_weight)
+        if is_end or knot not in observed.set_aside:
+            if start is not None:
+                windows.append((start, knot))
+            start = knot
+        previous = knot
+    return windows

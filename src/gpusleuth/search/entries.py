@@ -1,0 +1,121 @@
+"""The entries of a run's record. Everything else about a run is derived by replaying them."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from gpusleuth.records import Record
+from gpusleuth.search.answers import Proved
+from gpusleuth.search.verdicts.judge import Criterion, Verdict
+from gpusleuth.testlog.outcome import Note, Outcome
+from gpusleuth.workspace.worktree import Revision
+
+#: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
+#: `health`: runs the user's --health. `control`: runs the test at the good end, to the same end.
+#: `trial`: tries the good end outside the user's checkout, in a run with --in-place.
+Purpose = Literal[
+    "triage", "seed", "search", "confirm", "sweep", "revert", "health", "control", "trial"
+]
+
+
+class _Entry(Record, frozen=True, tag=True, omit_defaults=True):
+    """The class name is stored as the entry's type, so it must never change."""
+
+
+class Built(_Entry, frozen=True):
+    revision: Revision
+    purpose: Purpose
+    worker: str
+    slot: str
+    clean: bool
+    seconds: float
+    failure: Outcome | None = None
+    folder: str = ""
+    log: str = ""
+    fresh: bool = False
+    #: The slot that a fresh build had deleted, to make room for its own.
+    replaces: str | None = None
+    notes: tuple[Note, ...] = ()
+
+
+class Ran(_Entry, frozen=True):
+    revision: Revision
+    purpose: Purpose
+    worker: str
+    clean: bool
+    outcome: Outcome
+    seed: int | None = None
+    log: str = ""
+
+
+class Learned(_Entry, frozen=True):
+    """Triage is over."""
+
+    criterion: Criterion
+
+
+class Restarted(_Entry, frozen=True):
+    """Nothing so far counts. Builds are fresh and made one at a time, and all commits suspects."""
+
+    reason: str
+
+
+class Unpinned(_Entry, frozen=True):
+    """The pinned seed misled; every run draws its own from here on."""
+
+    reason: str
+
+
+class ProofBegan(_Entry, frozen=True):
+    """The search has an answer: the first of these commits, against the others."""
+
+    revisions: tuple[Revision, ...]
+
+
+class SharingSeen(_Entry, frozen=True):
+    """One build changed what another's test showed, so only the latest is tested from here on."""
+
+
+class SearchedOn(_Entry, frozen=True):
+    """The culprit does not explain the new end. It is kept reverted, or was fixed by `start`."""
+
+    start: Revision
+    culprit: Proved
+    is_reverted: bool
+
+
+class Marked(_Entry, frozen=True):
+    """The user's verdict, which overrules any run."""
+
+    revision: Revision
+    verdict: Verdict
+
+
+class Reviewed(_Entry, frozen=True):
+    """The user saw this commit's step and let its verdict stand."""
+
+    revision: Revision
+
+
+class ModeSet(_Entry, frozen=True):
+    interactive: bool
+
+
+class Interrupted(_Entry, frozen=True):
+    """Time passed or a worker was lost: runs that awaited a health check cannot get one now."""
+
+    worker: str | None = None
+
+
+#: What the search itself decides to note.
+Decision = Learned | Restarted | Unpinned | ProofBegan | SharingSeen | SearchedOn
+Entry = Built | Ran | Decision | Marked | Reviewed | ModeSet | Interrupted
+
+
+def notes_of(entry: Entry) -> tuple[Note, ...]:
+    if isinstance(entry, Ran):
+        return entry.outcome.notes
+    return entry.notes if isinstance(entry, Built) else ()
+
+
+def has_shared_files(entries: Iterable[Entry]) -> bool:
+    return any(note.topic == "shared-file" for entry in entries for note in notes_of(entry))

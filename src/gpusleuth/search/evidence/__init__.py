@@ -1,0 +1,1 @@
+"""Replays a run's record into what is known."""

@@ -1,0 +1,82 @@
+"""Count the verdicts on each commit, and decide when one that gives none is tried no more."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpusleuth.search.bayes.posterior import Tally
+from gpusleuth.search.entries import Built, Ran
+from gpusleuth.search.verdicts.judge import Judgement
+from gpusleuth.workspace.worktree import Revision
+
+
+class Judged(NamedTuple):
+    #: Its place in the record.
+    number: int
+    seen: Built | Ran
+    judgement: Judgement
+
+
+@dataclass
+class Evidence:
+    """The verdicts on one commit."""
+
+    judged: list[Judged] = field(default_factory=list)
+    total: Tally = field(default_factory=Tally)
+    #: The runs of the proof that is under way.
+    confirming: Tally = field(default_factory=Tally)
+    clean_by_worker: dict[str, Tally] = field(default_factory=dict)
+    #: The outcomes since its last verdict, none of which gave one.
+    misses: list[Judged] = field(default_factory=list)
+    #: Why it is tried no more.
+    set_aside: str | None = None
+
+    @property
+    def searching(self) -> Tally:
+        return Tally(*(a - b for a, b in zip(self.total, self.confirming, strict=True)))
+
+
+class EvidenceByCommit(dict[Revision, Evidence]):
+    def __init__(self) -> None:
+        super().__init__()
+        #: The errors that had a commit set aside, and those that went away by themselves.
+        self._lasting: set[str] = set()
+        self.passing: set[str] = set()
+
+    def at(self, revision: Revision) -> Evidence:
+        return self.get(revision) or Evidence()
+
+    def has_mixed_verdicts(self) -> bool:
+        return any(0 < seen.total.failures < seen.total.runs for seen in self.values())
+
+    def add(self, judged: Judged, *, is_confirming: bool) -> None:
+        seen, verdict = judged.seen, judged.judgement.verdict
+        evidence = self.setdefault(seen.revision, Evidence())
+        evidence.judged.append(judged)
+        if verdict == "skip":
+            self._add_miss(evidence, judged)
+            return
+        self.passing.update(miss.judgement.key for miss in evidence.misses)
+        evidence.misses, evidence.set_aside = [], None
+        one = Tally(1, verdict == "bad")
+        evidence.total = evidence.total.plus(one)
+        if seen.clean:
+            by_worker = evidence.clean_by_worker
+            by_worker[seen.worker] = by_worker.get(seen.worker, Tally()).plus(one)
+        if is_confirming:
+            evidence.confirming = evidence.confirming.plus(one)
+
+    def _add_miss(self, evidence: Evidence, miss: Judged) -> None:
+        """Retry once if the error is new, and more where it has been seen to pass by itself."""
+        evidence.misses.append(miss)
+        reason, seen = miss.judgement.key, miss.seen
+        tries = 1 if reason in self._lasting else 2
+        if isinstance(seen, Ran) and (evidence.total.runs or reason in self.passing):
+            tries = 4
+        elif reason in self.passing or (isinstance(seen, Ran) and seen.outcome.timed_out):
+            tries = 2
+        elif isinstance(seen, Built) and seen.purpose == "revert":
+            # Later commits often need what was reverted.
+            tries = 1
+        if len(evidence.misses) >= tries:
+            evidence.set_aside = reason
+            self._lasting.add(reason)

@@ -1,0 +1,19 @@
+"""Notice workers that judge one commit differently, since no search across them can be right."""
+
+import itertools
+
+from gpusleuth.search.evidence.state import Ledger
+
+
+def describe_disagreement(ledger: Ledger) -> str | None:
+    for revision, evidence in ledger.evidence.items():
+        pairs = itertools.permutations(evidence.clean_by_worker.items(), 2)
+        for (worker, here), (other, there) in pairs:
+            if here.fails_surely_more_than(there):
+                return (
+                    f"The workers differ: built from clean, {revision.sha[:12]} failed "
+                    f"{here.failures} of {here.runs} runs on {worker}, and {there.failures} of "
+                    f"{there.runs} on {other}. Bisect again on workers that are alike; "
+                    "--resource chooses them."
+                )
+    return None

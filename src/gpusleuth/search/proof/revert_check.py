@@ -1,0 +1,241 @@
+"""Check that a proved culprit explains the new end, by reverting it there.
+
+If it does not, it was fixed since or there is a second culprit, and the search goes on.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from gpusleuth.search import controls
+from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
+from gpusleuth.search.answers import Check, Proved, Suspects, skipped_on_request
+from gpusleuth.search.entries import Ran, SearchedOn
+from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.proof.fresh_runs import builds_to_keep
+from gpusleuth.search.proof.sequential import MOST_RUNS_PER_COMMIT, SequentialTest, next_runs
+from gpusleuth.search.space import History, Undoing, revert_of
+from gpusleuth.workspace.worktree import Revision
+
+MOST_CULPRITS = 3
+_MOST_REWRITES_TRIED = 3
+_FILES_NAMED = 3
+
+#: Which end a commit behaves like. `neither`: it gave no verdict.
+_Behaviour = Literal["old", "new", "neither"]
+
+
+class RevertCheck:
+    def __init__(self, ledger: Ledger, history: History, test: SequentialTest) -> None:
+        self._ledger = ledger
+        self._settings = ledger.settings
+        self._history = history
+        self._test = test
+        self._end = history.whole.points[-1]
+        if ledger.settings.find_fix:
+            self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
+        else:
+            self._is_undone, self._is_not_undone = "the bad end passes", "the bad end still fails"
+
+    def decide(self, proved: Proved) -> Action:
+        suspects = proved.suspects
+        if check := self._reason_to_leave_out(suspects):
+            return self._conclude([*self._ledger.reverted, proved], check)
+        if suspects.new == self._end and not self._ledger.reverted:
+            why = "It is the last commit, so reverting it gives its parent."
+            return self._conclude([proved], Check("revert", "passed", why))
+        if action := self._look_for_adaptation(suspects):
+            return action
+        undoing = self._history.undoing(suspects)
+        without = self._end.reverting(revert_of(suspects))
+        behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
+        if isinstance(behaviour, Batch):
+            return behaviour
+        if action := self._look_for_fix(proved, undoing, is_explained=behaviour == "old"):
+            return action
+        if behaviour == "old":
+            return self._conclude_with_those_needed(proved, undoing)
+        obstacle = self._obstacle(without, behaviour, undoing)
+        if isinstance(obstacle, Batch):
+            return obstacle
+        culprits = [*self._ledger.reverted, proved]
+        if obstacle and self._ledger.reverted:
+            # It may only be the commit from which the first revert no longer applies.
+            earlier = self._ledger.reverted
+            obstacle = (
+                f"{self._with(earlier)}, {self._is_not_undone}, and the change comes back at "
+                f"{suspects.new.sha[:12]}. That may be a second culprit. {obstacle}"
+            )
+            return self._conclude(earlier, Check("revert", "failed", obstacle))
+        if obstacle:
+            return self._conclude(culprits, Check("revert", "impossible", obstacle))
+        if len(culprits) >= MOST_CULPRITS:
+            why = f"{self._with(culprits)}, {self._is_not_undone}. No more were sought."
+            return self._conclude(culprits, Check("revert", "failed", why))
+        entrance = (*suspects.via, suspects.new)[0]
+        line = self._history.whole
+        return SearchedOn(line.points[line.positions[entrance] - 1], proved, is_reverted=True)
+
+    def without_further_culprit(self, hidden: Suspects) -> Action:
+        """The search after a revert ended among `hidden`. Did the first culprit last that long?"""
+        ledger, last_passing = self._ledger, hidden.old[0]
+        is_past_start = self._history.whole.positions.get(last_passing, 0) > 0
+        if is_past_start and (action := self._go_on_if_fixed_by(last_passing)):
+            return action
+        why = (
+            f"{self._with(ledger.reverted)}, {self._is_not_undone}. Another culprit lies after "
+            f"{last_passing.sha[:12]}, up to {hidden.new.sha[:12]}, and could not be singled out."
+        )
+        return self._conclude(ledger.reverted, Check("revert", "failed", why))
+
+    def _reason_to_leave_out(self, suspects: Suspects) -> Check | None:
+        if "revert" in self._settings.skipped_checks:
+            return skipped_on_request("revert")
+        if self._ledger.private_builds_work is False:
+            return Check("revert", "impossible", "A revert is never made in your checkout.")
+        if self._settings.goal == "manual":
+            return Check("revert", "impossible", "There is no test, so your marks decide.")
+        if any(side in self._ledger.marks for side in (suspects.new, *suspects.old)):
+            return Check("revert", "skipped", "Your mark decides the answer.")
+        return None
+
+    def _look_for_adaptation(self, suspects: Suspects) -> Action | None:
+        """A commit that adapts other code to the culprit fixes it, and fails without it."""
+        if not self._ledger.reverted or suspects.new.submodules or suspects.new == self._end:
+            return None
+        return self._go_on_if_fixed_by(suspects.new)
+
+    def _go_on_if_fixed_by(self, revision: Revision) -> Action | None:
+        as_committed = replace(revision, reverted=())
+        behaviour = self._behaviour_of(as_committed)
+        if isinstance(behaviour, Batch):
+            return behaviour
+        if behaviour == "old":
+            return SearchedOn(as_committed, self._ledger.reverted[0], is_reverted=False)
+        return None
+
+    def _look_for_fix(
+        self, proved: Proved, undoing: Undoing, *, is_explained: bool
+    ) -> Action | None:
+        """A change that was taken back and made again reverts as cleanly as one that stayed."""
+        rewrites = [r for r in undoing.rewrites if r.takes_back or not is_explained]
+        for rewrite in rewrites[: 1 if is_explained else _MOST_REWRITES_TRIED]:
+            behaviour = self._behaviour_of(rewrite.revision)
+            if isinstance(behaviour, Batch):
+                return behaviour
+            if behaviour == "old":
+                return SearchedOn(rewrite.revision, proved, is_reverted=False)
+        return None
+
+    def _obstacle(
+        self, without: Revision, behaviour: _Behaviour, undoing: Undoing
+    ) -> Batch | str | None:
+        """Why the revert that did not help says nothing. None where it shows a second culprit."""
+        if behaviour == "neither":
+            reason = self._ledger.evidence.at(without).set_aside or "its runs are inconclusive"
+            return f"With it reverted, the end of the range gives no verdict: {reason}."
+        if not undoing.conflicts:
+            return None
+        # What is left of the culprit may not matter, as with a change log that all commits edit.
+        for place in undoing.partial_reverts:
+            partly_reverted = self._behaviour_of(place)
+            if isinstance(partly_reverted, Batch):
+                return partly_reverted
+            if partly_reverted == "old":
+                return None
+        # A second fault may have come before the first was fixed.
+        if undoing.before_rewrite:
+            still_reverted = self._behaviour_of(undoing.before_rewrite)
+            if isinstance(still_reverted, Batch):
+                return still_reverted
+            if still_reverted == "new":
+                return None
+        why = f"It does not revert: later commits changed the same lines of {_files(undoing)}."
+        rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]
+        unchanged = [r.revision for r in rewrites if self._behaviour_of(r.revision) == "new"]
+        if unchanged:
+            why += f" That did not undo it at {' or '.join(r.sha[:12] for r in unchanged)}."
+        return why
+
+    def _conclude_with_those_needed(self, last: Proved, undoing: Undoing) -> Action:
+        """An earlier culprit may have been worked around since."""
+        needed = [*self._ledger.reverted, last]
+        earlier = needed[:-1]
+        for left_in in [earlier, *([one] for one in earlier)] if earlier else []:
+            rest = [culprit for culprit in needed if culprit not in left_in]
+            reverts = tuple(revert_of(culprit.suspects) for culprit in rest)
+            behaviour = self._behaviour_of(replace(self._end, reverted=reverts))
+            if isinstance(behaviour, Batch):
+                return behaviour
+            if behaviour == "old":
+                needed = rest
+        why = f"{self._with(needed)}, {self._is_undone}."
+        if undoing.conflicts:
+            why += f" Lines of {_files(undoing)} that later commits changed were left as they are."
+        return self._conclude(needed, Check("revert", "passed", why))
+
+    def _conclude(self, culprits: Sequence[Proved], check: Check) -> Conclusion:
+        first, others = culprits[0], tuple(other.suspects for other in culprits[1:])
+        checks = (*first.checks, check)
+        return Conclusion("found", "", first.suspects, first.confidence, checks, others)
+
+    def _with(self, culprits: Sequence[Proved]) -> str:
+        return f"With {' and '.join(one.suspects.new.sha[:12] for one in culprits)} reverted"
+
+    def _behaviour_of(self, revision: Revision) -> Batch | _Behaviour:
+        """Or the runs that are still needed to tell."""
+        ledger, test = self._ledger, self._test
+        like_old = "bad" if self._settings.find_fix else "good"
+        if mark := ledger.marks.get(revision):
+            return "neither" if mark == "skip" else "old" if mark == like_old else "new"
+        evidence = ledger.evidence.at(revision)
+        tally = evidence.total
+        is_end = replace(revision, reverted=()) == Revision(self._settings.new)
+        behaviour: _Behaviour
+        if evidence.set_aside or tally.runs >= MOST_RUNS_PER_COMMIT:
+            behaviour = "neither"
+        elif test.support(tally, like_new=False) >= (test.enough if is_end else test.surprise):
+            behaviour = "old"
+        elif test.support(tally, like_new=True) >= (test.surprise if is_end else test.enough):
+            behaviour = "new"
+        else:
+            return self._probe(revision, next_runs(tally), fresh=is_end)
+        has_passed = behaviour == ("new" if self._settings.find_fix else "old")
+        if has_passed or self._settings.goal != "test":
+            return behaviour
+        return self._rule_out_bad_spell(revision, fresh=is_end) or behaviour
+
+    def _rule_out_bad_spell(self, revision: Revision, *, fresh: bool) -> Batch | None:
+        """A commit that fails both before and after some test passed did not fail by a spell."""
+        ledger = self._ledger
+        failures = [
+            judged.number
+            for judged in ledger.evidence.at(revision).judged
+            if isinstance(judged.seen, Ran) and judged.judgement.verdict != "good"
+        ]
+        if not failures or any(
+            failures[0] < passed < failures[-1] for passed in ledger.health.passes
+        ):
+            return None
+        if max(ledger.health.passes, default=-1) < failures[0]:
+            return controls.control(ledger)
+        return self._probe(revision, 1, fresh=fresh)
+
+    def _probe(self, revision: Revision, runs: int, *, fresh: bool) -> Batch:
+        ledger = self._ledger
+        is_rebuild = self._settings.is_exact or bool(ledger.failed_builds_at(revision))
+        probe = Probe(
+            revision,
+            "revert",
+            runs,
+            fresh=fresh,
+            built_since=len(ledger.entries) if is_rebuild else 0,
+            worker=ledger.health.passing_worker,
+        )
+        return Batch((probe,), builds_to_keep(ledger), builds_left=1)
+
+
+def _files(undoing: Undoing) -> str:
+    more = " and more" if len(undoing.conflicts) > _FILES_NAMED else ""
+    return ", ".join(undoing.conflicts[:_FILES_NAMED]) + more

@@ -1,0 +1,1 @@
+"""Turns one outcome into a verdict."""

@@ -1,0 +1,91 @@
+"""A number in place of a failure. Rank statistics throughout, since timings have outliers.
+
+Once the ends are seen to differ, each run counts as failed when it falls on the bad end's side of
+their midpoint. Noise then looks like a flaky test, which the search already handles.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+import numpy as np
+
+from gpusleuth.bisect.result import Shift
+from gpusleuth.search.entries import Ran
+from gpusleuth.search.verdicts.judge import Criterion
+
+FEWEST_RUNS = 4
+MOST_RUNS = 150
+#: For the size of the effect, at the culprit and at its parent.
+RUNS_FOR_EFFECT = 10
+MOST_RUNS_FOR_EFFECT = 80
+#: A commit that accounts for less of the whole shift than this is one step of a drift.
+SMALLEST_SHARE = 0.3
+
+#: Strict, because the ends are compared again after every few runs.
+_SURE_Z = 3.3
+_Z_95 = 1.96
+
+
+def values_of(runs: Iterable[Ran]) -> list[float]:
+    values = (ran.outcome.measurement for ran in runs)
+    return [value for value in values if value is not None]
+
+
+def are_constant(good: Sequence[float], bad: Sequence[float]) -> bool:
+    return len({*good, *bad}) == 1 and min(len(good), len(bad)) >= 2 * FEWEST_RUNS
+
+
+def criterion_for(
+    good: Sequence[float], bad: Sequence[float], *, is_final: bool
+) -> Criterion | None:
+    """None unless the ends differ. With no time for more runs, not overlapping is enough."""
+    turns = min(len(good), len(bad))
+    if turns < FEWEST_RUNS:
+        return None
+    # Runs of one turn are close in time, so a machine that drifts drops out of their difference.
+    differences = np.subtract(bad[:turns], good[:turns])
+    change = float(np.median(differences))
+    lead = float(np.sign(np.subtract.outer(bad, good)).sum()) / 2
+    differ_overall = abs(lead) >= _SURE_Z * _spread_of_lead(good, bad)
+    differ_in_each_turn = abs(np.sign(differences).sum()) >= _SURE_Z * math.sqrt(turns)
+    do_not_overlap = abs(lead) == len(good) * len(bad) / 2
+    if not change or not (differ_overall or differ_in_each_turn or (is_final and do_not_overlap)):
+        return None
+    baseline = median(good)
+    return Criterion(threshold=baseline + change / 2, higher_is_bad=change > 0, baseline=baseline)
+
+
+def shift(before: Sequence[float], after: Sequence[float], whole: float) -> Shift:
+    """The Hodges-Lehmann estimate and its 95% interval. `whole` is the shift between the ends."""
+    differences = np.sort(np.subtract.outer(after, before), axis=None)
+    outside = max(0, math.floor(len(differences) / 2 - _Z_95 * _spread_of_lead(before, after)) - 1)
+    change, base = float(np.median(differences)), median(before)
+    return Shift(
+        before=base,
+        after=median(after),
+        change=change,
+        interval=(float(differences[outside]), float(differences[-1 - outside])),
+        relative=change / abs(base) if base else None,
+        share=change / whole if whole else 0.0,
+        runs=(len(before), len(after)),
+    )
+
+
+def is_step(measured: Shift) -> bool:
+    low, high = measured.interval
+    return low * high > 0 and measured.share >= SMALLEST_SHARE
+
+
+def describe_alike(good: Sequence[float], bad: Sequence[float]) -> str:
+    low, high = shift(good, bad, 0).interval
+    return (
+        f"The ends measure alike: medians {median(good):.6g} and {median(bad):.6g} over "
+        f"{len(good)} and {len(bad)} runs. The difference is between {low:.3g} and {high:.3g} "
+        "(95%)."
+    )
+
+
+def _spread_of_lead(one: Sequence[float], other: Sequence[float]) -> float:
+    """The standard deviation of the Mann-Whitney statistic when nothing differs."""
+    return math.sqrt(len(one) * len(other) * (len(one) + len(other) + 1) / 12)

@@ -1,0 +1,1 @@
+"""What can be searched: a file or a folder for each kind."""
