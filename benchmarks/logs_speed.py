@@ -8,7 +8,7 @@ from pathlib import Path
 import harness
 from harness import Figure
 
-from gpusleuth.testlog.explain import compare_logs
+from gpusleuth.testlog.explaining.explain import compare_logs
 
 CASES = Path(__file__).parents[1] / "tests" / "testlog" / "cases"
 TESTS = 200_000

@@ -24,7 +24,7 @@ from gpusleuth.review.entry import check_review, review, review_rules
 from gpusleuth.review.result import AnswerCheck, Review, RuleList
 from gpusleuth.stale.check import stale
 from gpusleuth.stale.result import StaleResult
-from gpusleuth.testlog.explain import compare_logs, summarise_log
+from gpusleuth.testlog.explaining.explain import compare_logs, summarise_log
 from gpusleuth.testlog.finding.search import find_tests
 from gpusleuth.testlog.results import FoundTests, LogComparison, LogSummary
 from gpusleuth.workspace.init import InitResult, init

@@ -5,8 +5,8 @@ import subprocess
 
 from support import write_files
 
+from gpusleuth.review.answering.threads import MARKER
 from gpusleuth.review.entry import review
-from gpusleuth.review.threads import MARKER
 
 PROFILE = "rocmlir-triton"
 BOT = "rocmlir-pr-reviewer[bot]"

@@ -11,9 +11,9 @@ from support import GitRepo
 
 from gpusleuth.errors import InputError
 from gpusleuth.records import to_json
-from gpusleuth.review import sanitiser
+from gpusleuth.review.answering import sanitiser
+from gpusleuth.review.answering.threads import MARKER
 from gpusleuth.review.entry import check_review
-from gpusleuth.review.threads import MARKER
 
 HOSTS = ("github.com", "*.github.com", "llvm.org", "*.llvm.org")
 TOKEN = "ghp_" + "aB3" * 12

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import load_profile
 from gpusleuth.review.rules import catalogue
-from gpusleuth.review.source_file import SourceFile
 
 RULES = load_profile("rocmlir-triton", None).rules
 

@@ -3,7 +3,7 @@ import difflib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusleuth.review import patches
+from gpusleuth.review.change import patches
 
 LINES = st.lists(
     st.sampled_from(

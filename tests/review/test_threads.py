@@ -2,7 +2,7 @@ import pytest
 from review.pulls import BOT, FILE, LICENCE, Pull, posted, reply
 from support import GitRepo
 
-from gpusleuth.review.threads import MARKER
+from gpusleuth.review.answering.threads import MARKER
 
 BAD = "void f() {\n  std::sort(a, b);\n}\n"
 

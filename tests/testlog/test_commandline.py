@@ -1,7 +1,7 @@
 import pytest
 
-from gpusleuth.testlog.commandline import CommandLine
-from gpusleuth.testlog.selecting import without_selection
+from gpusleuth.testlog.commands.commandline import CommandLine
+from gpusleuth.testlog.commands.selecting import without_selection
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from support import gpusleuth
 from testlog.samples import CASES, case, content, paths, saved
 
 from gpusleuth.errors import InputError
-from gpusleuth.testlog.explain import compare_logs, summarise_log
+from gpusleuth.testlog.explaining.explain import compare_logs, summarise_log
 
 
 def each_line(change):

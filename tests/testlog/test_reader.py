@@ -9,9 +9,9 @@ from testlog.samples import CASES, FOLDER, case, content, outcomes, read, saved
 
 from gpusleuth.errors import InputError
 from gpusleuth.process import Exit
-from gpusleuth.testlog import source
-from gpusleuth.testlog.explain import summarise_log
+from gpusleuth.testlog.explaining.explain import summarise_log
 from gpusleuth.testlog.reader import read_log
+from gpusleuth.testlog.reading import source
 
 OPEN_TEST = "[==========] Running 2 tests from 1 test suite.\n[ RUN      ] A.B\nlaunching\n"
 

@@ -5,7 +5,7 @@ from flake import programs
 from flake.programs import PYTEST, SCENARIO, SORT, install, needs_catch2, needs_gtest, shell
 from testlog.samples import outcomes, read, saved
 
-from gpusleuth.testlog.explain import compare_logs, summarise_log
+from gpusleuth.testlog.explaining.explain import compare_logs, summarise_log
 
 GTEST_FAILURES = {"Stream.NeedsCleanPool", "Fft.RandomLength", "Graph.Clones"}
 STEADY = "--gtest_filter=-Atomics.*"

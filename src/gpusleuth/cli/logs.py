@@ -37,7 +37,7 @@ def command(
     A log is a file (plain, gz, xz or zst), an http(s) address, or - for standard input.
     """
     from gpusleuth.report.logs import describe
-    from gpusleuth.testlog.explain import compare_logs, summarise_log
+    from gpusleuth.testlog.explaining.explain import compare_logs, summarise_log
 
     with common.listener() as listener:
         result = (

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from gpusleuth import process
-from gpusleuth.testlog.commandline import CommandLine
+from gpusleuth.testlog.commands.commandline import CommandLine
 
 _MARKS_IN_PROGRAM = {
     "gtest": (b"GTEST_SHARD_INDEX", b"InitGoogleTest", b"libgtest"),

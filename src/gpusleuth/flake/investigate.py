@@ -19,7 +19,7 @@ from gpusleuth.flake.study import Study
 from gpusleuth.flake.suite import Suite
 from gpusleuth.flake.trials import Seeds
 from gpusleuth.flake.verdicts import report_of
-from gpusleuth.testlog.explain import read_results
+from gpusleuth.testlog.explaining.explain import read_results
 from gpusleuth.units import count
 
 #: A test that fails one time in ten passes this many runs about twice in 10,000 times.

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from gpusleuth.flake.listings import CATCH2_DIVIDER
 from gpusleuth.flake.trials import Trial
-from gpusleuth.testlog import selecting
-from gpusleuth.testlog.commandline import CommandLine
+from gpusleuth.testlog.commands import selecting
+from gpusleuth.testlog.commands.commandline import CommandLine
 
 
 class Steering:

@@ -11,7 +11,7 @@ from gpusleuth.flake import detection
 from gpusleuth.flake.running import RunReply
 from gpusleuth.flake.steering import STEERINGS, Steering
 from gpusleuth.flake.trials import Run, Seeds, Trial
-from gpusleuth.testlog.commandline import SEED_FIELD, CommandLine
+from gpusleuth.testlog.commands.commandline import SEED_FIELD, CommandLine
 from gpusleuth.testlog.model import Outcome, TestLog, TestResult
 
 _NOT_EXECUTABLE = (126, 127)

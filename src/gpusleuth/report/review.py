@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from gpusleuth.report import document as doc
-from gpusleuth.review import summary
+from gpusleuth.review.answering import summary
 from gpusleuth.review.result import TIERS, AnswerCheck, Finding, Review, RuleList
 from gpusleuth.units import count
 

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gpusleuth.records import to_json
-from gpusleuth.review import summary
+from gpusleuth.review.answering import summary
 from gpusleuth.review.result import Finding, Review
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"

@@ -7,15 +7,15 @@ from typing import Literal
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Progress
 from gpusleuth.llm import Model
-from gpusleuth.review import gate, sanitiser
-from gpusleuth.review.assembly import assemble
-from gpusleuth.review.engine import run_checks
+from gpusleuth.review.answering import gate, sanitiser
+from gpusleuth.review.answering.assembly import assemble
+from gpusleuth.review.answering.threads import read_threads
+from gpusleuth.review.checking.engine import run_checks
 from gpusleuth.review.outcome import Judgement
 from gpusleuth.review.profile import load_profile
 from gpusleuth.review.result import AnswerCheck, Review, RuleList
 from gpusleuth.review.rules import catalogue
 from gpusleuth.review.sources.choice import Choice, profile_on_disk
-from gpusleuth.review.threads import read_threads
 
 
 def review(
@@ -46,7 +46,7 @@ def review(
         threads = read_threads(pull, loaded)
         judgement = Judgement()
         if client:
-            from gpusleuth.review.model_pass import judge
+            from gpusleuth.review.judging.model_pass import judge
 
             listener.progress(Progress(f"Asking {model}"))
             judgement = judge(client, model_turns, pull, loaded, outcome, threads)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from gpusleuth.review.checking.silencing import Silence
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.result import Finding
-from gpusleuth.review.silencing import Silence
 
 
 @dataclass

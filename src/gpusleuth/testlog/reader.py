@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gpusleuth.errors import InputError
 from gpusleuth.process import Exit
-from gpusleuth.testlog import cleaning, reports, source, transcript
-from gpusleuth.testlog.endings import Ending
 from gpusleuth.testlog.model import TestLog
+from gpusleuth.testlog.reading import cleaning, reports, source, transcript
+from gpusleuth.testlog.reading.endings import Ending
 
 _HEAD_BYTES = 4096
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from gpusleuth.review.change.pull_request import ChangedFile, PullRequest
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Profile, Rule
-from gpusleuth.review.pull_request import ChangedFile, PullRequest
-from gpusleuth.review.source_file import SourceFile
 
 
 @dataclass(frozen=True)

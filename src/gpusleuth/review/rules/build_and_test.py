@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from gpusleuth.review import lexing
+from gpusleuth.review.answering.sanitiser import quote
+from gpusleuth.review.change import lexing
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
-from gpusleuth.review.sanitiser import quote
 
 _RUN = re.compile(rb"(?m)^[^\w\n]*RUN:(.*)")
 _PREFIXES = re.compile(rb"-check-prefix(?:es)?[= ]\"?([\w,-]+)")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import FileCheck, Spot
-from gpusleuth.review.source_file import SourceFile
 
 _BUILT_IN = rb"(?:unsigned|signed|char|short|int|long|float|double|bool|(?:std::)?\w+_t)\b"
 _BUILT_IN_TYPE = re.compile(_BUILT_IN)

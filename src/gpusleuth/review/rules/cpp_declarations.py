@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
-from gpusleuth.review import cpp
+from gpusleuth.review.change import cpp
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import FileCheck, Spot
-from gpusleuth.review.source_file import SourceFile
 
 _VECTOR = re.compile(rb"(?:::)?std::vector\s*<.*>", re.DOTALL)
 _VECTOR_PARAMETER = re.compile(rb"std::vector\s*<[^;(){}]{0,200}>\s*(?:&|,|\w+\s*[,)])")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from gpusleuth.review import cpp
+from gpusleuth.review.change import cpp
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import FileCheck, Spot
-from gpusleuth.review.source_file import SourceFile
 
 _SIMPLE_OPERAND = re.compile(rb"\w+(?:(?:\.|->)\w+)*")
 _CALLS_END = re.compile(rb"!=\s*[\w.>-]+(?:\.|->)end\(\)")

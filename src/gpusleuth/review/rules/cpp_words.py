@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gpusleuth.review import cpp
+from gpusleuth.review.change import cpp
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import FileCheck, Spot
-from gpusleuth.review.source_file import SourceFile
 
 
 def _word(word: bytes, rest: bytes = rb"\b") -> re.Pattern[bytes]:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from tree_sitter import Query, QueryCursor, QueryError
 
 from gpusleuth.errors import InputError
-from gpusleuth.review import cpp, globs
+from gpusleuth.review import globs
+from gpusleuth.review.change import cpp
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import Breach, Context, Spot
-from gpusleuth.review.source_file import SourceFile
 
 
 def added_paths(context: Context) -> Iterator[Breach]:

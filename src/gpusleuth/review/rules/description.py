@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from gpusleuth.review import globs
-from gpusleuth.review.patches import Edit, split_lines
+from gpusleuth.review.answering.sanitiser import quote_all
+from gpusleuth.review.change.patches import Edit, split_lines
+from gpusleuth.review.change.pull_request import ChangedFile, PullRequest
 from gpusleuth.review.profile import Backport
-from gpusleuth.review.pull_request import ChangedFile, PullRequest
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
-from gpusleuth.review.sanitiser import quote_all
 
 _MOST_PATHS_LISTED = 30
 #: A template's hints and unticked boxes are not the author's words.

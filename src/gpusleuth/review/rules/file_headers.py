@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gpusleuth.review.cpp import Directive
+from gpusleuth.review.change.cpp import Directive
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Licence
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
-from gpusleuth.review.source_file import SourceFile
 
 _COMMENT_SIGNS = re.compile(r"^\s*(?://+|#+|/\*+|\*+(?!/)|\|\*|\\\*)|\*/|\*\|\s*$", re.MULTILINE)
 _LONGEST_HEADER = 8192

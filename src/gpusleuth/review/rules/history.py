@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from gpusleuth.review.change.pull_request import ChangedFile, PullCommit, PullRequest
 from gpusleuth.review.profile import VendoredTree
-from gpusleuth.review.pull_request import ChangedFile, PullCommit, PullRequest
 from gpusleuth.review.rules.base import Breach, Context
 
 _SUBTREE_MERGE = re.compile(r"Merge commit '[0-9a-f]+'|Add '.*' from commit")

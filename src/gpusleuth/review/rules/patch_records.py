@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from gpusleuth.review import patches
-from gpusleuth.review.pull_request import ChangedFile, PullCommit
+from gpusleuth.review.answering.sanitiser import quote, quote_all
+from gpusleuth.review.change import patches
+from gpusleuth.review.change.pull_request import ChangedFile, PullCommit
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
 from gpusleuth.review.rules.history import TreeHistory, histories
-from gpusleuth.review.sanitiser import quote, quote_all
 
 
 @dataclass

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpusleuth.review import lexing
-from gpusleuth.review.pull_request import ChangedFile, PullRequest
+from gpusleuth.review.answering.sanitiser import quote
+from gpusleuth.review.change import lexing
+from gpusleuth.review.change.pull_request import ChangedFile, PullRequest
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
-from gpusleuth.review.sanitiser import quote
-from gpusleuth.review.source_file import SourceFile
 
 _CODE_BLOCK = re.compile(rb"\[\{.*?(?:\}\]|\Z)", re.DOTALL)
 _RECORD = re.compile(

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from gpusleuth.review.answering.sanitiser import ISSUED_SECRET
+from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.rules.base import FileCheck, Spot
-from gpusleuth.review.sanitiser import ISSUED_SECRET
-from gpusleuth.review.source_file import SourceFile
 
 # Looking back from each newline is many times faster than looking ahead from each blank.
 _AFTER_A_BLANK = re.compile(rb"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")

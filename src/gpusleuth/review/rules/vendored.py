@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from gpusleuth.review.answering.sanitiser import quote, quote_all
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
 from gpusleuth.review.rules.description import written
 from gpusleuth.review.rules.history import TreeHistory, best_anchor, histories
-from gpusleuth.review.sanitiser import quote, quote_all
 
 
 def external_prefix(context: Context) -> Iterator[Breach]:

@@ -13,10 +13,11 @@ import msgspec
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.review import globs, patches
-from gpusleuth.review.patches import FilePatch
-from gpusleuth.review.profile import Profile
-from gpusleuth.review.pull_request import (
+from gpusleuth.review import globs
+from gpusleuth.review.answering.sanitiser import quote
+from gpusleuth.review.change import patches
+from gpusleuth.review.change.patches import FilePatch
+from gpusleuth.review.change.pull_request import (
     NOT_A_FILE,
     ChangedFile,
     Check,
@@ -24,8 +25,8 @@ from gpusleuth.review.pull_request import (
     PullCommit,
     PullRequest,
 )
-from gpusleuth.review.sanitiser import quote
-from gpusleuth.review.snapshot import Snapshot, is_text, read_objects
+from gpusleuth.review.change.snapshot import Snapshot, is_text, read_objects
+from gpusleuth.review.profile import Profile
 
 MAX_PART_BYTES = 1 << 30
 

@@ -11,8 +11,8 @@ from typing import Protocol
 
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
+from gpusleuth.review.change.pull_request import PullRequest
 from gpusleuth.review.profile import BUILT_IN, Profile, load_profile
-from gpusleuth.review.pull_request import PullRequest
 from gpusleuth.review.sources.local import Range
 
 

@@ -15,8 +15,8 @@ from gpusleuth import process, tools
 from gpusleuth.errors import CommandFailed
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
+from gpusleuth.review.change.pull_request import Check, Comment, PullRequest
 from gpusleuth.review.profile import Profile
-from gpusleuth.review.pull_request import Check, Comment, PullRequest
 from gpusleuth.review.sources.bundle import ObjectId
 from gpusleuth.review.sources.local import Range
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from gpusleuth.errors import InputError
 from gpusleuth.git import PLAIN_DIFF, Repository
-from gpusleuth.review import patches
-from gpusleuth.review.patches import FilePatch
+from gpusleuth.review.change import patches
+from gpusleuth.review.change.patches import FilePatch
+from gpusleuth.review.change.pull_request import NOT_A_FILE, ChangedFile, PullCommit, PullRequest
+from gpusleuth.review.change.snapshot import MAX_FILE_BYTES, Snapshot, is_text, read_objects
 from gpusleuth.review.profile import Profile
-from gpusleuth.review.pull_request import NOT_A_FILE, ChangedFile, PullCommit, PullRequest
-from gpusleuth.review.snapshot import MAX_FILE_BYTES, Snapshot, is_text, read_objects
 
 _SMALL_FILES_ONLY = ("-c", f"core.bigFileThreshold={MAX_FILE_BYTES}")
 _PATCH = ("-p", "-U3", "--full-index", "-M", "-l5000", *PLAIN_DIFF)

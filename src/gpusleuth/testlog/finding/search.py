@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gpusleuth.errors import GpusleuthError, InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.git import Repository
-from gpusleuth.testlog import selecting
+from gpusleuth.testlog.commands import selecting
 from gpusleuth.testlog.finding import sources
 from gpusleuth.testlog.finding.builds import BuildFolder, build_folders_in, is_build_folder
 from gpusleuth.testlog.results import Candidate, FoundTests

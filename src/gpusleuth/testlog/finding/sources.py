@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpusleuth.testlog import selecting
+from gpusleuth.testlog.commands import selecting
 
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".cu", ".hip", ".c", ".h", ".hpp", ".hh", ".cuh", ".inl")
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from gpusleuth.testlog.endings import Ending
-from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import FAILING, Outcome, TestResult
-from gpusleuth.testlog.tally import Tally
+from gpusleuth.testlog.reading.endings import Ending
+from gpusleuth.testlog.reading.lines import Line
+from gpusleuth.testlog.reading.tally import Tally
 
 MESSAGE_LINES = 12
 _LAST_WORDS_LINES = 4

@@ -4,10 +4,10 @@ import html
 import itertools
 import re
 
-from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.reading.lines import Line
+from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
-from gpusleuth.testlog.tally import Tally
 
 SEED_OPTION = "--rng-seed"
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import Outcome
+from gpusleuth.testlog.reading.lines import Line
 
 CUES = (
     " Test #",

@@ -3,10 +3,10 @@
 import itertools
 import re
 
-from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import Outcome
+from gpusleuth.testlog.reading.lines import Line
+from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import RunnerReader, message_of
-from gpusleuth.testlog.tally import Tally
 
 #: Each result code, with the label that the summary gives it.
 _KINDS: list[tuple[str, str, Outcome]] = [

@@ -4,11 +4,11 @@ import itertools
 import re
 from collections import Counter
 
-from gpusleuth.testlog.endings import Ending
-from gpusleuth.testlog.lines import Line
 from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.reading.endings import Ending
+from gpusleuth.testlog.reading.lines import Line
+from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import RunnerReader, message_of
-from gpusleuth.testlog.tally import Tally
 
 _OUTCOMES: dict[str, Outcome] = {
     "PASSED": "passed",

@@ -1,0 +1,1 @@
+"""Turn findings into comments and a summary that are safe to post."""

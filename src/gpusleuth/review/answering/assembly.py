@@ -1,0 +1,68 @@
+"""Put findings, threads and notes together into a review."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from gpusleuth.review.answering import notes, placement, summary
+from gpusleuth.review.answering.threads import Thread, reconcile
+from gpusleuth.review.change.pull_request import PullRequest
+from gpusleuth.review.outcome import Judgement, Outcome
+from gpusleuth.review.profile import Profile
+from gpusleuth.review.result import Answer, Review, Tier, Verdict
+from gpusleuth.review.rules import catalogue
+from gpusleuth.units import count
+
+
+def assemble(
+    pull: PullRequest,
+    profile: Profile,
+    outcome: Outcome,
+    judgement: Judgement,
+    threads: Sequence[Thread],
+) -> Review:
+    found = placement.in_order([*outcome.findings, *judgement.findings])
+    reconciled = reconcile(threads, found, pull, lambda t: _was_judged(t, outcome, judgement))
+    findings, comments = placement.place(found, reconciled.with_thread, profile)
+    replies = placement.postable_replies(reconciled.updates, profile)
+    tiers = {each.tier for each in findings} | {each.tier for each in reconciled.left_open}
+    judged = {rule.id for rule in outcome.ran} | judgement.rules
+    remarks = [*notes.warnings(pull, profile, outcome), *judgement.notes]
+    if unsent := len(reconciled.updates) - len(replies):
+        remarks.append(f"Left out {count(unsent, 'thread update')}, past the posting limits.")
+    if pull.description is None and any(map(catalogue.needs_description, profile.rules.values())):
+        remarks.append("No description was supplied, so the rules about it were not judged.")
+    review = Review(
+        answer=Answer(_verdict(tiers, outcome, judgement), "", tuple(comments), tuple(replies)),
+        profile=profile.name,
+        head=pull.head.commit,
+        scope=notes.scope(pull, profile),
+        findings=tuple(findings),
+        open_threads=tuple(reconciled.left_open),
+        candidates=tuple(
+            placement.in_order([c for c in outcome.candidates if c.rule not in judgement.rules])
+        ),
+        pre_existing=tuple(placement.in_order(outcome.pre_existing)),
+        notes=tuple(remarks),
+        failing_checks=tuple(notes.failing_checks(pull, profile)),
+        unjudged=tuple(catalogue.describe(r) for r in profile.rules.values() if r.id not in judged),
+    )
+    text = summary.write(review, profile.bot.link_hosts)
+    return msgspec.structs.replace(
+        review, answer=msgspec.structs.replace(review.answer, summary=text)
+    )
+
+
+def _was_judged(thread: Thread, outcome: Outcome, judgement: Judgement) -> bool:
+    """Whether the lack of a finding shows that the thread's problem is gone."""
+    if thread.path in outcome.unread:
+        return False
+    if not thread.by_model and any(r.id == thread.rule and r.is_inline for r in outcome.ran):
+        return True
+    return thread.rule in judgement.rules and thread.path not in judgement.doubtful_paths
+
+
+def _verdict(tiers: set[Tier], outcome: Outcome, judgement: Judgement) -> Verdict:
+    if "Critical" in tiers or judgement.is_material:
+        return "REQUEST_CHANGES"
+    return "COMMENT" if tiers or outcome.unread else "APPROVE"

@@ -1,0 +1,67 @@
+"""What a reader should know about a review, beyond its findings."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from gpusleuth.review import globs
+from gpusleuth.review.answering.sanitiser import quote, quote_all
+from gpusleuth.review.change.pull_request import PullRequest
+from gpusleuth.review.outcome import Outcome
+from gpusleuth.review.profile import Profile
+from gpusleuth.units import count
+
+
+def scope(pull: PullRequest, profile: Profile) -> str:
+    vendored = sum(map(profile.is_vendored, pull.files))
+    among = f" ({vendored:,} vendored, checked by commit only)" if vendored else ""
+    return (
+        f"Reviewed {count(len(pull.files), 'changed file')}{among} in "
+        f"{count(len(pull.commits), 'commit')}, at {pull.head.commit[:12]}, "
+        f"with the {quote(profile.name)} profile."
+    )
+
+
+def failing_checks(pull: PullRequest, profile: Profile) -> list[str]:
+    own = profile.bot.own_checks
+    outcomes = {"fail": "failed", "cancel": "was cancelled"}
+    sentences = (
+        f"{quote(check.name)} {outcomes[check.bucket]}."
+        for check in pull.checks
+        if check.bucket in outcomes and not (own and re.search(own, check.name))
+    )
+    return list(dict.fromkeys(sentences))
+
+
+def warnings(pull: PullRequest, profile: Profile, outcome: Outcome) -> Iterator[str]:
+    if outcome.unread:
+        reason = "Not reviewed, being too large, too deeply nested or not text"
+        yield f"{reason}: {quote_all(outcome.unread)}."
+    yield from _checklist_drift(pull, profile)
+    if guarded := [path for path in pull.touched if globs.matches(path, profile.perimeter)]:
+        yield f"It changes {quote_all(sorted(guarded))}; the review went by the base's versions."
+    added = [
+        f"{silence.path}:{silence.line} ({', '.join(silence.rules)})"
+        for path, silences in outcome.silences.items()
+        for silence in silences
+        if silence.line in pull.files[path].added
+    ]
+    if added:
+        yield f"It adds comments that silence rules: {quote_all(added, most=20)}."
+
+
+def _checklist_drift(pull: PullRequest, profile: Profile) -> Iterator[str]:
+    checklist = profile.checklist
+    if not (checklist.path and (checklist.sha256 or checklist.characters)):
+        return
+    data = pull.read_base(checklist.path)
+    if data is None:
+        yield f"The base has no {quote(checklist.path)} to compare the profile with."
+        return
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if not (digest == checklist.sha256 if checklist.sha256 else len(text) == checklist.characters):
+        yield (
+            f"The base's checklist, {quote(checklist.path)}, is no longer the one that this "
+            "profile was written for, so its rules may be out of date."
+        )

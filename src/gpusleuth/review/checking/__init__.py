@@ -1,0 +1,1 @@
+"""Run the rules that a program can check."""

@@ -1,0 +1,1 @@
+"""Have a model judge the other rules."""

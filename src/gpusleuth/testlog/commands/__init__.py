@@ -1,0 +1,1 @@
+"""Write the command that runs chosen tests."""

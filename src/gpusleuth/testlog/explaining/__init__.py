@@ -1,0 +1,1 @@
+"""Summarise a log that has been read, or compare two."""

@@ -1,0 +1,181 @@
+"""Hand each line to the readers of the process that printed it.
+
+CTest runs other runners, and with `-V -j` their lines interleave. Each of its entries is
+therefore a stream of its own, which joins the outer one when the entry ends.
+"""
+
+from msgspec.structs import replace
+
+from gpusleuth.testlog.model import FAILING, Outcome
+from gpusleuth.testlog.reading.endings import Ending
+from gpusleuth.testlog.reading.lines import Line
+from gpusleuth.testlog.reading.tally import Tally
+from gpusleuth.testlog.runners import ctest
+from gpusleuth.testlog.runners.base import RunnerReader, message_of
+from gpusleuth.testlog.runners.catch2 import Catch2Reader, Catch2XmlReader
+from gpusleuth.testlog.runners.gtest import GoogleTestReader
+from gpusleuth.testlog.runners.lit import LitReader
+from gpusleuth.testlog.runners.pytest import PytestReader
+
+READERS: tuple[type[RunnerReader], ...] = (
+    GoogleTestReader,
+    Catch2Reader,
+    Catch2XmlReader,
+    LitReader,
+    PytestReader,
+)
+
+_LAST_OUTPUT_LINES = 6
+#: More entries than any machine runs at once; beyond it, `12: ` is just text.
+_MOST_OPEN_ENTRIES = 4096
+_ENDING_OF_OUTCOME: dict[Outcome, Ending] = {
+    "timed-out": "timed-out",
+    "crashed": "exited",
+    "failed": "exited",
+}
+
+
+class Stream:
+    def __init__(self, entry_name: str | None = None) -> None:
+        self.entry_name = entry_name
+        self.tally = Tally()
+        self.ending: Ending | None = None
+        self._readers = [reader(self.tally) for reader in READERS]
+        self._gtest = next(r for r in self._readers if isinstance(r, GoogleTestReader))
+        self._quoting: RunnerReader | None = None
+
+    @property
+    def is_quoting(self) -> bool:
+        return self._quoting is not None
+
+    def read(self, line: Line, positions: tuple[int, ...]) -> None:
+        """`positions` are those, in `READERS`, of the readers with a cue in the line."""
+        for position in positions:
+            reader = self._readers[position]
+            if self._quoting is None or self._quoting is reader:
+                reader.read(line)
+                self._quoting = reader if reader.is_quoting else None
+
+    def read_passes(self, names: list[bytes], line: Line) -> None:
+        if self._quoting is None:
+            self._gtest.read_passes(names, line)
+
+    def notice(self, ending: Ending, line: Line) -> None:
+        if ending == "cut" and self._quoting:
+            self._quoting.is_quoting, self._quoting = False, None
+        for reader in self._readers:
+            reader.notice(ending, line)
+
+    def end(self, line: Line) -> None:
+        self._quoting = None
+        for reader in self._readers:
+            reader.end_run(line)
+
+
+class Streams:
+    def __init__(self) -> None:
+        self.outer = Stream()
+        self.commands: dict[str, str] = {}
+        self._open: dict[str, Stream] = {}
+        #: The entry that ended last. With --output-on-failure, its output is still to come.
+        self._ended: tuple[Stream, ctest.Ended, Line] | None = None
+        self._awaits_summary = False
+
+    @property
+    def unnumbered(self) -> Stream:
+        return self._ended[0] if self._ended else self.outer
+
+    def of(self, line: Line) -> Stream:
+        if line.entry is None:
+            return self.unnumbered
+        if line.entry not in self._open and len(self._open) < _MOST_OPEN_ENTRIES:
+            self._open[line.entry] = Stream()
+        return self._open.get(line.entry, self.outer)
+
+    def read_ctest(self, line: Line) -> None:
+        text = line.text.strip()
+        if line.entry is not None:
+            if text.startswith("Test command: ") and (name := self.of(line).entry_name):
+                self.commands[name] = text.removeprefix("Test command: ")
+        elif event := ctest.event_in(line):
+            self._on_event(event, line)
+        elif text.startswith("Test project ") or ctest.is_summary(line):
+            self._settle(line)
+            self.outer.tally.runners["ctest"] = None
+            self._awaits_summary = text.startswith("Test project ")
+        elif text == "The following tests FAILED:":
+            for name, status in ctest.listed_failures(line):
+                self.outer.tally.record(name, ctest.outcome_of(status), "ctest", status)
+
+    def notice(self, ending: Ending, line: Line) -> None:
+        """An entry's line speaks of that entry; any other may speak of the whole job."""
+        self.of(line).notice(ending, line)
+        if line.entry is None and ending != "crashed":
+            for stream in self._open.values():
+                stream.notice(ending, line)
+                if stream.ending is None and ending in ("cut", "timed-out"):
+                    stream.ending = ending
+
+    def end(self, line: Line) -> None:
+        self._settle(line)
+        tally = self.outer.tally
+        for stream in self._open.values():
+            stream.end(line)
+            tally.absorb(stream.tally, stream.entry_name)
+            tally.stops_early |= stream.tally.stops_early
+            if stream.entry_name is not None:
+                outcome: Outcome = "timed-out" if stream.ending == "timed-out" else "unfinished"
+                self._record_entry(stream, stream.entry_name, outcome, "")
+        self._open = {}
+        self.outer.end(line)
+        tally.stops_early |= self._awaits_summary
+        self._awaits_summary = False
+
+    def _on_event(self, event: ctest.Started | ctest.Ended, line: Line) -> None:
+        self._settle(line)
+        self.outer.tally.runners["ctest"] = None
+        if isinstance(event, ctest.Ended):
+            self._ended = (self._open.pop(event.number, None) or Stream(), event, line)
+        elif len(self._open) < _MOST_OPEN_ENTRIES:
+            self._open[event.number] = Stream(event.name)
+
+    def _settle(self, line: Line) -> None:
+        if self._ended is None:
+            return
+        (stream, ended, result_line), self._ended = self._ended, None
+        outcome, message = ctest.outcome_of(ended.status), ended.status
+        if outcome in FAILING:
+            stream.notice(_ENDING_OF_OUTCOME[outcome], line)
+            message = message_of(
+                [message, *ctest.output_of(ended, result_line)[-_LAST_OUTPUT_LINES:]]
+            )
+        stream.end(line)
+        inner = stream.tally.to_log()
+        if outcome == "passed" and inner.runners and not inner.ran_any:
+            outcome, message = "skipped", "Passed, but the runner inside it ran no test"
+        # CTest has the last word: an entry may be expected to fail, or skip by what it prints.
+        if outcome in FAILING or (outcome == "passed" and not inner.failing):
+            self._absorb(stream, ended.name)
+        else:
+            stream = Stream()
+        self._record_entry(stream, ended.name, outcome, message if outcome != "passed" else "")
+
+    def _absorb(self, stream: Stream, name: str) -> None:
+        inner = stream.tally
+        if not inner.tests and inner.unnamed.total() <= 1:
+            # The entry is that one test, and gives it a name.
+            inner.unnamed.clear()
+        self.outer.tally.absorb(inner, name)
+
+    def _record_entry(self, stream: Stream, name: str, outcome: Outcome, message: str) -> None:
+        inner, tally = stream.tally, self.outer.tally
+        is_namesake = name in inner.tests
+        accounts = inner.tests.values()
+        if outcome in FAILING:
+            is_wrapper = any(test.is_failing for test in accounts)
+        else:
+            is_wrapper = bool(accounts) or inner.unnamed["passed"] > 0
+        own = Tally()
+        own.seeds = inner.first_seeds or tally.seeds
+        own.record(name, outcome, "ctest", message)
+        tally.add(replace(own.tests[name], is_wrapper=is_wrapper and not is_namesake))
