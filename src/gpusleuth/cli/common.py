@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpusleuth.cli.drawing import draw
+
 if TYPE_CHECKING:
     from gpusleuth.cli.listener import TerminalListener
     from gpusleuth.report.document import Document
@@ -141,12 +143,3 @@ def _render(name: str, result: object, describe: Callable[[], "Document"]) -> st
     plain = io.StringIO()
     draw(describe(), plain)
     return plain.getvalue()
-
-
-def draw(document: "Document", stream: Any) -> None:
-    from rich.console import Console
-
-    from gpusleuth.report import terminal
-
-    width = None if stream.isatty() else terminal.UNWRAPPED_WIDTH
-    terminal.draw(document, Console(file=stream, width=width, highlight=False))

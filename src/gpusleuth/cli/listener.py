@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from gpusleuth.cli.common import draw
+from gpusleuth.cli.drawing import draw
 from gpusleuth.events import Listener, Progress, Question
 from gpusleuth.report.document import Document, printable
 from gpusleuth.units import duration
