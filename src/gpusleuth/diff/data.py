@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from gpusleuth import units
-from gpusleuth.diff.finding import Excerpt, Finding
+from gpusleuth.diff.difference import Difference, Excerpt
 from gpusleuth.diff.result import Row
 from gpusleuth.kernels.equivalence import Judge
 from gpusleuth.kernels.model import Function, Module
@@ -17,9 +17,9 @@ _ROW_BYTES = 16
 _MOST_ROWS = 6
 
 
-def used_data_findings(
+def used_data_differences(
     symbols: Iterable[tuple[Symbol, Symbol]], old: Module, new: Module, judge: Judge
-) -> Iterator[Finding]:
+) -> Iterator[Difference]:
     """For the data that two functions use in the same places, and the data that it points to."""
     seen = dict.fromkeys(symbols)
     pending = list(seen)
@@ -35,12 +35,12 @@ def used_data_findings(
                 seen[left.symbol, right.symbol] = None
                 pending.append((left.symbol, right.symbol))
         if redirected or _contents(this) != _contents(that):
-            yield _finding(this, that, redirected)
+            yield _difference(this, that, redirected)
 
 
-def unused_data_findings(
+def unused_data_differences(
     before: Sequence[Module], after: Sequence[Module], decoded: Iterable[Function]
-) -> Iterator[tuple[Finding, Symbol, Module]]:
+) -> Iterator[tuple[Difference, Symbol, Module]]:
     """For data that differs and that none of the functions which were compared is seen to use."""
     names = [{stable_name(s.name) for m in side for s in m.symbols} for side in (before, after)]
     shared_names = {name for name in names[0] & names[1] if identifies(name)}
@@ -66,7 +66,7 @@ def unused_data_findings(
     for these, those in groups.values():
         for this, that in zip_longest(these, those):
             offsets = sorted({*(this.pointers if this else ()), *(that.pointers if that else ())})
-            yield _finding(this, that, offsets), that or this, (olds | news)[that or this]
+            yield _difference(this, that, offsets), that or this, (olds | news)[that or this]
 
 
 def _in_changed_modules(side: Sequence[Module], other: Sequence[Module]) -> dict[Symbol, Module]:
@@ -93,12 +93,12 @@ def _contents(symbol: Symbol) -> Hashable:
     return symbol.space, symbol.size, symbol.content
 
 
-def _finding(this: Symbol | None, that: Symbol | None, redirected: Sequence[int]) -> Finding:
+def _difference(this: Symbol | None, that: Symbol | None, redirected: Sequence[int]) -> Difference:
     symbol = that or this
     assert symbol is not None
     name = symbol.name or "an unnamed object"
     event = "changed" if this and that else "was added" if that else "was removed"
-    return Finding(
+    return Difference(
         {"shared-memory" if symbol.kind == "shared" else "data"},
         [f"Data: {name} in {symbol.space.partition(' ')[0]} memory {event}"],
         likeness=("data", stable_name(symbol.name), symbol.content),

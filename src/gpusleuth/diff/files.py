@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpusleuth.diff import dumps as dump_files
 from gpusleuth.diff import selection
-from gpusleuth.diff.outcome import Outcome
+from gpusleuth.diff.function_diff import FunctionDiff
 from gpusleuth.diff.regions import Ranking, ordered
 from gpusleuth.diff.result import DiffResult, Kernel, KernelResources, ResourceChange
 from gpusleuth.diff.target import compare_modules
@@ -149,12 +149,22 @@ class _Run:
         before, after = (side.load(target, decoder) for side in self._sides)
         self._take_note(target, before, after)
         comparison = compare_modules(before, after, self._patterns, self._readable)
-        findings = [finding for outcome in comparison.outcomes for finding in outcome.findings]
-        findings += comparison.general_findings
-        self._ranking.add(target.arch, findings)
-        self._categories.update(category for finding in findings for category in finding.categories)
-        self._noise |= comparison.noise.union(*(outcome.noise for outcome in comparison.outcomes))
-        self._kernels += [self._kernel(target, outcome) for outcome in comparison.outcomes]
+        differences = [
+            difference
+            for function_diff in comparison.function_diffs
+            for difference in function_diff.differences
+        ]
+        differences += comparison.general_differences
+        self._ranking.add(target.arch, differences)
+        self._categories.update(
+            category for difference in differences for category in difference.categories
+        )
+        self._noise |= comparison.noise.union(
+            *(function_diff.noise for function_diff in comparison.function_diffs)
+        )
+        self._kernels += [
+            self._kernel(target, function_diff) for function_diff in comparison.function_diffs
+        ]
         for number, side in enumerate(_SIDES):
             decoded = [f for pair in comparison.decoded if (f := (pair.before, pair.after)[number])]
             dump_files.write_listings(self._dumps, side, target, decoded)
@@ -169,16 +179,20 @@ class _Run:
                     f"The side {side} has no {target.isa} code for {target.arch}."
                 )
 
-    def _kernel(self, target: Target, outcome: Outcome) -> Kernel:
-        before, after, latest = outcome.pair.before, outcome.pair.after, outcome.pair.latest
+    def _kernel(self, target: Target, function_diff: FunctionDiff) -> Kernel:
+        before, after, latest = (
+            function_diff.pair.before,
+            function_diff.pair.after,
+            function_diff.pair.latest,
+        )
         return Kernel(
             latest.name,
             self._readable[latest.name],
             target.arch,
-            outcome.status,
-            ordered(outcome.categories),
+            function_diff.status,
+            ordered(function_diff.categories),
             ResourceChange(*(side.resources if side else None for side in (before, after))),
-            _ordered_noise(outcome.noise),
+            _ordered_noise(function_diff.noise),
             before.name if before and before.name != latest.name else None,
             latest.module.origin,
         )

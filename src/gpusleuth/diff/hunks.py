@@ -1,4 +1,4 @@
-"""Turn an alignment into findings: stretches of changed code, each with a summary."""
+"""Turn an alignment into differences: stretches of changed code, each with a summary."""
 
 import functools
 import math
@@ -8,13 +8,13 @@ from itertools import groupby, zip_longest
 
 from gpusleuth import units
 from gpusleuth.diff.alignment import Alignment
-from gpusleuth.diff.finding import Excerpt, Finding
+from gpusleuth.diff.difference import Difference, Excerpt
 from gpusleuth.diff.result import Row
 from gpusleuth.kernels.listing import Form, Listing
 from gpusleuth.kernels.resources import Category
 
 _CONTEXT = 2
-#: Differences with no more than this many equal instructions between them are one finding.
+#: Differences with no more than this many equal instructions between them are one difference.
 _LARGEST_GAP = 8
 _MOST_ROWS = 16
 _MOST_OPCODES = 6
@@ -35,13 +35,13 @@ _SAME_OPCODE: dict[Category, str] = {
 }
 
 
-def code_findings(alignment: Alignment) -> list[Finding]:
+def code_differences(alignment: Alignment) -> list[Difference]:
     places = sorted(alignment.differences)
     breaks = [n for n in range(1, len(places)) if places[n] - places[n - 1] > _LARGEST_GAP + 1]
     hunks = [places[a:b] for a, b in zip([0, *breaks], [*breaks, None], strict=True) if places]
     removed, added = _unmatched(alignment, places)
     moved = {form.shape for form in removed} & {form.shape for form in added}
-    return [_finding(alignment, hunk, moved) for hunk in hunks]
+    return [_difference(alignment, hunk, moved) for hunk in hunks]
 
 
 def _unmatched(alignment: Alignment, places: Sequence[int]) -> tuple[list[Form], list[Form]]:
@@ -53,7 +53,7 @@ def _unmatched(alignment: Alignment, places: Sequence[int]) -> tuple[list[Form],
     )
 
 
-def _finding(alignment: Alignment, hunk: list[int], moved: set[str]) -> Finding:
+def _difference(alignment: Alignment, hunk: list[int], moved: set[str]) -> Difference:
     removed, added = _unmatched(alignment, hunk)
     altered: Counter[Category] = Counter(c for place in hunk for c in alignment.differences[place])
     counts = alignment.before.shape_counts, alignment.after.shape_counts
@@ -74,7 +74,7 @@ def _finding(alignment: Alignment, hunk: list[int], moved: set[str]) -> Finding:
     in_loop = any(_is_in_loop(alignment, place) for place in hunk)
     weight = sum(_WEIGHTS.get(category, 1) * abs(n) for (category, _), n in changes.items())
     weight += altered.total() - altered["scheduling"] / 2
-    return Finding(
+    return Difference(
         categories,
         list(_summary(changes, +altered)),
         likeness=_gist(changes) or (frozenset(+altered), _first_opcode(alignment, hunk)),

@@ -1,4 +1,4 @@
-"""Group like findings into regions, and keep the ones most likely to matter."""
+"""Group like differences into regions, and keep the ones most likely to matter."""
 
 import math
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from itertools import groupby
 from typing import Literal, get_args
 
-from gpusleuth.diff.finding import Finding
+from gpusleuth.diff.difference import Difference
 from gpusleuth.diff.result import Region, Row, SourceLines
 from gpusleuth.kernels.model import Function
 from gpusleuth.kernels.names import bare_name
@@ -27,10 +27,10 @@ class Ranking:
         self._readable = readable
         self._kept: list[tuple[float, Region]] = []
 
-    def add(self, arch: str, findings: Iterable[Finding]) -> None:
+    def add(self, arch: str, differences: Iterable[Difference]) -> None:
         alike = defaultdict(list)
-        for finding in findings:
-            alike[self._likeness(finding)].append(finding)
+        for difference in differences:
+            alike[self._likeness(difference)].append(difference)
         self.count += len(alike)
         lines = _LineTables()
         for effect, example, members in sorted(_discounted(alike.values()), key=lambda e: -e[0]):
@@ -42,28 +42,28 @@ class Ranking:
     def regions(self) -> list[Region]:
         return [region for _, region in self._kept]
 
-    def _likeness(self, finding: Finding) -> Hashable:
+    def _likeness(self, difference: Difference) -> Hashable:
         """The instances of one template are a family. Data and architectures concern everyone."""
-        family = "" if finding.is_shared else bare_name(self._readable.get(finding.name, ""))
-        return family, finding.likeness, finding.doubt
+        family = "" if difference.is_shared else bare_name(self._readable.get(difference.name, ""))
+        return family, difference.likeness, difference.doubt
 
     def _region(
-        self, arch: str, finding: Finding, members: Sequence[Finding], lines: "_LineTables"
+        self, arch: str, difference: Difference, members: Sequence[Difference], lines: "_LineTables"
     ) -> Region:
-        side_rows, excerpt = finding.side_rows[:_MOST_SIDE_ROWS], finding.excerpt()
-        source = lines.find(finding.after, excerpt.changed_after, "after")
+        side_rows, excerpt = difference.side_rows[:_MOST_SIDE_ROWS], difference.excerpt()
+        source = lines.find(difference.after, excerpt.changed_after, "after")
         return Region(
-            finding.name,
-            self._readable.get(finding.name, finding.name),
+            difference.name,
+            self._readable.get(difference.name, difference.name),
             arch,
             ordered(category for member in members for category in member.categories),
-            finding.summary,
+            difference.summary,
             "\n".join([*_unified(side_rows), *_unified(excerpt.rows)]),
             [*side_rows, *excerpt.rows],
-            source or lines.find(finding.before, excerpt.changed_before, "before"),
-            finding.in_loop,
+            source or lines.find(difference.before, excerpt.changed_before, "before"),
+            difference.in_loop,
             _function_count(members),
-            finding.doubt,
+            difference.doubt,
         )
 
 
@@ -71,14 +71,14 @@ def ordered(categories: Iterable[Category]) -> list[Category]:
     return sorted(set(categories), key=get_args(Category).index)
 
 
-def _function_count(members: Sequence[Finding]) -> int:
+def _function_count(members: Sequence[Difference]) -> int:
     return len({member.after or member.before for member in members})
 
 
 def _discounted(
-    groups: Collection[list[Finding]],
-) -> Iterator[tuple[float, Finding, list[Finding]]]:
-    examples = [max(members, key=lambda finding: finding.effect) for members in groups]
+    groups: Collection[list[Difference]],
+) -> Iterator[tuple[float, Difference, list[Difference]]]:
+    examples = [max(members, key=lambda difference: difference.effect) for members in groups]
     earlier: dict[str, int] = defaultdict(int)
     for example, members in sorted(zip(examples, groups, strict=True), key=lambda e: -e[0].effect):
         effect = example.effect + math.log2(_function_count(members))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from gpusleuth import units
 from gpusleuth.diff import data, selection
-from gpusleuth.diff.finding import Excerpt, Finding
-from gpusleuth.diff.outcome import Outcome, judge_pair
+from gpusleuth.diff.difference import Difference, Excerpt
+from gpusleuth.diff.function_diff import FunctionDiff, judge_pair
 from gpusleuth.diff.pairing import Pair, pair_functions
 from gpusleuth.diff.result import Row
 from gpusleuth.kernels.equivalence import Judge
@@ -19,9 +19,9 @@ _MISSING_EFFECT = 500
 
 @dataclass
 class Comparison:
-    outcomes: list[Outcome]
+    function_diffs: list[FunctionDiff]
     #: Those that belong to no one function.
-    general_findings: list[Finding] = field(default_factory=list)
+    general_differences: list[Difference] = field(default_factory=list)
     noise: set[Noise] = field(default_factory=set)
     decoded: list[Pair] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
     text = f"// {units.count(len(functions), 'function')} for {functions[0].module.arch}"
     rows = [Row("added", None, text) if is_added else Row("removed", text, None)]
     summary = [f"Only the side {'after' if is_added else 'before'} has this architecture"]
-    finding = Finding(
+    difference = Difference(
         {category},
         summary,
         ("architecture",),
@@ -68,10 +68,10 @@ def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
         lambda: Excerpt(rows),
         is_shared=True,
     )
-    outcomes = [Outcome(Pair(None, f) if is_added else Pair(f, None)) for f in functions]
-    for outcome in outcomes:
-        outcome.add(replace(finding))
-    return Comparison(outcomes)
+    function_diffs = [FunctionDiff(Pair(None, f) if is_added else Pair(f, None)) for f in functions]
+    for function_diff in function_diffs:
+        function_diff.add(replace(difference))
+    return Comparison(function_diffs)
 
 
 def _pair_chosen(
@@ -94,22 +94,21 @@ def _compare_unused_data(
     comparison: Comparison, before: Sequence[Module], after: Sequence[Module], *, everything: bool
 ) -> None:
     decoded = [f for pair in comparison.decoded for f in (pair.before, pair.after) if f]
-    for finding, symbol, module in data.unused_data_findings(before, after, decoded):
-        suspects = [
-            outcome
-            for outcome in comparison.outcomes
-            if outcome.pair.before
-            and outcome.pair.after
-            and outcome.pair.after.module is module
-            and not outcome.pair.same_bytes
-            and outcome.pair.after.listing.indexes_constants
-        ]
-        is_altered = finding.summary[0].endswith("changed") and symbol.space == "constant"
-        for outcome in suspects if is_altered else ():
-            doubt = f"the kernel indexes constant memory, and may read {finding.name} that way"
-            outcome.add(replace(finding, doubt=doubt, summary=list(finding.summary)))
-        if everything and not (suspects and is_altered):
-            comparison.general_findings.append(finding)
+    for difference, symbol, module in data.unused_data_differences(before, after, decoded):
+        readers = []
+        if difference.summary[0].endswith("changed") and symbol.space == "constant":
+            readers = [f for f in comparison.function_diffs if _may_index_constants(f.pair, module)]
+        for reader in readers:
+            doubt = f"the kernel indexes constant memory, and may read {difference.name} that way"
+            reader.add(replace(difference, doubt=doubt, summary=list(difference.summary)))
+        if everything and not readers:
+            comparison.general_differences.append(difference)
+
+
+def _may_index_constants(pair: Pair, module: Module) -> bool:
+    if not pair.before or not pair.after or pair.same_bytes:
+        return False
+    return pair.after.module is module and pair.after.listing.indexes_constants
 
 
 def _module_noise(before: Sequence[Module], after: Sequence[Module]) -> set[Noise]:

@@ -1,4 +1,4 @@
-"""Turn suspects into facts, or drop them, by rerunning their commands."""
+"""Turn suspect faults into facts, or drop them, by rerunning their commands."""
 
 import os
 import re

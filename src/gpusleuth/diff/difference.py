@@ -18,8 +18,8 @@ class Excerpt:
 
 
 @dataclass
-class Finding:
-    """Findings with one `likeness` are the same change. Few are shown, so excerpts are lazy."""
+class Difference:
+    """Differences with one `likeness` are the same change. Few are shown, so excerpts are lazy."""
 
     categories: set[Category]
     summary: list[str]
@@ -30,7 +30,7 @@ class Finding:
     doubt: str | None = None
     #: Whether it is one change even in functions that are not instances of one template.
     is_shared: bool = False
-    #: What else changed in the function, told once, with its weightiest finding.
+    #: What else changed in the function, told once, with its weightiest difference.
     side_rows: list[Row] = field(default_factory=list)
     name: str = ""
     before: Function | None = None

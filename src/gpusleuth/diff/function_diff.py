@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gpusleuth import units
 from gpusleuth.diff import data, figures
-from gpusleuth.diff.finding import Excerpt, Finding
+from gpusleuth.diff.difference import Difference, Excerpt
 from gpusleuth.diff.pairing import Pair
 from gpusleuth.diff.result import KernelStatus, Row
 from gpusleuth.kernels.equivalence import Judge
@@ -17,48 +17,52 @@ _FIGURE_EFFECT = 5
 
 
 @dataclass
-class Outcome:
+class FunctionDiff:
     pair: Pair
-    findings: list[Finding] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
     noise: set[Noise] = field(default_factory=set)
 
     @property
     def status(self) -> KernelStatus:
-        if self.pair.before is None or self.pair.after is None:
-            return "added" if self.pair.after else "removed"
-        return "changed" if self.findings else "noise" if self.noise else "identical"
+        if self.pair.after is None:
+            return "removed"
+        if self.pair.before is None:
+            return "added"
+        if self.differences:
+            return "changed"
+        return "noise" if self.noise else "identical"
 
     @property
     def categories(self) -> set[Category]:
-        return {category for finding in self.findings for category in finding.categories}
+        return {category for difference in self.differences for category in difference.categories}
 
-    def add(self, finding: Finding) -> None:
-        finding.name = self.pair.latest.name
-        finding.before, finding.after = self.pair.before, self.pair.after
-        self.findings.append(finding)
+    def add(self, difference: Difference) -> None:
+        difference.name = self.pair.latest.name
+        difference.before, difference.after = self.pair.before, self.pair.after
+        self.differences.append(difference)
 
 
-def judge_pair(pair: Pair, judge: Judge) -> Outcome:
-    outcome = Outcome(pair)
+def judge_pair(pair: Pair, judge: Judge) -> FunctionDiff:
+    function_diff = FunctionDiff(pair)
     before, after = pair.before, pair.after
     if before is None or after is None:
-        outcome.add(_presence(pair.latest, is_added=before is None))
-        return outcome
+        function_diff.add(_presence(pair.latest, is_added=before is None))
+        return function_diff
     if before.name != after.name:
-        outcome.noise.add("symbol-names")
+        function_diff.noise.add("symbol-names")
     if not pair.same_bytes:
-        _compare_code(outcome, before, after, judge)
-    _compare_figures(outcome, before, after)
-    for finding in outcome.findings:
+        _compare_code(function_diff, before, after, judge)
+    _compare_figures(function_diff, before, after)
+    for difference in function_diff.differences:
         if pair.is_guess:
             partner = "its likeliest namesake" if before.name == after.name else before.name
-            finding.summary.append(f"Paired by similarity, with {partner}")
+            difference.summary.append(f"Paired by similarity, with {partner}")
         if before.module.lacks != after.module.lacks:
-            finding.doubt = "the two sides were dumped in different ways, and one shows less"
-    return outcome
+            difference.doubt = "the two sides were dumped in different ways, and one shows less"
+    return function_diff
 
 
-def _presence(function: Function, *, is_added: bool) -> Finding:
+def _presence(function: Function, *, is_added: bool) -> Difference:
     listing = function.listing
     texts = [listing.spell(index) for index in range(min(len(listing), _PREVIEW_ROWS))]
     rows = [Row("added", None, text) if is_added else Row("removed", text, None) for text in texts]
@@ -67,7 +71,7 @@ def _presence(function: Function, *, is_added: bool) -> Finding:
         rows.append(Row("gap", note, note))
     kind = "kernel" if function.is_kernel else "device function"
     size = units.count(len(listing), "instruction")
-    return Finding(
+    return Difference(
         {"kernel-added" if is_added else "kernel-removed"},
         [f"The {kind} {'is new' if is_added else 'is gone'} ({size})"],
         likeness=("presence", is_added),
@@ -76,34 +80,36 @@ def _presence(function: Function, *, is_added: bool) -> Finding:
     )
 
 
-def _compare_code(outcome: Outcome, before: Function, after: Function, judge: Judge) -> None:
+def _compare_code(
+    function_diff: FunctionDiff, before: Function, after: Function, judge: Judge
+) -> None:
     verdict = judge.compare(before, after)
-    outcome.noise |= verdict.noise
+    function_diff.noise |= verdict.noise
     symbols = list(verdict.symbols)
     if not verdict.equivalent:
         # Imported here, to keep rapidfuzz out of the start-up of a diff that finds nothing.
         from gpusleuth.diff.alignment import Alignment
-        from gpusleuth.diff.hunks import code_findings
+        from gpusleuth.diff.hunks import code_differences
 
         alignment = Alignment(before, after, judge)
-        findings = code_findings(alignment) or [_between_blocks()]
-        lead = max(findings, key=lambda finding: finding.effect)
+        differences = code_differences(alignment) or [_between_blocks()]
+        lead = max(differences, key=lambda difference: difference.effect)
         lead.doubt = verdict.doubt
         if alignment.rescheduled:
             lead.categories.add("scheduling")
             others = units.count(alignment.rescheduled, "instruction")
             lead.summary.append(f"Scheduling bits also differ in {others} of the function")
-        for finding in findings:
-            outcome.add(finding)
+        for difference in differences:
+            function_diff.add(difference)
         symbols = list(alignment.shared_symbols())
-    for finding in data.used_data_findings(symbols, before.module, after.module, judge):
-        outcome.add(finding)
+    for difference in data.used_data_differences(symbols, before.module, after.module, judge):
+        function_diff.add(difference)
 
 
-def _between_blocks() -> Finding:
+def _between_blocks() -> Difference:
     """For a difference in the jumps alone, which an alignment by the graph leaves out."""
     note = "... the jumps between blocks differ; the dumps have them"
-    return Finding(
+    return Difference(
         {"control-flow", "scheduling"},
         ["The blocks are the same, but the jumps between them or their scheduling bits differ"],
         likeness="jumps",
@@ -112,16 +118,16 @@ def _between_blocks() -> Finding:
     )
 
 
-def _compare_figures(outcome: Outcome, before: Function, after: Function) -> None:
+def _compare_figures(function_diff: FunctionDiff, before: Function, after: Function) -> None:
     altered = list(figures.altered_figures(before, after))
     if not altered:
         return
-    is_alone = not outcome.findings
+    is_alone = not function_diff.differences
     if is_alone:
         what = tuple(item.what for item in altered)
-        outcome.add(Finding(set(), [], what, _FIGURE_EFFECT, lambda: Excerpt([])))
-        outcome.findings[0].summary.append("The instructions are the same")
-    lead = max(outcome.findings, key=lambda f: ("spills" in f.categories, f.effect))
+        function_diff.add(Difference(set(), [], what, _FIGURE_EFFECT, lambda: Excerpt([])))
+        function_diff.differences[0].summary.append("The instructions are the same")
+    lead = max(function_diff.differences, key=lambda f: ("spills" in f.categories, f.effect))
     lead.categories |= {item.category for item in altered}
     lead.effect += figures.resource_effect(before, after)
     lead.side_rows = [item.row() for item in altered if is_alone or not item.is_brief]
