@@ -12,11 +12,11 @@ from support import write_files
 
 from gpusleuth import trace
 from gpusleuth.errors import InputError
+from gpusleuth.formats.ninja_manifest import Manifest
 from gpusleuth.stale import cmake_project
 from gpusleuth.stale.commands import shell
 from gpusleuth.stale.commands.includes import Scanner, SearchPath
 from gpusleuth.stale.readers import depfile
-from gpusleuth.stale.readers.ninja_manifest import Manifest
 
 WORDS = st.text("ab $'\"\\#;&|<>()*é\n", min_size=1)
 

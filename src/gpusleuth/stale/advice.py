@@ -4,11 +4,11 @@ import os
 import re
 from functools import cached_property
 
+from gpusleuth.formats.paths import displayable, name_of
 from gpusleuth.stale.cmake_project import UNKNOWN, Use, may_name
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import displayable, name_of
 from gpusleuth.stale.result import Finding, Kind
 
 CLEAN_BUILDS = (

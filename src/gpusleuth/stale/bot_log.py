@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.paths import is_under, name_of, read_bytes
 from gpusleuth.git import Repository
 from gpusleuth.stale.checks import undeclared
 from gpusleuth.stale.checks.survey import Survey
@@ -13,7 +14,6 @@ from gpusleuth.stale.commands.reads import Read
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import is_under, name_of, read_bytes
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*+[A-Za-z]")
 #: Ninja's `[3/70]`, a bot's `[67/2/1]` and Make's `[ 40%]`, after whatever stamp the CI adds.

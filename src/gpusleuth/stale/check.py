@@ -7,6 +7,7 @@ from pathlib import Path
 from gpusleuth import units
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Progress
+from gpusleuth.formats.paths import displayable
 from gpusleuth.stale.advice import CLEAN_BUILDS, Adviser
 from gpusleuth.stale.audit import verdict
 from gpusleuth.stale.audit.journal import Journal, exclusive
@@ -14,7 +15,6 @@ from gpusleuth.stale.bot_log import changed_files, compare
 from gpusleuth.stale.checks.survey import Survey, survey
 from gpusleuth.stale.fix import repair
 from gpusleuth.stale.folder import BuildFolder, locate
-from gpusleuth.stale.paths import displayable
 from gpusleuth.stale.result import Finding, Repair, StaleResult, Status, Unchecked
 from gpusleuth.stale.why import explain, find_step
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from gpusleuth.stale.paths import name_of, read_text_if_any
+from gpusleuth.formats.paths import name_of, read_text_if_any
 
 UNKNOWN = "\0"
 MAX_CALL_DEPTH = 3

@@ -9,12 +9,12 @@ from pathlib import Path
 from gpusleuth import process, storage, tools
 from gpusleuth.custody import Custody
 from gpusleuth.events import Listener, Progress
+from gpusleuth.formats.paths import displayable, is_under
 from gpusleuth.safekeeping import Keeper
 from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate
-from gpusleuth.stale.paths import displayable, is_under
 from gpusleuth.stale.result import Repair
 
 #: A rebuilt file may make its undeclared readers stale in turn.

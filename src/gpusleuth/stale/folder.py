@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.cmake_cache import cache_values
+from gpusleuth.formats.paths import SOURCE, is_under
 from gpusleuth.stale.cmake_project import CMakeProject
 from gpusleuth.stale.commands.reader import CommandReader
 from gpusleuth.stale.graph import Graph, Step
-from gpusleuth.stale.paths import SOURCE, is_under
-from gpusleuth.stale.readers.cmake_cache import cache_values
 from gpusleuth.stale.readers.make import Make
 from gpusleuth.stale.readers.make_plain import find_makefile
 from gpusleuth.stale.readers.ninja import Ninja

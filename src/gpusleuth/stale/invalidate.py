@@ -5,10 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gpusleuth import tools
+from gpusleuth.formats.paths import absolute, is_under
 from gpusleuth.git import Repository
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import absolute, is_under
 
 
 def deletable(folder: BuildFolder, paths: Collection[str]) -> list[str]:

@@ -7,6 +7,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from gpusleuth.custody import Custody
+from gpusleuth.formats.paths import is_under, name_of
 from gpusleuth.stale.checks import configure
 from gpusleuth.stale.checks.leftovers import hidden_by, unowned_headers
 from gpusleuth.stale.checks.survey import survey
@@ -15,7 +16,6 @@ from gpusleuth.stale.cmake_project import UNKNOWN, may_name
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate, request_configure
-from gpusleuth.stale.paths import is_under, name_of
 from gpusleuth.stale.readers.make_plain import MAKEFILE_NAMES
 
 MAX_SEARCH_DEPTH = 3

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.paths import absolute, displayable
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import absolute, displayable
 from gpusleuth.stale.result import Explanation, Input
 
 

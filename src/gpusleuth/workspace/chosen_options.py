@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpusleuth import process, storage, tools
 from gpusleuth.events import Listener
-from gpusleuth.stale.readers.cmake_cache import cache_values
+from gpusleuth.formats.cmake_cache import cache_values
 from gpusleuth.workspace.cmake_folder import CMakeFolder
 
 _MOST_ROUNDS = 6

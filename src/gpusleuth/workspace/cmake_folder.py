@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gpusleuth.errors import InputError
-from gpusleuth.stale.readers.cmake_cache import CacheEntry, read_cache
+from gpusleuth.formats.cmake_cache import CacheEntry, read_cache
 
 _GENERATED_FILES = ("build.ninja", "CMakeFiles/Makefile.cmake", "**/flags.make", "**/build.make")
 

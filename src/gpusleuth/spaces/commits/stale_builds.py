@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpusleuth.errors import GpusleuthError
+from gpusleuth.formats.cmake_cache import cache_values
 from gpusleuth.git import Repository
 from gpusleuth.stale.check import stale
-from gpusleuth.stale.readers.cmake_cache import cache_values
 from gpusleuth.stale.refresh import find_build_folders
 
 

@@ -18,8 +18,8 @@ import filelock
 
 from gpusleuth import storage, trace
 from gpusleuth.errors import InputError
+from gpusleuth.formats.paths import is_under, read_text
 from gpusleuth.safekeeping import Keeper, have_same_content
-from gpusleuth.stale.paths import is_under, read_text
 
 #: How much is copied of the files that no rerun command is known to write, smallest first.
 SPARE_COPY_BYTES = 512 << 20

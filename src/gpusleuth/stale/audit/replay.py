@@ -13,10 +13,10 @@ from pathlib import Path
 
 from gpusleuth import process, trace
 from gpusleuth.events import Listener, Progress
+from gpusleuth.formats.paths import is_under, read_bytes, read_text
 from gpusleuth.stale.audit.journal import Journal
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import is_under, read_bytes, read_text
 from gpusleuth.trace import Trace
 
 _STEPS_PER_WAVE = 256

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from gpusleuth import trace
 from gpusleuth.events import Listener
+from gpusleuth.formats.paths import is_under
 from gpusleuth.stale.audit.journal import Journal, exclusive
 from gpusleuth.stale.audit.replay import Replay, Replayer
 from gpusleuth.stale.checks import leftovers, undeclared
@@ -17,7 +18,6 @@ from gpusleuth.stale.commands.reads import Read, Via
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import is_under
 from gpusleuth.trace import Trace
 
 #: Long enough for a clock that counts seconds to show another time.

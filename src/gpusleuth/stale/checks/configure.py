@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from gpusleuth.formats.paths import SOURCE, absolute, name_of
 from gpusleuth.stale.cmake_project import UNKNOWN, Call, CMakeProject, Use
 from gpusleuth.stale.commands.reads import Reads
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import SOURCE, absolute, name_of
 
 _OPTIONS_WITH_VALUE = ("RELATIVE", "LIST_DIRECTORIES")
 _BUILDS_FROM = {"add_executable", "add_library", "target_sources", "add_custom_command"}

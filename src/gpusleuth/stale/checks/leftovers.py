@@ -4,11 +4,11 @@ import filecmp
 import os
 from collections.abc import Iterator
 
+from gpusleuth.formats.paths import is_under, name_of
 from gpusleuth.stale.cmake_project import UNKNOWN, CMakeProject, may_name
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import is_under, name_of
 
 _FILE_WRITERS = {"WRITE", "APPEND", "TOUCH", "GENERATE", "CONFIGURE", "COPY_FILE", "RENAME"}
 _FOLDER_WRITERS = {"COPY", "INSTALL", "DOWNLOAD", "ARCHIVE_EXTRACT", "CREATE_LINK"}

@@ -5,11 +5,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gpusleuth.formats.paths import SOURCE, name_of
 from gpusleuth.stale.commands.includes import SearchPath
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import SOURCE, name_of
 
 #: The most folders that an `#include` is taken to spell out.
 _MAX_INCLUDE_DEPTH = 6

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from gpusleuth.formats.paths import is_under
 from gpusleuth.stale.commands.reads import Read, Via
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import is_under
 from gpusleuth.stale.result import Kind
 
 _KINDS: dict[Via, Kind] = {

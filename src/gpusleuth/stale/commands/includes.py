@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpusleuth.stale.paths import absolute, read_text
+from gpusleuth.formats.paths import absolute, read_text
 
 MAX_NESTING = 200
 

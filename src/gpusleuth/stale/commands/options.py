@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from gpusleuth.formats.paths import SOURCE, absolute
 from gpusleuth.stale.commands.includes import SearchPath
-from gpusleuth.stale.paths import SOURCE, absolute
 
 _NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")
 _NAMES_SCRIPT = re.compile(r"-T|--?(script|version-script|dynamic-list|retain-symbols-file)")

@@ -6,13 +6,13 @@ import re
 import shutil
 from collections.abc import Collection, Hashable, Iterator
 
+from gpusleuth.formats.paths import SOURCE, absolute, is_under, name_of, read_text
 from gpusleuth.stale.commands import options, shell
 from gpusleuth.stale.commands.includes import Scanner, SearchPath
 from gpusleuth.stale.commands.reads import Read, Reads, Role
 from gpusleuth.stale.commands.shell import Invocation
 from gpusleuth.stale.commands.utilities import read_operands, read_utility
 from gpusleuth.stale.graph import Step
-from gpusleuth.stale.paths import SOURCE, absolute, is_under, name_of, read_text
 
 _COMPILER = re.compile(
     r"(.*-)?(cc|c\+\+|gcc|g\+\+|(amd)?clang(\+\+)?|nvcc|nvc\+\+|hipcc|icp?x|cpp|as|ld(\.\w+)?)"

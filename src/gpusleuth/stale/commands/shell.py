@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gpusleuth.stale.paths import absolute, name_of
+from gpusleuth.formats.paths import absolute, name_of
 
 MAX_NESTING = 8
 SHELLS = frozenset({"sh", "bash", "dash"})

@@ -3,9 +3,9 @@
 import glob
 import os
 
+from gpusleuth.formats.paths import absolute
 from gpusleuth.stale.commands.reads import Reads
 from gpusleuth.stale.commands.shell import Invocation
-from gpusleuth.stale.paths import absolute
 
 _READS_NOTHING = {
     *(":", "true", "echo", "printf", "touch", "mkdir", "rm", "chmod", "ln", "test", "[", "set"),

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.paths import absolute, name_of, read_build_file
 from gpusleuth.stale.commands import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
-from gpusleuth.stale.paths import absolute, name_of, read_build_file
 from gpusleuth.stale.readers import depfile
 
 _RULE = re.compile(r"^([^\s#.$%][^\n]*+|\.\./[^\n]*+)((?>(?:\n\t[^\n]*+)*))", re.M)

@@ -11,11 +11,11 @@ from typing import Literal
 
 from gpusleuth import process, tools
 from gpusleuth.errors import MissingProgram
+from gpusleuth.formats.ninja_manifest import Edge, Manifest
+from gpusleuth.formats.paths import absolute, read_text_if_any
 from gpusleuth.stale.graph import NO_IDS, Graph, HeaderTable, Step
-from gpusleuth.stale.paths import absolute, read_text_if_any
 from gpusleuth.stale.readers import depfile
 from gpusleuth.stale.readers.ninja_logs import LOG_WRITERS, read_build_log, read_deps_log
-from gpusleuth.stale.readers.ninja_manifest import Edge, Manifest
 
 #: How CMake names the output of a custom target, a file that never exists.
 _CUSTOM_TARGET = re.compile(r"(?:.*/)?CMakeFiles/[^/]+")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.paths import absolute, read_bytes, read_text_if_any
 from gpusleuth.stale.graph import HeaderTable, Ids
-from gpusleuth.stale.paths import absolute, read_bytes, read_text_if_any
 
 #: The versions of Ninja that write each format of `.ninja_log`.
 LOG_WRITERS = {5: ("1.10", "1.11"), 6: ("1.12",), 7: ("1.13",)}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpusleuth.errors import InputError
-from gpusleuth.stale.paths import absolute, read_build_file
+from gpusleuth.formats.paths import absolute, read_build_file
 
 MAX_NESTING = 32
 MAX_VALUE_CHARACTERS = 64 << 20

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpusleuth.stale.paths import read_text_if_any
+from gpusleuth.formats.paths import read_text_if_any
 
 _ENTRY = re.compile(r'(^//.*\n)?^("[^"\n]+"|[^#/\n:][^:\n]*):(\w+)=(.*)$', re.MULTILINE)
 _UNDECLARED = "No help, variable specified on the command line."
