@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gpusleuth.flake.trials import Run, Seeds, Trial
-from gpusleuth.testlog.model import FAILING, Outcome
+from gpusleuth.flake.experiments import Run, RunPlan, Seeds
+from gpusleuth.testlog.model import FAILING, TestOutcome
 
-_LETTERS: dict[Outcome, int] = {
+_LETTERS: dict[TestOutcome, int] = {
     "passed": ord("P"),
     "failed": ord("F"),
     "crashed": ord("C"),
@@ -17,8 +17,8 @@ _ABSENT = b"-"
 
 
 @dataclass(frozen=True)
-class Sighting:
-    trial: Trial
+class FailingRun:
+    plan: RunPlan
     #: The tests of that run, in order. None where a log or the user did not tell.
     order: tuple[str, ...] | None
     #: False for a failure that a log or the user reported.
@@ -31,8 +31,8 @@ class TestHistory:
     failures: int = 0
     sweep: bytearray = field(default_factory=bytearray)
     #: Each is the first of its kind.
-    failure: Sighting | None = None
-    passing: Trial | None = None
+    failure: FailingRun | None = None
+    passing: RunPlan | None = None
     message: str = ""
     has_timed_out: bool = False
     failing_seeds: list[Seeds] = field(default_factory=list)
@@ -53,37 +53,47 @@ class TestHistory:
 class History:
     def __init__(self) -> None:
         self.tests: defaultdict[str, TestHistory] = defaultdict(TestHistory)
-        #: The first trial of each run of the sweep, by column.
-        self.columns: dict[int, Trial] = {}
-        #: Equal trials printed different seeds, so gpusleuth does not control the program's.
+        #: The first plan of each run of the sweep, by column.
+        self.columns: dict[int, RunPlan] = {}
+        #: Equal plans printed different seeds, so gpusleuth does not control the program's.
         self.has_loose_seed = False
         self._printed: dict[Seeds, str] = {}
 
-    def record(self, trial: Trial, run: Run) -> None:
+    def plans_without_failure(self, names: list[str]) -> list[RunPlan]:
+        """The runs of the sweep in which none of these tests failed."""
+        columns = sorted(self.columns)
+        rows = [self.tests[name].letters(columns) for name in names]
+        plans = []
+        for position, column in enumerate(columns):
+            if not any(row[position] in "FCT" for row in rows):
+                plans.append(self.columns[column])
+        return plans
+
+    def record(self, plan: RunPlan, run: Run) -> None:
         # A reproducer may be a loop, whose attempts cannot be counted.
-        if trial.is_listing or trial.is_reproducer:
+        if plan.is_listing or plan.is_reproducer:
             return
-        if trial.column is not None:
-            self.columns.setdefault(trial.column, trial)
+        if plan.column is not None:
+            self.columns.setdefault(plan.column, plan)
         if run.printed_seed is not None:
-            earlier = self._printed.setdefault(trial.seeds, run.printed_seed)
+            earlier = self._printed.setdefault(plan.seeds, run.printed_seed)
             self.has_loose_seed |= earlier != run.printed_seed
-        sighting = Sighting(trial, tuple(run.outcomes))
+        failing_run = FailingRun(plan, tuple(run.outcomes))
         for name, outcome in run.outcomes.items():
             test = self.tests[name]
-            if trial.column is not None and outcome in _LETTERS:
-                _mark(test.sweep, trial.column, _LETTERS[outcome])
+            if plan.column is not None and outcome in _LETTERS:
+                _mark(test.sweep, plan.column, _LETTERS[outcome])
             if outcome == "passed":
                 test.runs += 1
-                test.passing = test.passing or trial
+                test.passing = test.passing or plan
             elif outcome in FAILING:
                 test.runs += 1
                 test.failures += 1
-                test.failure = test.failure or sighting
+                test.failure = test.failure or failing_run
                 test.message = test.message or run.messages.get(name, "")
                 test.has_timed_out |= outcome == "timed-out"
-                if trial.seeds not in test.failing_seeds:
-                    test.failing_seeds.append(trial.seeds)
+                if plan.seeds not in test.failing_seeds:
+                    test.failing_seeds.append(plan.seeds)
 
 
 def _mark(sweep: bytearray, column: int, letter: int) -> None:

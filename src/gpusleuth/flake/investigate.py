@@ -10,14 +10,15 @@ from typing import Literal
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.pool import open_pool
+from gpusleuth.execute.scheduling import Gpu, OutOfTime, gpus_for
 from gpusleuth.flake import known
+from gpusleuth.flake.adapters import ADAPTERS
+from gpusleuth.flake.executor import Executor
+from gpusleuth.flake.experiments import Seeds
 from gpusleuth.flake.history import History
-from gpusleuth.flake.lab import Lab, OutOfBudget, one_slot_per_device
 from gpusleuth.flake.results import FlakeReport
-from gpusleuth.flake.steering import STEERINGS
 from gpusleuth.flake.study import Study
 from gpusleuth.flake.suite import Suite
-from gpusleuth.flake.trials import Seeds
 from gpusleuth.flake.verdicts import report_of
 from gpusleuth.testlog.explaining.explain import read_results
 from gpusleuth.units import count
@@ -63,14 +64,13 @@ def classify_tests(
         failures = known.from_log(suite, log, only, given_seed, rng)
     else:
         failures = known.from_seed(suite, given_seed, only) if given_seed else {}
-    first = next((sighting.trial.seeds for sighting in failures.values()), None)
-    devices = _devices(jobs, suite) if scheduler is None else []
+    first = next((failing_run.plan.seeds for failing_run in failures.values()), None)
+    gpus = _gpus(jobs, suite) if scheduler is None else []
     stopped_by: Literal["budget", "interrupt"] | None = None
-    with open_pool(jobs=len(devices) or jobs, scheduler=scheduler, resource=resource) as pool:
-        slots = devices or [{} for _ in range(pool.capacity)]
+    with open_pool(jobs=len(gpus) or jobs, scheduler=scheduler, resource=resource) as pool:
         deadline = budget and started + budget
         study = Study(
-            Lab(suite, History(), pool, where, slots, timeout, deadline, seed_pattern),
+            Executor(suite, History(), pool, where, gpus, timeout, deadline, seed_pattern),
             rng,
             listener,
             sweep_runs=runs or (DEFAULT_RUNS_FROM_FAILURE if failures else DEFAULT_RUNS),
@@ -80,7 +80,7 @@ def classify_tests(
         )
         try:
             study.run()
-        except OutOfBudget:
+        except OutOfTime:
             stopped_by = "budget"
         except KeyboardInterrupt:
             stopped_by = "interrupt"
@@ -100,8 +100,8 @@ def _check(
             raise InputError(f"--{option} {value:g} is out of range.", "Give a number above zero.")
     if seed is not None and not re.fullmatch(r"-?(?:\d{1,100}|0[xX][0-9a-fA-F]+)", str(seed)):
         raise InputError(f"--seed {seed!r} is not a number.", "Give it as the log prints it.")
-    if runner not in STEERINGS:
-        names = ", ".join(filter(None, STEERINGS))
+    if runner not in ADAPTERS:
+        names = ", ".join(filter(None, ADAPTERS))
         raise InputError(f"There is no runner {runner!r}.", f"Choose from {names}.")
 
 
@@ -110,11 +110,8 @@ def _first_seeds(suite: Suite, given: str | None, rng: random.Random) -> Seeds:
     return Seeds(seeds.data, suite.pinned_seed() or seeds.runner)
 
 
-def _devices(jobs: int | None, suite: Suite) -> list[dict[str, str]]:
-    """Two runs on one GPU could make each other fail. One job keeps them all, as tests may need."""
-    devices = one_slot_per_device() if jobs and jobs > 1 else []
-    if jobs and 0 < len(devices) < jobs:
-        suite.warn(
-            f"Ran {count(len(devices), 'job')} at a time, not {jobs}: one for each listed GPU."
-        )
-    return devices[:jobs]
+def _gpus(jobs: int | None, suite: Suite) -> list[Gpu]:
+    gpus = gpus_for(jobs)
+    if jobs and 0 < len(gpus) < jobs:
+        suite.warn(f"Ran {count(len(gpus), 'job')} at a time, not {jobs}: one for each listed GPU.")
+    return gpus

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from gpusleuth.errors import InputError
-from gpusleuth.flake.history import Sighting
-from gpusleuth.flake.steering import STEERINGS
+from gpusleuth.flake.adapters import ADAPTERS
+from gpusleuth.flake.experiments import RunPlan, Seeds
+from gpusleuth.flake.history import FailingRun
 from gpusleuth.flake.suite import Suite
-from gpusleuth.flake.trials import Seeds, Trial
 from gpusleuth.testlog.model import TestLog, TestResult
 
 #: A seed goes into the command unquoted, so it may hold nothing that a shell would act on.
@@ -17,24 +17,31 @@ SEED_SHAPE = r"-?[0-9A-Za-z][0-9A-Za-z_.-]{0,199}"
 
 def runner_hint(log: TestLog | None, only: Sequence[str]) -> str | None:
     """A guess for a script, so that its first run is already limited to the chosen tests."""
-    if log and log.failing and log.failing[0].runner in STEERINGS.keys() - {"ctest"}:
+    if log and log.failing and log.failing[0].runner in ADAPTERS.keys() - {"ctest"}:
         return log.failing[0].runner
     shapes = {"lit": r".+ :: .+", "pytest": r".+\.py(::.+)?", "gtest": r"[\w/*?]+\.[\w/*?]+"}
-    return next((r for r, shape in shapes.items() if only and re.fullmatch(shape, only[0])), None)
+    for runner, shape in shapes.items():
+        if only and re.fullmatch(shape, only[0]):
+            return runner
+    return None
 
 
-def from_seed(suite: Suite, seed: str, only: Sequence[str]) -> dict[str, Sighting]:
+def from_seed(suite: Suite, seed: str, only: Sequence[str]) -> dict[str, FailingRun]:
     # Without {seed}, the only thing that a seed can mean to GoogleTest is its shuffle.
-    is_shuffled = suite.steering.runner == "gtest" and not suite.has_data_seed
-    trial = Trial(Seeds(seed, suite.pinned_seed() or as_runner_seed(seed)), is_shuffled)
-    return {name: Sighting(trial, None, is_own=False) for name in only if "*" not in name}
+    is_shuffled = suite.adapter.runner == "gtest" and not suite.has_data_seed
+    plan = RunPlan(Seeds(seed, suite.pinned_seed() or as_runner_seed(seed)), is_shuffled)
+    return {name: FailingRun(plan, None, is_own=False) for name in only if "*" not in name}
 
 
 def from_log(
     suite: Suite, log: TestLog, only: Sequence[str], seed: str | None, rng: random.Random
-) -> dict[str, Sighting]:
-    is_ctest = suite.steering.runner == "ctest"
-    failing = {(t.entry if is_ctest else None) or t.name: t for t in reversed(log.failing)}
+) -> dict[str, FailingRun]:
+    is_ctest = suite.adapter.runner == "ctest"
+    # Read backwards, so that the first failure under each name is the one that stays.
+    failing = {}
+    for test in reversed(log.failing):
+        name = test.entry if is_ctest and test.entry else test.name
+        failing[name] = test
     wanted = list(only) or list(reversed(failing))
     if not failing:
         raise InputError("No named test fails in the log.", "Give the log of the run that failed.")
@@ -44,19 +51,17 @@ def from_log(
         )
     orders = _orders(log, is_ctest)
     fallback = Seeds.draw(rng)
-    return {
-        name: Sighting(
-            _trial_of(suite, log, failing[name], seed, fallback),
-            orders.get(None if is_ctest else failing[name].entry),
-            is_own=False,
-        )
-        for name in wanted
-    }
+    known = {}
+    for name in wanted:
+        plan = _plan_of(suite, log, failing[name], seed, fallback)
+        process = None if is_ctest else failing[name].entry
+        known[name] = FailingRun(plan, orders.get(process), is_own=False)
+    return known
 
 
-def _trial_of(
+def _plan_of(
     suite: Suite, log: TestLog, test: TestResult, given: str | None, fallback: Seeds
-) -> Trial:
+) -> RunPlan:
     seeds = test.seeds or log.seeds
     own = next((seed for seed in seeds if seed.option), None)
     data = given or next((seed.value for seed in seeds), None)
@@ -73,7 +78,9 @@ def _trial_of(
         suite.warn(f"The log shows seed {seeds[0].value}, but --test has no {{seed}} to take it.")
     data = data or fallback.data or ""
     runner = own.value if own else suite.pinned_seed() or as_runner_seed(data)
-    return Trial(Seeds(data, runner), is_shuffled=bool(own and own.option == "--gtest_random_seed"))
+    return RunPlan(
+        Seeds(data, runner), is_shuffled=bool(own and own.option == "--gtest_random_seed")
+    )
 
 
 def _orders(log: TestLog, is_ctest: bool) -> dict[str | None, tuple[str, ...]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpusleuth import process
 from gpusleuth.errors import InputError
+from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.flake import listings
 from gpusleuth.records import Record
 from gpusleuth.testlog.model import TestLog
@@ -17,10 +18,9 @@ _LONGEST_ARGUMENT = 100_000
 _TAIL_BYTES = 600
 
 
-class RunRequest(Record, frozen=True):
+class RunRequest(GpuRequest, frozen=True):
     command: str
     folder: str
-    env: dict[str, str]
     timeout: float | None
     seed_pattern: str | None = None
     #: The runner whose listing of tests the command prints, if it does.

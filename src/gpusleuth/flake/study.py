@@ -1,4 +1,4 @@
-"""The plan of the whole: sweep, diagnose the suspects, sweep on, and find a seed for CI."""
+"""The plan of the whole: sweep, diagnose the failures, sweep on, and find a seed for CI."""
 
 import random
 import time
@@ -7,32 +7,32 @@ from dataclasses import dataclass, field, replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener, Progress
-from gpusleuth.flake.diagnosis import BROKEN_AFTER, Diagnosis, Finding
-from gpusleuth.flake.history import Sighting
-from gpusleuth.flake.lab import Lab
+from gpusleuth.flake.diagnosis import BROKEN_AFTER, Classification, Diagnosis
+from gpusleuth.flake.executor import Executor
+from gpusleuth.flake.experiments import Experiment, RunPlan, Seeds
+from gpusleuth.flake.history import FailingRun
 from gpusleuth.flake.sweep import run_each_test
-from gpusleuth.flake.trials import Experiment, Seeds, Trial
 from gpusleuth.units import count
 
 _PASSING_SEED_TRIES = 3
-#: Once there are suspects, the sweep may take this part of the budget before they have their turn.
+#: Once tests have failed, the sweep may take this part of the budget before they are diagnosed.
 _SWEEP_SHARE = 0.25
 
 
 @dataclass
 class Study:
-    lab: Lab
+    executor: Executor
     rng: random.Random
     listener: Listener
     sweep_runs: int
     #: The first run's seeds.
     seeds: Seeds
     only: Sequence[str] = ()
-    known: dict[str, Sighting] = field(default_factory=dict)
-    findings: dict[str, Finding] = field(default_factory=dict)
+    known: dict[str, FailingRun] = field(default_factory=dict)
+    classifications: dict[str, Classification] = field(default_factory=dict)
     passing: tuple[Seeds, str] | None = None
     _polluters: list[str] = field(default_factory=list)
-    _diagnosed_from: dict[str, Sighting] = field(default_factory=dict)
+    _diagnosed_from: dict[str, FailingRun] = field(default_factory=dict)
     _columns: int = 0
     _chosen: set[str] | None = None
 
@@ -40,7 +40,7 @@ class Study:
         self._first_run()
         if self.known:
             self._diagnose()
-        # Suspects have their turn early, so that an interrupted study has something to show.
+        # Failures are diagnosed early, so that an interrupted study has something to show.
         for goal in (min(BROKEN_AFTER, self.sweep_runs), self.sweep_runs):
             while self._columns < goal and self._swept_tests() != ():
                 self._sweep(goal)
@@ -48,42 +48,45 @@ class Study:
                 self._diagnose()
         self._require_a_test()
         self._diagnose()
-        self.lab.carry_out([self._find_passing_seed()], lambda: None)
+        self.executor.carry_out([self._find_passing_seed()], lambda: None)
 
     def is_judged(self, name: str) -> bool:
-        """A test that ran only as company for a chosen one gets no class."""
+        """A test that ran only as a possible polluter of a chosen one gets no class."""
         return (
-            self._chosen is None or name in self._chosen or bool(self.lab.history.tests[name].sweep)
+            self._chosen is None
+            or name in self._chosen
+            or bool(self.executor.history.tests[name].sweep)
         )
 
     def _first_run(self) -> None:
         """It is in the user's own order, and shows which runner the command is."""
         self.listener.progress(Progress("Running the tests for the first time"))
-        suite, history = self.lab.suite, self.lab.history
-        trial = Trial(self.seeds, only=tuple(self.only) or None, column=None if self.known else 0)
+        suite, history = self.executor.suite, self.executor.history
+        plan = RunPlan(self.seeds, only=tuple(self.only) or None, column=None if self.known else 0)
         self._columns = 0 if self.known else 1
-        self.lab.carry_out([run_each_test(suite, history, trial)], lambda: None)
-        if self.only and suite.steering.runner is None:
+        self.executor.carry_out([run_each_test(suite, history, plan)], lambda: None)
+        if self.only and suite.adapter.runner is None:
             suite.warn("The command is one test to gpusleuth, so none can be chosen.")
             self.known = {suite.whole: next(iter(self.known.values()))} if self.known else {}
             self.only = ()
         ran = [name for name, test in history.tests.items() if test.runs]
         self._chosen = {*ran, *self.known} if self.only else None
         # A name may stand for several tests, as a file or a function with parameters does.
-        self.known = {
-            name: sighting
-            for name, sighting in self.known.items()
-            if name in ran or not any(test.startswith((f"{name}::", f"{name}[")) for test in ran)
-        }
+        known = {}
+        for name, failing_run in self.known.items():
+            is_group = any(test.startswith((f"{name}::", f"{name}[")) for test in ran)
+            if name in ran or not is_group:
+                known[name] = failing_run
+        self.known = known
         # Under another seed, or asked for one by one, tests may yet turn up.
         if len(self.known) == 1 or not (self.known or suite.has_data_seed):
             self._require_a_test()
 
     def _require_a_test(self) -> None:
-        suite, reply = self.lab.suite, self.lab.last_reply
-        ran = {name for name, test in self.lab.history.tests.items() if test.runs}
+        suite, reply = self.executor.suite, self.executor.last_reply
+        ran = {name for name, test in self.executor.history.tests.items() if test.runs}
         has_died = reply is not None and bool(reply.exit.timed_out or reply.exit.signal_name)
-        if ran - {suite.whole} or (ran and (has_died or suite.steering.runner is None)):
+        if ran - {suite.whole} or (ran and (has_died or suite.adapter.runner is None)):
             return
         chosen = f" of those chosen ({', '.join(self.only[:3])})" if self.only else ""
         raise InputError(
@@ -93,90 +96,105 @@ class Study:
 
     def _swept_tests(self) -> tuple[str, ...] | None:
         """Without its polluter, the runs of a known victim would tell nothing."""
-        victims = {n for n in self.known if n in self.findings and self.findings[n].polluters}
-        return tuple(name for name in self.only if name not in victims) if self.only else None
+        if not self.only:
+            return None
+        victims = set()
+        for name, classification in self.classifications.items():
+            if name in self.known and classification.polluters:
+                victims.add(name)
+        return tuple(name for name in self.only if name not in victims)
 
     def _sweep(self, goal: int) -> None:
-        lab, started, first = self.lab, time.monotonic(), self._columns
-        share = None if lab.deadline is None else _SWEEP_SHARE * (lab.deadline - started)
+        executor, started, first = self.executor, time.monotonic(), self._columns
+        share = None if executor.deadline is None else _SWEEP_SHARE * (executor.deadline - started)
 
         def runs() -> Iterator[Experiment[None]]:
             while self._columns < goal:
                 is_late = share is not None and time.monotonic() - started > share
-                if is_late and self._columns > first and self._suspects():
+                if is_late and self._columns > first and self._unexplained():
                     return
-                trial = Trial(Seeds.draw(self.rng), True, self._swept_tests(), column=self._columns)
+                plan = RunPlan(
+                    Seeds.draw(self.rng), True, self._swept_tests(), column=self._columns
+                )
                 self._columns += 1
-                yield run_each_test(lab.suite, lab.history, trial)
+                yield run_each_test(executor.suite, executor.history, plan)
 
         def show() -> None:
-            done = len(lab.history.columns)
+            done = len(executor.history.columns)
             pace = (time.monotonic() - started) / max(1, done - first)
-            failing = sum(test.failures > 0 for test in lab.history.tests.values())
+            failing = sum(test.failures > 0 for test in executor.history.tests.values())
             activity = f"Sweeping: {count(failing, 'test')} failed so far"
             self.listener.progress(
                 Progress(activity, done, self.sweep_runs, pace * (self.sweep_runs - done))
             )
 
-        lab.carry_out(runs(), show)
+        executor.carry_out(runs(), show)
 
-    def _suspects(self) -> dict[str, Sighting]:
-        """Tests with a failure that no finding explains, or with a pass that refutes one."""
-        suspects = {name: known for name, known in self.known.items() if name not in self.findings}
-        for name, test in self.lab.history.tests.items():
-            finding = self.findings.get(name)
-            if test.failure is None or name in suspects or not self.is_judged(name):
+    def _unexplained(self) -> dict[str, FailingRun]:
+        """Tests with a failure that no classification explains, or with a pass that refutes one."""
+        unexplained = {
+            name: known for name, known in self.known.items() if name not in self.classifications
+        }
+        for name, test in self.executor.history.tests.items():
+            classification = self.classifications.get(name)
+            if test.failure is None or name in unexplained or not self.is_judged(name):
                 continue
             if (
-                finding is None
-                or (finding.kind == "broken" and test.passing is not None)
-                or (finding.kind == "undetermined" and not self._diagnosed_from[name].is_own)
+                classification is None
+                or (classification.kind == "broken" and test.passing is not None)
+                or (classification.kind == "undetermined" and not self._diagnosed_from[name].is_own)
             ):
-                suspects[name] = test.failure
-        return suspects
+                unexplained[name] = test.failure
+        return unexplained
 
     def _diagnose(self) -> None:
-        suspects = self._suspects()
+        unexplained = self._unexplained()
 
         def diagnoses() -> Iterator[Experiment[None]]:
-            for name, sighting in suspects.items():
-                history = self.lab.history.tests[name]
+            for name, failing_run in unexplained.items():
+                history = self.executor.history.tests[name]
                 diagnosis = Diagnosis(
-                    self.lab.suite, name, history, sighting, self.rng, self._polluters
+                    self.executor.suite, name, history, failing_run, self.rng, self._polluters
                 )
-                self.findings[name], self._diagnosed_from[name] = diagnosis.finding, sighting
+                self.classifications[name], self._diagnosed_from[name] = (
+                    diagnosis.classification,
+                    failing_run,
+                )
                 yield diagnosis.run()
 
         def show() -> None:
-            begun = [name for name in suspects if name in self.findings]
-            under_way = [name for name in begun if not self.findings[name].is_complete]
+            begun = [name for name in unexplained if name in self.classifications]
+            under_way = [name for name in begun if not self.classifications[name].is_complete]
             if under_way:
                 done = len(begun) - len(under_way)
-                self.listener.progress(Progress(f"Rerunning {under_way[0]}", done, len(suspects)))
+                self.listener.progress(
+                    Progress(f"Rerunning {under_way[0]}", done, len(unexplained))
+                )
 
-        self.lab.carry_out(diagnoses(), show)
+        self.executor.carry_out(diagnoses(), show)
 
     def _find_passing_seed(self) -> Experiment[None]:
         """CI runs the tests in their own order, so a seed from a shuffled run is tried in that."""
-        history, kinds = self.lab.history, ("seed-dependent", "order-dependent")
-        curable = [name for name, finding in self.findings.items() if finding.kind in kinds]
-        if not curable or not self.lab.suite.takes_seed:
-            return
-        columns = sorted(history.columns)
-        rows = [history.tests[name].letters(columns) for name in curable]
-        clean = [
-            history.columns[column]
-            for position, column in enumerate(columns)
-            if not any(row[position] in "FCT" for row in rows)
+        history, kinds = self.executor.history, ("seed-dependent", "order-dependent")
+        curable = [
+            name
+            for name, classification in self.classifications.items()
+            if classification.kind in kinds
         ]
-        trials = [replace(trial, is_shuffled=False) for trial in clean[:_PASSING_SEED_TRIES]]
-        for trial in trials + clean[:1] * self.lab.suite.steering.fixes_order:
-            trial = replace(trial, column=None, without=())
-            run = yield trial
+        if not curable or not self.executor.suite.takes_seed:
+            return
+        clean = history.plans_without_failure(curable)
+        plans = [replace(plan, is_shuffled=False) for plan in clean[:_PASSING_SEED_TRIES]]
+        if clean and self.executor.suite.adapter.fixes_order:
+            # As a last resort, a shuffled order that can be replayed.
+            plans.append(clean[0])
+        for plan in plans:
+            plan = replace(plan, column=None, without=())
+            run = yield plan
             outcomes = [run.failed(name) for name in curable]
             if False in outcomes and True not in outcomes:
                 self.passing = (
-                    trial.seeds,
-                    self.lab.suite.line(replace(trial, is_reproducer=True), None),
+                    plan.seeds,
+                    self.executor.suite.line(replace(plan, is_reproducer=True), None),
                 )
                 return

@@ -1,4 +1,4 @@
-"""The user's command: which runner it is, how to steer it, and what its output means."""
+"""The user's command: which runner it is, which options it takes, and what its output means."""
 
 import shlex
 from collections.abc import Collection
@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.flake import detection
+from gpusleuth.flake.adapters import ADAPTERS, RunnerAdapter
+from gpusleuth.flake.experiments import Run, RunPlan, Seeds
 from gpusleuth.flake.running import RunReply
-from gpusleuth.flake.steering import STEERINGS, Steering
-from gpusleuth.flake.trials import Run, Seeds, Trial
 from gpusleuth.testlog.commands.commandline import SEED_FIELD, CommandLine
-from gpusleuth.testlog.model import Outcome, TestLog, TestResult
+from gpusleuth.testlog.model import TestLog, TestOutcome, TestResult
 
 _NOT_EXECUTABLE = (126, 127)
 _NAMES_NO_PASSES = (
@@ -39,15 +39,15 @@ class Suite:
         self._direct_runner = detection.direct_runner(self.command, folder)
         self._takes_options = True
         self._is_settled = self._has_switched = False
-        self.steering = self._steering_for(runner or self._direct_runner or hint)
+        self.adapter = self._adapter_for(runner or self._direct_runner or hint)
 
     @property
     def takes_seed(self) -> bool:
-        return self.has_data_seed or self.steering.seed_option is not None
+        return self.has_data_seed or self.adapter.seed_option is not None
 
     def effective(self, seeds: Seeds) -> Seeds:
         """Only those seeds that reach the tests."""
-        takes_own = self.steering.seed_option is not None
+        takes_own = self.adapter.seed_option is not None
         return Seeds(
             seeds.data if self.has_data_seed else None, seeds.runner if takes_own else None
         )
@@ -57,13 +57,13 @@ class Suite:
         options = ("--gtest_random_seed", "--rng-seed", "--randomly-seed")
         return next((v for v in map(self.command.value_of, options) if v and v.isdecimal()), None)
 
-    def line(self, trial: Trial, timeout: float | None) -> str:
-        steering = self.steering if self._takes_options else self._steering_for(None)
-        line = steering.line(trial)
-        if trial.hangs and timeout is not None:
+    def line(self, plan: RunPlan, timeout: float | None) -> str:
+        adapter = self.adapter if self._takes_options else self._adapter_for(None)
+        line = adapter.line(plan)
+        if plan.hangs and timeout is not None:
             line = f"timeout {timeout:g} bash -c {shlex.quote(line)}"
-        if trial.attempts > 1:
-            line = f"(for attempt in $(seq {trial.attempts}); do ( {line} ) || exit; done)"
+        if plan.attempts > 1:
+            line = f"(for attempt in $(seq {plan.attempts}); do ( {line} ) || exit; done)"
         return line
 
     def warn(self, text: str) -> None:
@@ -71,10 +71,10 @@ class Suite:
             self.warnings.append(text)
 
     def settle(self, reply: RunReply) -> bool:
-        """Learn from the first run. Return whether it has to be made again, steered otherwise."""
+        """Learn from the first run. Return whether it has to be made again, with other options."""
         if self._is_settled:
             return False
-        log, guess = reply.log, self.steering.runner
+        log, guess = reply.log, self.adapter.runner
         has_not_started = (
             not log.runners and not reply.exit.timed_out and not reply.exit.signal_name
         )
@@ -84,9 +84,9 @@ class Suite:
                 f"The test command does not start: {reply.last_line}",
                 "Check its spelling, and the folder that you run gpusleuth in.",
             )
-        seen = next((runner for runner in log.runners if runner in STEERINGS), None)
+        seen = next((runner for runner in log.runners if runner in ADAPTERS), None)
         if seen not in (guess, None) and not self._has_switched:
-            self.steering, self._has_switched = self._steering_for(seen), True
+            self.adapter, self._has_switched = self._adapter_for(seen), True
             return True
         if seen is None and self._has_switched and self._takes_options:
             self._takes_options = False
@@ -96,34 +96,34 @@ class Suite:
             self.warn(_NAMES_NO_PASSES.format(seen))
         # A program that dies before it prints anything is still the runner that it was taken for.
         if (seen and log.unnamed_passes) or (seen is None and guess != self._direct_runner):
-            self.steering = self._steering_for(None)
+            self.adapter = self._adapter_for(None)
             return True
         if guess == "pytest":
-            self.steering.seed_option = next((s.option for s in log.seeds if s.option), None)
-            return self.steering.seed_option is not None
+            self.adapter.seed_option = next((s.option for s in log.seeds if s.option), None)
+            return self.adapter.seed_option is not None
         return False
 
-    def interpret(self, trial: Trial, reply: RunReply, command: str, timeout: float | None) -> Run:
+    def interpret(self, plan: RunPlan, reply: RunReply, command: str, timeout: float | None) -> Run:
         log = reply.log
         tests = self._own_tests(log)
-        if trial.is_reproducer and self.steering.runner == "catch2":
+        if plan.is_reproducer and self.adapter.runner == "catch2":
             # Its console wraps long names, which loses track of spaces.
-            spellings = {"".join(name.split()): name for name in trial.only or ()}
+            spellings = {"".join(name.split()): name for name in plan.only or ()}
             tests = [replace(t, name=spellings.get("".join(t.name.split()), t.name)) for t in tests]
         outcomes = {test.name: test.outcome for test in tests}
         messages = {test.name: test.message for test in tests if test.is_failing}
-        if trial.is_listing:
+        if plan.is_listing:
             return Run(dict.fromkeys(reply.listed or outcomes, "skipped"))
-        if trial.column is not None:
-            self.steering.known_tests.update(dict.fromkeys(outcomes))
-        if self._ignores_selection(trial, outcomes):
+        if plan.column is not None:
+            self.adapter.known_tests.update(dict.fromkeys(outcomes))
+        if self._ignores_selection(plan, outcomes):
             self.warn(_IGNORES_SELECTION)
         if whole := self._outcome_of_whole(reply, tests):
             outcomes[self.whole] = whole
             messages[self.whole] = reply.tail
         stoppers = [test.name for test in tests if test.outcome in ("crashed", "timed-out")]
-        survives_crashes = self.steering.runner in ("ctest", "lit") and not reply.exit.timed_out
-        has_stopped = not survives_crashes and (log.stops_early or self.steering.runner == "catch2")
+        survives_crashes = self.adapter.runner in ("ctest", "lit") and not reply.exit.timed_out
+        has_stopped = not survives_crashes and (log.stops_early or self.adapter.runner == "catch2")
         return Run(
             outcomes,
             command,
@@ -136,15 +136,15 @@ class Suite:
     def _own_tests(self, log: TestLog) -> list[TestResult]:
         """Under CTest, only its entries can be chosen, and not the tests inside them."""
         own = (test for test in log.tests if test.entry in (None, test.name))
-        return list(own) if self.steering.runner else []
+        return list(own) if self.adapter.runner else []
 
-    def _ignores_selection(self, trial: Trial, ran: Collection[str]) -> bool:
-        known, is_alone = self.steering.known_tests, len(trial.only or ()) == 1
-        fixtures = 2 if self.steering.runner == "ctest" else 0
-        is_exact = is_alone and all(name in known for name in trial.only or ())
+    def _ignores_selection(self, plan: RunPlan, ran: Collection[str]) -> bool:
+        known, is_alone = self.adapter.known_tests, len(plan.only or ()) == 1
+        fixtures = 2 if self.adapter.runner == "ctest" else 0
+        is_exact = is_alone and all(name in known for name in plan.only or ())
         return is_exact and len(known) > 1 + fixtures and all(name in ran for name in known)
 
-    def _outcome_of_whole(self, reply: RunReply, tests: list[TestResult]) -> Outcome | None:
+    def _outcome_of_whole(self, reply: RunReply, tests: list[TestResult]) -> TestOutcome | None:
         """A command can fail where no test does: before the first, or after the last."""
         log, ended = reply.log, reply.exit
         ran_nothing = bool(log.runners) and not log.ran_any and not log.stops_early
@@ -153,14 +153,14 @@ class Suite:
             return None
         if has_died:
             return "timed-out" if ended.timed_out else "crashed"
-        if ran_nothing or (ended.ok and self.steering.runner and not log.runners):
+        if ran_nothing or (ended.ok and self.adapter.runner and not log.runners):
             return None
         is_explained = any(test.is_failing for test in tests)
         has_failed = not ended.ok or bool(log.failing or log.unnamed_failures)
         return "failed" if has_failed and not is_explained else "passed"
 
-    def _steering_for(self, runner: str | None) -> Steering:
-        steering = STEERINGS[runner](self.command, is_direct=runner == self._direct_runner)
+    def _adapter_for(self, runner: str | None) -> RunnerAdapter:
+        adapter = ADAPTERS[runner](self.command, is_direct=runner == self._direct_runner)
         if runner == "ctest" and detection.ctest_takes_seed(self.command, self._folder):
-            steering.seed_option = "--schedule-random-seed"
-        return steering
+            adapter.seed_option = "--schedule-random-seed"
+        return adapter

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from gpusleuth.flake.experiments import Experiment, Run, RunPlan
 from gpusleuth.flake.history import History
 from gpusleuth.flake.suite import Suite
-from gpusleuth.flake.trials import Experiment, Run, Trial
 
 #: Each hang costs a whole time limit, so after this many the sweep leaves the test out.
 _MOST_HANGS = 3
@@ -12,14 +12,14 @@ _MOST_HANGS = 3
 _LONGEST_EXCLUSION = 20_000
 
 
-def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[None]:
+def run_each_test(suite: Suite, history: History, plan: RunPlan) -> Experiment[None]:
     hanging = [
         name for name, test in history.tests.items() if test.sweep.count(b"T") >= _MOST_HANGS
     ]
     stoppers = [name for name in hanging if name != suite.whole]
     done = dict.fromkeys(stoppers)
     while True:
-        run = yield from _run_without(suite, trial, stoppers, list(done))
+        run = yield from _run_without(suite, plan, stoppers, list(done))
         if not (new := [name for name in run.stoppers if name not in stoppers]):
             return
         stoppers += new
@@ -27,24 +27,24 @@ def run_each_test(suite: Suite, history: History, trial: Trial) -> Experiment[No
 
 
 def _run_without(
-    suite: Suite, trial: Trial, stoppers: list[str], done: list[str]
+    suite: Suite, plan: RunPlan, stoppers: list[str], done: list[str]
 ) -> Experiment[Run]:
     # The seed may decide which tests exist, so a shuffle by name needs the names under this one.
-    needs_names = trial.is_shuffled and suite.steering.shuffles_by_name and suite.has_data_seed
-    if needs_names or (stoppers and not suite.steering.can_exclude):
-        return (yield from _run_listed(trial, done))
+    needs_names = plan.is_shuffled and suite.adapter.shuffles_by_name and suite.has_data_seed
+    if needs_names or (stoppers and not suite.adapter.can_exclude):
+        return (yield from _run_listed(plan, done))
     if not stoppers:
-        return (yield trial)
-    if trial.only is not None and set(trial.only) <= set(done):
+        return (yield plan)
+    if plan.only is not None and set(plan.only) <= set(done):
         return Run({})
     without = done if sum(map(len, done)) <= _LONGEST_EXCLUSION else stoppers
-    return (yield replace(trial, without=tuple(without)))
+    return (yield replace(plan, without=tuple(without)))
 
 
-def _run_listed(trial: Trial, done: list[str]) -> Experiment[Run]:
-    listed = yield replace(trial, is_listing=True, column=None)
+def _run_listed(plan: RunPlan, done: list[str]) -> Experiment[Run]:
+    listed = yield replace(plan, is_listing=True, column=None)
     if not listed.outcomes and not done:
-        return (yield replace(trial, is_shuffled=False))
+        return (yield replace(plan, is_shuffled=False))
     finished = set(done)
     rest = tuple(name for name in listed.outcomes if name not in finished)
-    return (yield replace(trial, only=rest)) if rest else Run({})
+    return (yield replace(plan, only=rest)) if rest else Run({})

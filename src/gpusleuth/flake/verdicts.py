@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from gpusleuth.flake.diagnosis import Finding
+from gpusleuth.flake.diagnosis import Classification
+from gpusleuth.flake.experiments import Seeds
 from gpusleuth.flake.history import TestHistory
 from gpusleuth.flake.rates import could_hide, rate_of
 from gpusleuth.flake.results import FlakeReport, PassingSeed, SeedValue, TestClass, TestVerdict
 from gpusleuth.flake.study import Study
-from gpusleuth.flake.trials import Seeds
 from gpusleuth.units import count
 
 #: A study that was cut short calls no test stable that could still fail one time in ten.
@@ -36,13 +36,13 @@ _STEPS: dict[TestClass, str] = {
 def report_of(
     study: Study, seconds: float, stopped_by: Literal["budget", "interrupt"] | None
 ) -> FlakeReport:
-    suite, history = study.lab.suite, study.lab.history
+    suite, history = study.executor.suite, study.executor.history
     columns = sorted(history.columns)
     for name in study.known:
         history.tests.setdefault(name, TestHistory())
     skipped = [name for name, test in history.tests.items() if _is_only_skipped(study, name, test)]
     unlisted = {*skipped}
-    if suite.steering.runner is not None and not history.tests[suite.whole].failures:
+    if suite.adapter.runner is not None and not history.tests[suite.whole].failures:
         unlisted.add(suite.whole)
     tests = [
         _verdict(study, name, columns, is_cut_short=stopped_by is not None)
@@ -51,22 +51,35 @@ def report_of(
     ]
     tests.sort(key=lambda test: _MOST_URGENT_FIRST.index(test.class_))
     kinds = {test.class_ for test in tests}
-    is_flaky = bool(kinds - {"stable", "undetermined"})
-    passing = study.passing and PassingSeed(_shown(study, study.passing[0]) or "", study.passing[1])
+    passing = None
+    if study.passing is not None:
+        seeds, command = study.passing
+        passing = PassingSeed(_shown(study, seeds) or "", command)
+    warnings = list(suite.warnings)
+    if history.has_loose_seed:
+        warnings.append(_LOOSE_SEED)
     return FlakeReport(
-        status="flaky" if is_flaky else "stable" if kinds == {"stable"} else "undetermined",
+        status=_status(kinds),
         command=suite.whole,
-        runner=suite.steering.runner,
+        runner=suite.adapter.runner,
         tests=tests,
         skipped=skipped,
         sweep_seeds=[_shown(study, history.columns[column].seeds) for column in columns],
         passing=passing,
-        runs=study.lab.runs,
+        runs=study.executor.runs,
         seconds=seconds,
         stopped_by=stopped_by,
-        warnings=suite.warnings + [_LOOSE_SEED] * history.has_loose_seed,
+        warnings=warnings,
         next_steps=[step for kind, step in _STEPS.items() if kind in kinds],
     )
+
+
+def _status(kinds: set[TestClass]) -> Literal["flaky", "stable", "undetermined"]:
+    if kinds - {"stable", "undetermined"}:
+        return "flaky"
+    if kinds == {"stable"}:
+        return "stable"
+    return "undetermined"
 
 
 def _is_only_skipped(study: Study, name: str, test: TestHistory) -> bool:
@@ -74,9 +87,9 @@ def _is_only_skipped(study: Study, name: str, test: TestHistory) -> bool:
 
 
 def _verdict(study: Study, name: str, columns: list[int], *, is_cut_short: bool) -> TestVerdict:
-    test = study.lab.history.tests[name]
-    finding = study.findings.get(name, Finding())
-    kind, reason = _class_of(study, name, finding, is_cut_short)
+    test = study.executor.history.tests[name]
+    classification = study.classifications.get(name, Classification())
+    kind, reason = _class_of(study, name, classification, is_cut_short)
     failing_seeds = (_shown(study, seeds) for seeds in test.failing_seeds)
     return TestVerdict(
         name=name,
@@ -87,25 +100,27 @@ def _verdict(study: Study, name: str, columns: list[int], *, is_cut_short: bool)
         failure_rate=rate_of(test.sweep_failures, test.sweep_runs),
         could_hide=could_hide(test.sweep_runs or 1) if kind == "stable" else None,
         failing_seeds=[seed for seed in dict.fromkeys(failing_seeds) if seed is not None],
-        passing_seed=_shown(study, finding.passing_seeds) if finding.passing_seeds else None,
-        polluter=finding.polluters[0] if len(finding.polluters) == 1 else None,
-        polluters=finding.polluters,
-        reproduce=finding.reproduce,
+        passing_seed=_shown(study, classification.passing_seeds)
+        if classification.passing_seeds
+        else None,
+        polluter=classification.polluters[0] if len(classification.polluters) == 1 else None,
+        polluters=classification.polluters,
+        reproduce=classification.reproduce,
         message=test.message,
         sweep=test.letters(columns),
     )
 
 
 def _class_of(
-    study: Study, name: str, finding: Finding, is_cut_short: bool
+    study: Study, name: str, classification: Classification, is_cut_short: bool
 ) -> tuple[TestClass, str]:
-    history = study.lab.history
+    history = study.executor.history
     test = history.tests[name]
     tally = f"It failed {test.failures} of {count(test.runs, 'run')}"
-    if history.has_loose_seed and finding.kind == "nondeterministic":
+    if history.has_loose_seed and classification.kind == "nondeterministic":
         return "undetermined", f"{tally}, under seeds that the program drew for itself."
-    if finding.reason and not (finding.kind == "broken" and test.passing):
-        return finding.kind, finding.reason
+    if classification.reason and not (classification.kind == "broken" and test.passing):
+        return classification.kind, classification.reason
     if test.failures or name in study.known:
         why = "the work was cut short" if is_cut_short else "it was seen too late"
         return "undetermined", f"{tally}; {why} for the reruns that tell why."
@@ -117,5 +132,5 @@ def _class_of(
 
 
 def _shown(study: Study, seeds: Seeds) -> SeedValue | None:
-    seed = study.lab.suite.effective(seeds).shown
+    seed = study.executor.suite.effective(seeds).shown
     return int(seed) if seed and seed.isdecimal() and str(int(seed)) == seed else seed

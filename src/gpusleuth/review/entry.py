@@ -10,8 +10,8 @@ from gpusleuth.llm import Model
 from gpusleuth.review.answering import gate, sanitiser
 from gpusleuth.review.answering.assembly import assemble
 from gpusleuth.review.answering.threads import read_threads
+from gpusleuth.review.check_results import Judgement
 from gpusleuth.review.checking.engine import run_checks
-from gpusleuth.review.outcome import Judgement
 from gpusleuth.review.profile import load_profile
 from gpusleuth.review.result import AnswerCheck, Review, RuleList
 from gpusleuth.review.rules import catalogue
@@ -42,15 +42,15 @@ def review(
     client = Model(model, base_url=model_url) if model else None
     with Choice(repo, base, head, bundle, pr, body_file).open(profile) as (pull, loaded):
         catalogue.verify(loaded)
-        outcome = run_checks(pull, loaded, mechanical_only=rules == "mechanical", listener=listener)
+        checked = run_checks(pull, loaded, mechanical_only=rules == "mechanical", listener=listener)
         threads = read_threads(pull, loaded)
         judgement = Judgement()
         if client:
             from gpusleuth.review.judging.model_pass import judge
 
             listener.progress(Progress(f"Asking {model}"))
-            judgement = judge(client, model_turns, pull, loaded, outcome, threads)
-        return assemble(pull, loaded, outcome, judgement, threads)
+            judgement = judge(client, model_turns, pull, loaded, checked, threads)
+        return assemble(pull, loaded, checked, judgement, threads)
 
 
 def check_review(

@@ -7,11 +7,11 @@ from msgspec import field
 from gpusleuth.records import Record
 
 #: `unfinished`: the test started, and the log shows neither its end nor what stopped it.
-Outcome = Literal["passed", "failed", "crashed", "timed-out", "skipped", "unfinished"]
+TestOutcome = Literal["passed", "failed", "crashed", "timed-out", "skipped", "unfinished"]
 GpuTrouble = Literal["bad-address", "hang", "out-of-memory", "no-device", "wrong-target"]
 JobEnd = Literal["failed", "timed-out", "cancelled"]
 
-FAILING: frozenset[Outcome] = frozenset({"failed", "crashed", "timed-out"})
+FAILING: frozenset[TestOutcome] = frozenset({"failed", "crashed", "timed-out"})
 
 
 class Seed(Record, frozen=True):
@@ -25,7 +25,7 @@ class TestResult(Record, frozen=True, gc=False):
     """One test. Where it ran several times, a failure in any of them counts."""
 
     name: str
-    outcome: Outcome
+    outcome: TestOutcome
     runner: str
     message: str = ""
     #: What `message` says about the GPU.

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gpusleuth.records import Record, Result
-from gpusleuth.testlog.model import GpuTrouble, Outcome
+from gpusleuth.testlog.model import GpuTrouble, TestOutcome
 
 #: `failing`: a test (newly) fails. `doubtful`: none does, but the log is no all-clear either.
 Status = Literal["passing", "failing", "doubtful"]
@@ -16,7 +16,7 @@ class FailureGroup(Record, frozen=True):
     signature: str
     #: The first test's message, as printed.
     message: str
-    outcome: Outcome
+    outcome: TestOutcome
     gpu_trouble: GpuTrouble | None
     tests: list[str]
     #: The earlier test whose GPU fault may have spoiled the process for these.

@@ -7,7 +7,7 @@ import msgspec
 from gpusleuth.review.answering import notes, placement, summary
 from gpusleuth.review.answering.threads import Thread, reconcile
 from gpusleuth.review.change.pull_request import PullRequest
-from gpusleuth.review.outcome import Judgement, Outcome
+from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.profile import Profile
 from gpusleuth.review.result import Answer, Review, Tier, Verdict
 from gpusleuth.review.rules import catalogue
@@ -17,32 +17,32 @@ from gpusleuth.units import count
 def assemble(
     pull: PullRequest,
     profile: Profile,
-    outcome: Outcome,
+    checked: CheckResults,
     judgement: Judgement,
     threads: Sequence[Thread],
 ) -> Review:
-    found = placement.in_order([*outcome.findings, *judgement.findings])
-    reconciled = reconcile(threads, found, pull, lambda t: _was_judged(t, outcome, judgement))
+    found = placement.in_order([*checked.findings, *judgement.findings])
+    reconciled = reconcile(threads, found, pull, lambda t: _was_judged(t, checked, judgement))
     findings, comments = placement.place(found, reconciled.with_thread, profile)
     replies = placement.postable_replies(reconciled.updates, profile)
     tiers = {each.tier for each in findings} | {each.tier for each in reconciled.left_open}
-    judged = {rule.id for rule in outcome.ran} | judgement.rules
-    remarks = [*notes.warnings(pull, profile, outcome), *judgement.notes]
+    judged = {rule.id for rule in checked.ran} | judgement.rules
+    remarks = [*notes.warnings(pull, profile, checked), *judgement.notes]
     if unsent := len(reconciled.updates) - len(replies):
         remarks.append(f"Left out {count(unsent, 'thread update')}, past the posting limits.")
     if pull.description is None and any(map(catalogue.needs_description, profile.rules.values())):
         remarks.append("No description was supplied, so the rules about it were not judged.")
     review = Review(
-        answer=Answer(_verdict(tiers, outcome, judgement), "", tuple(comments), tuple(replies)),
+        answer=Answer(_verdict(tiers, checked, judgement), "", tuple(comments), tuple(replies)),
         profile=profile.name,
         head=pull.head.commit,
         scope=notes.scope(pull, profile),
         findings=tuple(findings),
         open_threads=tuple(reconciled.left_open),
         candidates=tuple(
-            placement.in_order([c for c in outcome.candidates if c.rule not in judgement.rules])
+            placement.in_order([c for c in checked.candidates if c.rule not in judgement.rules])
         ),
-        pre_existing=tuple(placement.in_order(outcome.pre_existing)),
+        pre_existing=tuple(placement.in_order(checked.pre_existing)),
         notes=tuple(remarks),
         failing_checks=tuple(notes.failing_checks(pull, profile)),
         unjudged=tuple(catalogue.describe(r) for r in profile.rules.values() if r.id not in judged),
@@ -53,16 +53,16 @@ def assemble(
     )
 
 
-def _was_judged(thread: Thread, outcome: Outcome, judgement: Judgement) -> bool:
+def _was_judged(thread: Thread, checked: CheckResults, judgement: Judgement) -> bool:
     """Whether the lack of a finding shows that the thread's problem is gone."""
-    if thread.path in outcome.unread:
+    if thread.path in checked.unread:
         return False
-    if not thread.by_model and any(r.id == thread.rule and r.is_inline for r in outcome.ran):
+    if not thread.by_model and any(r.id == thread.rule and r.is_inline for r in checked.ran):
         return True
     return thread.rule in judgement.rules and thread.path not in judgement.doubtful_paths
 
 
-def _verdict(tiers: set[Tier], outcome: Outcome, judgement: Judgement) -> Verdict:
+def _verdict(tiers: set[Tier], checked: CheckResults, judgement: Judgement) -> Verdict:
     if "Critical" in tiers or judgement.is_material:
         return "REQUEST_CHANGES"
-    return "COMMENT" if tiers or outcome.unread else "APPROVE"
+    return "COMMENT" if tiers or checked.unread else "APPROVE"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpusleuth.review import globs
 from gpusleuth.review.answering.sanitiser import quote, quote_all
 from gpusleuth.review.change.pull_request import PullRequest
-from gpusleuth.review.outcome import Outcome
+from gpusleuth.review.check_results import CheckResults
 from gpusleuth.review.profile import Profile
 from gpusleuth.units import count
 
@@ -33,16 +33,16 @@ def failing_checks(pull: PullRequest, profile: Profile) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
-def warnings(pull: PullRequest, profile: Profile, outcome: Outcome) -> Iterator[str]:
-    if outcome.unread:
+def warnings(pull: PullRequest, profile: Profile, checked: CheckResults) -> Iterator[str]:
+    if checked.unread:
         reason = "Not reviewed, being too large, too deeply nested or not text"
-        yield f"{reason}: {quote_all(outcome.unread)}."
+        yield f"{reason}: {quote_all(checked.unread)}."
     yield from _checklist_drift(pull, profile)
     if guarded := [path for path in pull.touched if globs.matches(path, profile.perimeter)]:
         yield f"It changes {quote_all(sorted(guarded))}; the review went by the base's versions."
     added = [
         f"{silence.path}:{silence.line} ({', '.join(silence.rules)})"
-        for path, silences in outcome.silences.items()
+        for path, silences in checked.silences.items()
         for silence in silences
         if silence.line in pull.files[path].added
     ]

@@ -8,9 +8,9 @@ from gpusleuth.events import Listener, Progress
 from gpusleuth.review.change import lexing
 from gpusleuth.review.change.pull_request import NOT_A_FILE, ChangedFile, PullRequest
 from gpusleuth.review.change.source_file import SourceFile
+from gpusleuth.review.check_results import CheckResults
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.checking.silencing import silences_in
-from gpusleuth.review.outcome import Outcome
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.result import Finding
 from gpusleuth.review.rules import catalogue
@@ -24,31 +24,33 @@ _FILES_PER_PROGRESS = 100
 
 def run_checks(
     pull: PullRequest, profile: Profile, *, mechanical_only: bool, listener: Listener
-) -> Outcome:
-    outcome = Outcome([r for r in profile.rules.values() if _can_run(r, pull, mechanical_only)])
+) -> CheckResults:
+    checked = CheckResults(
+        [r for r in profile.rules.values() if _can_run(r, pull, mechanical_only)]
+    )
     sources = [file for path, file in pull.files.items() if profile.is_source(path)]
-    outcome.unread = [file.path for file in sources if _is_unread(file)]
-    outcome.silences = {
+    checked.unread = [file.path for file in sources if _is_unread(file)]
+    checked.silences = {
         file.path: list(silences_in(SourceFile(file.path, file.text)))
         for file in sources
         if file.text
     }
     description = written(pull)
-    active = [rule for rule in outcome.ran if not _is_excused(rule, description)]
+    active = [rule for rule in checked.ran if not _is_excused(rule, description)]
     breaches = [(rule, b) for rule in active for b in _breaches(Context(pull, profile, rule))]
     generated = {breach.path for rule, breach in breaches if rule.id == _GENERATED}
     for rule, breach in breaches:
         if rule.id == _GENERATED or breach.path not in generated:
             is_inline = rule.is_inline and not breach.doubtful
-            outcome.keep(
-                _of_breach(rule, breach), outcome.findings if is_inline else outcome.candidates
+            checked.keep(
+                _of_breach(rule, breach), checked.findings if is_inline else checked.candidates
             )
     for done, file in enumerate(sources):
         if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
         if file.text and file.edits and file.path not in generated:
-            _check_file(file, SourceFile(file.path, file.text, file.added), active, outcome)
-    return outcome
+            _check_file(file, SourceFile(file.path, file.text, file.added), active, checked)
+    return checked
 
 
 def _can_run(rule: Rule, pull: PullRequest, mechanical_only: bool) -> bool:
@@ -74,9 +76,11 @@ def _breaches(context: Context) -> Iterator[Breach]:
         yield from check(context)
 
 
-def _check_file(file: ChangedFile, source: SourceFile, rules: list[Rule], outcome: Outcome) -> None:
+def _check_file(
+    file: ChangedFile, source: SourceFile, rules: list[Rule], checked: CheckResults
+) -> None:
     if source.is_cpp and source.syntax.is_too_deep:
-        outcome.unread.append(file.path)
+        checked.unread.append(file.path)
         return
     for rule in rules:
         checks = catalogue.file_checks(rule, for_cpp=source.is_cpp)
@@ -88,10 +92,10 @@ def _check_file(file: ChangedFile, source: SourceFile, rules: list[Rule], outcom
                 by_line[_line_of(spot, source, file)].append(spot)
         for line, spots in sorted(by_line.items()):
             if line in file.added:
-                among = outcome.findings if rule.is_inline else outcome.candidates
-                outcome.keep(_of_spots(rule, source, line, spots), among)
+                among = checked.findings if rule.is_inline else checked.candidates
+                checked.keep(_of_spots(rule, source, line, spots), among)
             elif rule.is_inline:
-                outcome.keep(_of_spots(rule, source, line, ()), outcome.pre_existing)
+                checked.keep(_of_spots(rule, source, line, ()), checked.pre_existing)
 
 
 def _line_of(spot: Spot, source: SourceFile, file: ChangedFile) -> int:

@@ -13,10 +13,10 @@ from gpusleuth.review.answering.sanitiser import quote, quote_all
 from gpusleuth.review.answering.threads import Thread, rule_named_in
 from gpusleuth.review.change.patches import split_lines
 from gpusleuth.review.change.pull_request import PullRequest
+from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.judging import model_prompt
 from gpusleuth.review.judging.model_tools import tools_for
-from gpusleuth.review.outcome import Judgement, Outcome
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.result import Finding, InlineComment
 from gpusleuth.review.rules import catalogue
@@ -31,12 +31,12 @@ def judge(
     turns: int,
     pull: PullRequest,
     profile: Profile,
-    outcome: Outcome,
+    checked: CheckResults,
     threads: Sequence[Thread],
 ) -> Judgement:
-    rules = [rule for rule in profile.rules.values() if _is_for_model(rule, pull, outcome)]
+    rules = [rule for rule in profile.rules.values() if _is_for_model(rule, pull, checked)]
     hunks, omitted = model_prompt.diffs(pull, profile)
-    message = model_prompt.message(pull, hunks, outcome.findings, outcome.candidates, threads)
+    message = model_prompt.message(pull, hunks, checked.findings, checked.candidates, threads)
     system = model_prompt.instructions(pull, profile, rules)
     try:
         reply = model.converse(message, system=system, tools=tools_for(pull.head), turns=turns)
@@ -45,7 +45,7 @@ def judge(
         why = f"The model pass failed: {error.message} The mechanical review stands."
         return Judgement(notes=[why])
     judgement = Judgement({_UNLISTED_RULE, *(r.id for r in rules)}, doubtful_paths=set(omitted))
-    _admit(comments, judgement, pull, profile, outcome)
+    _admit(comments, judgement, pull, profile, checked)
     judgement.is_material = verdict == "REQUEST_CHANGES" and any(
         finding.tier != "Minor" for finding in judgement.findings
     )
@@ -55,10 +55,10 @@ def judge(
     return judgement
 
 
-def _is_for_model(rule: Rule, pull: PullRequest, outcome: Outcome) -> bool:
+def _is_for_model(rule: Rule, pull: PullRequest, checked: CheckResults) -> bool:
     if pull.description is None and catalogue.needs_description(rule):
         return False
-    return not (rule.is_inline and rule in outcome.ran)
+    return not (rule.is_inline and rule in checked.ran)
 
 
 def _read_reply(reply: str) -> tuple[object, list[object]]:
@@ -78,9 +78,9 @@ def _admit(
     judgement: Judgement,
     pull: PullRequest,
     profile: Profile,
-    outcome: Outcome,
+    checked: CheckResults,
 ) -> None:
-    known = {(finding.rule, finding.path, finding.line) for finding in outcome.findings}
+    known = {(finding.rule, finding.path, finding.line) for finding in checked.findings}
     refusals = []
     for given in comments:
         try:
@@ -96,7 +96,7 @@ def _admit(
             continue
         finding = _finding(comment, pull, profile)
         place = (finding.rule, finding.path, finding.line)
-        if place not in known and not outcome.is_silenced(finding):
+        if place not in known and not checked.is_silenced(finding):
             known.add(place)
             judgement.findings.append(finding)
     if refusals:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from gpusleuth.errors import InputError
-from gpusleuth.testlog.model import Outcome, Seed, TestLog
+from gpusleuth.testlog.model import Seed, TestLog, TestOutcome
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import message_of
 from gpusleuth.units import size
@@ -71,7 +71,7 @@ def read_gtest_json(blocks: Iterable[bytes]) -> TestLog:
         # A listing of tests has this shape too, without a status.
         for test in (test for test in suite.testsuite if test.status == "RUN"):
             message = message_of(test.failures[0].failure.splitlines()) if test.failures else ""
-            passed: Outcome = "skipped" if test.result == "SKIPPED" else "passed"
+            passed: TestOutcome = "skipped" if test.result == "SKIPPED" else "passed"
             outcome = "failed" if test.failures else passed
             tally.record(f"{suite.name}.{test.name or '*'}", outcome, "gtest", message)
     return tally.to_log()
@@ -140,7 +140,7 @@ class _Junit:
             self.tally.record(self._name_of(case), "failed", self._runner, message)
         else:
             is_skipped = skip is not None or case.get("status") in ("notrun", "disabled")
-            outcome: Outcome = "skipped" if is_skipped else "passed"
+            outcome: TestOutcome = "skipped" if is_skipped else "passed"
             self.tally.record(self._name_of(case), outcome, self._runner)
 
     def _name_of(self, case: ElementTree.Element) -> str:

@@ -6,7 +6,7 @@ therefore a stream of its own, which joins the outer one when the entry ends.
 
 from msgspec.structs import replace
 
-from gpusleuth.testlog.model import FAILING, Outcome
+from gpusleuth.testlog.model import FAILING, TestOutcome
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
@@ -28,7 +28,7 @@ READERS: tuple[type[RunnerReader], ...] = (
 _LAST_OUTPUT_LINES = 6
 #: More entries than any machine runs at once; beyond it, `12: ` is just text.
 _MOST_OPEN_ENTRIES = 4096
-_ENDING_OF_OUTCOME: dict[Outcome, Ending] = {
+_ENDING_OF_OUTCOME: dict[TestOutcome, Ending] = {
     "timed-out": "timed-out",
     "crashed": "exited",
     "failed": "exited",
@@ -124,7 +124,7 @@ class Streams:
             tally.absorb(stream.tally, stream.entry_name)
             tally.stops_early |= stream.tally.stops_early
             if stream.entry_name is not None:
-                outcome: Outcome = "timed-out" if stream.ending == "timed-out" else "unfinished"
+                outcome: TestOutcome = "timed-out" if stream.ending == "timed-out" else "unfinished"
                 self._record_entry(stream, stream.entry_name, outcome, "")
         self._open = {}
         self.outer.end(line)
@@ -167,7 +167,7 @@ class Streams:
             inner.unnamed.clear()
         self.outer.tally.absorb(inner, name)
 
-    def _record_entry(self, stream: Stream, name: str, outcome: Outcome, message: str) -> None:
+    def _record_entry(self, stream: Stream, name: str, outcome: TestOutcome, message: str) -> None:
         inner, tally = stream.tally, self.outer.tally
         is_namesake = name in inner.tests
         accounts = inner.tests.values()

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
-from gpusleuth.testlog.model import FAILING, Outcome, Seed, TestLog, TestResult
+from gpusleuth.testlog.model import FAILING, Seed, TestLog, TestOutcome, TestResult
 from gpusleuth.testlog.reading import gpu
 
 MAX_TESTS = 5_000_000
@@ -19,7 +19,7 @@ class Tally:
     def __init__(self) -> None:
         self.runners: dict[str, None] = {}
         self.tests: dict[str, TestResult] = {}
-        self.unnamed: Counter[Outcome] = Counter()
+        self.unnamed: Counter[TestOutcome] = Counter()
         self.stops_early = False
         self.seeds: tuple[Seed, ...] = ()
         self.first_seeds: tuple[Seed, ...] = ()
@@ -28,7 +28,7 @@ class Tally:
     def size(self) -> int:
         return len(self.tests) + self.unnamed.total()
 
-    def record(self, name: str, outcome: Outcome, runner: str, message: str = "") -> None:
+    def record(self, name: str, outcome: TestOutcome, runner: str, message: str = "") -> None:
         trouble = gpu.trouble_in(message) if outcome in FAILING else None
         message = message[:MAX_MESSAGE_CHARACTERS]
         self.runners[runner] = None

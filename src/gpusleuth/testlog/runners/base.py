@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from gpusleuth.testlog.model import FAILING, Outcome, TestResult
+from gpusleuth.testlog.model import FAILING, TestOutcome, TestResult
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 
 MESSAGE_LINES = 12
 _LAST_WORDS_LINES = 4
-_OUTCOME_OF_ENDING: dict[Ending | None, Outcome] = {
+_OUTCOME_OF_ENDING: dict[Ending | None, TestOutcome] = {
     "crashed": "crashed",
     "exited": "crashed",
     "timed-out": "timed-out",
@@ -33,7 +33,7 @@ class RunnerReader:
         self._started_at: Line | None = None
         self._ending: tuple[Ending, Line] | None = None
         self._awaits_summary = False
-        self._named: dict[str, Outcome] = {}
+        self._named: dict[str, TestOutcome] = {}
 
     def read(self, line: Line) -> None:
         raise NotImplementedError
@@ -53,7 +53,7 @@ class RunnerReader:
             self.abandon(line)
         self.running, self._started_at, self._ending = test, line, None
 
-    def record(self, test: str, outcome: Outcome, message: str = "") -> None:
+    def record(self, test: str, outcome: TestOutcome, message: str = "") -> None:
         if test == self.running:
             self.running = None
         self._named[test] = "failed" if outcome in FAILING else outcome
@@ -65,7 +65,7 @@ class RunnerReader:
         for test in tests:
             self.tally.add(TestResult(test, "passed", self.name, "", None, self.tally.seeds))
 
-    def summarise(self, counts: Mapping[Outcome, int]) -> None:
+    def summarise(self, counts: Mapping[TestOutcome, int]) -> None:
         """The runner's closing counts: what exceeds the results named so far had no name."""
         self.recognise()
         self.tally.unnamed += Counter(counts) - Counter(self._named.values())

@@ -4,7 +4,7 @@ import html
 import itertools
 import re
 
-from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.model import Seed, TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
@@ -47,7 +47,7 @@ class Catch2Reader(RunnerReader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._case: str | None = None
-        self._results: dict[str, tuple[Outcome, str]] = {}
+        self._results: dict[str, tuple[TestOutcome, str]] = {}
         self._timed: dict[str, str] = {}
 
     def read(self, line: Line) -> None:
@@ -75,14 +75,16 @@ class Catch2Reader(RunnerReader):
             return
         below = (following.text for following in line.following(4 * MESSAGE_LINES))
         message = message_of([line.text, *itertools.takewhile(bool, below)])
-        outcome: Outcome = "crashed" if _FATAL in message else "failed" if is_failure else "skipped"
+        outcome: TestOutcome = (
+            "crashed" if _FATAL in message else "failed" if is_failure else "skipped"
+        )
         # Catch2 catches the signal with which a time limit ends it, and calls that a failure.
         if outcome == "crashed" and re.search("SIGTERM|SIGINT", message):
             outcome = "timed-out" if "SIGTERM" in message else "unfinished"
         if self._results.get(self._case, ("skipped",))[0] == "skipped":
             self._results[self._case] = (outcome, message)
 
-    def _on_totals(self, counts: dict[Outcome, int]) -> None:
+    def _on_totals(self, counts: dict[TestOutcome, int]) -> None:
         if not counts.get("failed"):
             self._results = {name: ("skipped", text) for name, (_, text) in self._results.items()}
         # Sections are timed just as test cases are, so the names are safe only where none is.
@@ -103,7 +105,7 @@ class Catch2Reader(RunnerReader):
             self._timed = {}
 
 
-def _totals(text: str) -> dict[Outcome, int] | None:
+def _totals(text: str) -> dict[TestOutcome, int] | None:
     if text.startswith(_NOTHING_RAN):
         return {}
     if passed := _ALL_PASSED.search(text):

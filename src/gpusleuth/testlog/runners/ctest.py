@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from gpusleuth.testlog.model import Outcome
+from gpusleuth.testlog.model import TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 
 CUES = (
@@ -65,7 +65,7 @@ def listed_failures(heading: Line) -> list[tuple[str, str]]:
     return failures
 
 
-def outcome_of(status: str) -> Outcome:
+def outcome_of(status: str) -> TestOutcome:
     if status.startswith("Passed"):
         return "passed"
     if status.startswith(("Skipped", "Not Run", "Disabled")):

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.model import Seed, TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
@@ -22,7 +22,7 @@ _REASON = re.compile(r"(?:: Failure|: Skipped)$")
 _SHUFFLE = re.compile(r"orders with a seed of (\d+)")
 _TAG = re.compile(r"\[(?: +[A-Z]+ +|-{10}|={10})\]")
 _HELP = "tests written using Google Test"
-_OUTCOMES: dict[str, Outcome] = {
+_OUTCOMES: dict[str, TestOutcome] = {
     "OK": "passed",
     "PASSED": "passed",
     "FAILED": "failed",
@@ -100,7 +100,7 @@ class GoogleTestReader(RunnerReader):
             self.abandon(line)
             self.recognise()
 
-    def _on_count(self, outcome: Outcome, count: int) -> None:
+    def _on_count(self, outcome: TestOutcome, count: int) -> None:
         # Failed and skipped tests are listed after their counts; only passes can go unnamed.
         if outcome == "passed":
             self.summarise({"passed": count})

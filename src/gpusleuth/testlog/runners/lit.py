@@ -3,13 +3,13 @@
 import itertools
 import re
 
-from gpusleuth.testlog.model import Outcome
+from gpusleuth.testlog.model import TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import RunnerReader, message_of
 
 #: Each result code, with the label that the summary gives it.
-_KINDS: list[tuple[str, str, Outcome]] = [
+_KINDS: list[tuple[str, str, TestOutcome]] = [
     ("PASS", "Passed", "passed"),
     ("FLAKYPASS", "Passed With Retry", "passed"),
     ("FIXED", "Passed After Update", "passed"),
@@ -82,7 +82,7 @@ class LitReader(RunnerReader):
             is_failure = outcome in ("failed", "timed-out")
             self.record(test, outcome, _message_below(line) if is_failure else "")
 
-    def _on_list(self, line: Line, outcome: Outcome, count: int) -> None:
+    def _on_list(self, line: Line, outcome: TestOutcome, count: int) -> None:
         self.is_quoting = False
         for listed in line.following(count):
             if " :: " not in listed.text:
@@ -94,7 +94,7 @@ class LitReader(RunnerReader):
         if self._has_counts:
             return
         self._has_counts = True
-        counts: dict[Outcome, int] = {"passed": 0, "failed": 0, "skipped": 0}
+        counts: dict[TestOutcome, int] = {"passed": 0, "failed": 0, "skipped": 0}
         for below in line.following(len(_KINDS) + 4):
             if count := _COUNT.match(below.text):
                 outcome = _BY_LABEL[count[1]]

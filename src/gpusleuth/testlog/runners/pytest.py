@@ -4,13 +4,13 @@ import itertools
 import re
 from collections import Counter
 
-from gpusleuth.testlog.model import Outcome, Seed
+from gpusleuth.testlog.model import Seed, TestOutcome
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import RunnerReader, message_of
 
-_OUTCOMES: dict[str, Outcome] = {
+_OUTCOMES: dict[str, TestOutcome] = {
     "PASSED": "passed",
     "XPASS": "passed",
     "FAILED": "failed",
@@ -18,7 +18,7 @@ _OUTCOMES: dict[str, Outcome] = {
     "SKIPPED": "skipped",
     "XFAIL": "skipped",
 }
-_COUNTED: dict[str, Outcome] = {
+_COUNTED: dict[str, TestOutcome] = {
     "passed": "passed",
     "xpassed": "passed",
     "failed": "failed",
@@ -152,7 +152,7 @@ class PytestReader(RunnerReader):
 
     def _on_totals(self, line: Line, totals: str) -> None:
         self.abandon(line)
-        counts: Counter[Outcome] = Counter()
+        counts: Counter[TestOutcome] = Counter()
         for number, word in _COUNT.findall(totals):
             if word in _COUNTED:
                 counts[_COUNTED[word]] += int(number)
@@ -202,7 +202,7 @@ def _id_of(headline: str, file: str) -> str:
     return f"{file}::{path.replace('.', '::')}{bracket}{parameters}"
 
 
-def _kind_of_failure(message: str) -> Outcome:
+def _kind_of_failure(message: str) -> TestOutcome:
     if re.match(r"Failed: Timeout [>(]", message):
         return "timed-out"
     return "crashed" if "crashed while running" in message else "failed"

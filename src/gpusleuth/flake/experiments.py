@@ -1,4 +1,4 @@
-"""An experiment is a generator: it yields the trials that it wants, and is sent their runs.
+"""An experiment is a generator: it yields the plans that it wants, and is sent their runs.
 
 That keeps its logic free of processes, so that several can share a pool, and any can be simulated.
 """
@@ -8,7 +8,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from gpusleuth.testlog.model import FAILING, Outcome
+from gpusleuth.testlog.model import FAILING, TestOutcome
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Seeds:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunPlan:
     seeds: Seeds
     is_shuffled: bool = False
     #: In the order wanted. None is all that the user's command runs.
@@ -53,7 +53,7 @@ class Trial:
 @dataclass(frozen=True)
 class Run:
     #: In the order of the run; a listed test is `skipped`.
-    outcomes: Mapping[str, Outcome]
+    outcomes: Mapping[str, TestOutcome]
     command: str = ""
     messages: dict[str, str] = field(default_factory=dict)
     #: Tests that took the runner down with them, so that later ones did not run.
@@ -65,8 +65,12 @@ class Run:
     def failed(self, test: str) -> bool | None:
         """None when the test was absent or skipped."""
         outcome = self.outcomes.get(test)
-        return True if outcome in FAILING else False if outcome == "passed" else None
+        if outcome in FAILING:
+            return True
+        if outcome == "passed":
+            return False
+        return None
 
 
 Found = TypeVar("Found")
-Experiment = Generator[Trial, Run, Found]
+Experiment = Generator[RunPlan, Run, Found]

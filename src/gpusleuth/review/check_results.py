@@ -8,7 +8,7 @@ from gpusleuth.review.result import Finding
 
 
 @dataclass
-class Outcome:
+class CheckResults:
     ran: list[Rule]
     findings: list[Finding] = field(default_factory=list)
     #: What heuristic rules noticed. These do not affect the verdict.
