@@ -32,20 +32,20 @@ LINE = Graph.straight(COMMITS)
 
 
 @dataclass(frozen=True)
-class Trial:
+class PlannedProbe:
     cost: float
     is_wrong: bool
     all_in: float = 0
     confidence: float | None = None
 
 
-def ours_in(world: World, slots: int) -> Trial:
+def ours_in(world: World, slots: int) -> PlannedProbe:
     simulated = simulate(world, slots=slots)
     conclusion = simulated.conclusion
     is_right = (
         world.culprit in simulated.named if world.culprit else conclusion.status == "no-culprit"
     )
-    return Trial(
+    return PlannedProbe(
         BUILD * simulated.builds("search") + simulated.runs("search"),
         not is_right,
         BUILD * simulated.builds() + simulated.runs(),
@@ -58,15 +58,15 @@ def world_of(rates: tuple[float, float], seed: int) -> World:
     return World(LINE, str(rng.randint(1, COMMITS)) if rates != ALIKE else None, rng, *rates)
 
 
-def ours_keeping_all(rates: tuple[float, float], seed: int) -> Trial:
+def ours_keeping_all(rates: tuple[float, float], seed: int) -> PlannedProbe:
     return ours_in(world_of(rates, seed), ALL_BUILDS)
 
 
-def ours(rates: tuple[float, float], seed: int) -> Trial:
+def ours(rates: tuple[float, float], seed: int) -> PlannedProbe:
     return ours_in(world_of(rates, seed), DEFAULT_SLOTS)
 
 
-def ours_on_tangled(rates: tuple[float, float], seed: int) -> Trial:
+def ours_on_tangled(rates: tuple[float, float], seed: int) -> PlannedProbe:
     rng = random.Random(f"tangled {rates} {seed}")
     graph = Graph.tangled(rng, COMMITS)
     start = rng.randrange(1, COMMITS - 100)
@@ -79,32 +79,34 @@ def fails(world: World, commit: int) -> bool:
     return world.outcome(str(commit), True, None).failed
 
 
-def bayesect(rates: tuple[float, float], seed: int) -> Trial:
+def bayesect(rates: tuple[float, float], seed: int) -> PlannedProbe:
     """Its index 0 is the newest commit. Every build is kept."""
     world, built = world_of(rates, seed), set()
     bisector = git_bayesect.Bisector([1.0] * (COMMITS + 1))
     with np.errstate(all="ignore"):
         while bisector.distribution.max() < 0.99:
             if bisector.num_total_observations == MOST_BAYESECT_RUNS:
-                return Trial(math.inf, False)
+                return PlannedProbe(math.inf, False)
             index = bisector.select()
             built.add(index)
             bisector.record(index, fails(world, COMMITS - index))
     blamed = str(COMMITS - int(bisector.distribution.argmax()))
-    return Trial(BUILD * len(built) + bisector.num_total_observations, blamed != world.culprit)
+    return PlannedProbe(
+        BUILD * len(built) + bisector.num_total_observations, blamed != world.culprit
+    )
 
 
-def git(rates: tuple[float, float], seed: int, repeats: int = 1) -> Trial:
+def git(rates: tuple[float, float], seed: int, repeats: int = 1) -> PlannedProbe:
     world, good, bad, cost = world_of(rates, seed), 0, COMMITS, 0
     while bad - good > 1:
         middle = (good + bad) // 2
         first_failure = next((n for n in range(1, repeats + 1) if fails(world, middle)), None)
         cost += BUILD + (first_failure or repeats)
         good, bad = (good, middle) if first_failure else (middle, bad)
-    return Trial(cost, str(bad) != world.culprit)
+    return PlannedProbe(cost, str(bad) != world.culprit)
 
 
-def git_with_repeats(rates: tuple[float, float], seed: int) -> Trial:
+def git_with_repeats(rates: tuple[float, float], seed: int) -> PlannedProbe:
     return git(rates, seed, REPEATS)
 
 
@@ -122,25 +124,25 @@ def floor(before: float, after: float) -> float:
     return 10 * BUILD + 10 / capacity
 
 
-def mean_cost(trials: list[Trial], field: str = "cost") -> float:
-    return statistics.fmean(getattr(t, field) for t in trials if t.cost < math.inf)
+def mean_cost(planned: list[PlannedProbe], field: str = "cost") -> float:
+    return statistics.fmean(getattr(t, field) for t in planned if t.cost < math.inf)
 
 
-def wrong(trials: list[Trial]) -> float:
-    return statistics.fmean(trial.is_wrong for trial in trials)
+def wrong(planned: list[PlannedProbe]) -> float:
+    return statistics.fmean(trial.is_wrong for trial in planned)
 
 
-def cell(trials: list[Trial], field: str = "cost") -> str:
-    endless = sum(trial.cost == math.inf for trial in trials)
-    if 2 * endless > len(trials):
-        return f"no end in {endless} of {len(trials)}"
-    return f"{mean_cost(trials, field):,.0f} ({wrong(trials):.1%})"
+def cell(planned: list[PlannedProbe], field: str = "cost") -> str:
+    endless = sum(trial.cost == math.inf for trial in planned)
+    if 2 * endless > len(planned):
+        return f"no end in {endless} of {len(planned)}"
+    return f"{mean_cost(planned, field):,.0f} ({wrong(planned):.1%})"
 
 
-def calibration(trials: list[Trial]) -> str:
+def calibration(planned: list[PlannedProbe]) -> str:
     rows = []
     for low, high in ((0, 0.99), (0.99, 0.999), (0.999, 0.9999), (0.9999, 1.1)):
-        if band := [t for t in trials if t.confidence is not None and low <= t.confidence < high]:
+        if band := [t for t in planned if t.confidence is not None and low <= t.confidence < high]:
             promised = sum(1 - (trial.confidence or 0) for trial in band)
             label = f"{low:.2%} and up" if low else f"under {high:.0%}"
             rows.append([label, f"{len(band):,}", f"{promised:.1f}", sum(t.is_wrong for t in band)])
@@ -149,14 +151,14 @@ def calibration(trials: list[Trial]) -> str:
 
 def section(scratch: Path) -> str:
     scenarios = [STEADY, *FLAKY, ALIKE]
-    results: dict[object, dict[tuple[float, float], list[Trial]]] = {}
+    results: dict[object, dict[tuple[float, float], list[PlannedProbe]]] = {}
     with ProcessPoolExecutor() as pool:
         for method in (ours_keeping_all, ours, ours_on_tangled, bayesect, git, git_with_repeats):
             results[method] = {}
             for rates in scenarios[:-1] if method is ours_on_tangled else scenarios:
                 seeds = range(10 if (method, rates) == (bayesect, ALIKE) else TRIALS)
-                trials = pool.map(method, [rates] * len(seeds), seeds, chunksize=5)
-                results[method][rates] = list(trials)
+                planned = pool.map(method, [rates] * len(seeds), seeds, chunksize=5)
+                results[method][rates] = list(planned)
 
     def geometric(method: object, field: str = "cost") -> float:
         return statistics.geometric_mean(mean_cost(results[method][r], field) for r in FLAKY)

@@ -7,11 +7,11 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from gpusleuth.bisect.running.slots import Placement
+from gpusleuth.bisect.running.slots import SlotChooser
 from gpusleuth.execute.pool import THIS_MACHINE
 from gpusleuth.search.actions import Batch, Conclusion
 from gpusleuth.search.entries import Built, Ran
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.search import Search
 from gpusleuth.search.space import History, Undoing
 from gpusleuth.spaces.settings import Settings
@@ -126,7 +126,7 @@ class World:
 class Simulated:
     conclusion: Conclusion
     named: set
-    ledger: Ledger
+    state: SearchState
     build_rounds: int
 
     def builds(self, *purposes):
@@ -136,7 +136,7 @@ class Simulated:
         return self._count(Ran, purposes)
 
     def _count(self, kind, purposes):
-        entries = [entry for entry in self.ledger.entries if isinstance(entry, kind)]
+        entries = [entry for entry in self.state.entries if isinstance(entry, kind)]
         return sum(not purposes or entry.purpose in purposes for entry in entries)
 
 
@@ -144,52 +144,52 @@ def simulate(world, *, width=1, goal="test", command="test", decide=Search.decid
     graph = world.graph
     recipe = Recipe(stages=(Stage("build", build="build"),), test=Test(command))
     settings = Settings("", "0", graph.tip, goal, recipe, jobs=width, **options)
-    ledger, placement = Ledger(settings), Placement(settings, width)
+    state, chooser = SearchState(settings), SlotChooser(settings, width)
     history = History(graph, Revision("0"), Revision(graph.tip), paths=(), first_parent=False)
     workers = [f"worker-{n}" for n in range(width)] if settings.scheduler else [THIS_MACHINE]
-    search, build_rounds = Search(ledger, history, width), 0
+    search, build_rounds = Search(state, history, width), 0
     for _ in range(20_000):
-        action = decide(search, placement.built(since=ledger.oldest_usable_build))
+        action = decide(search, chooser.built(since=state.oldest_usable_build))
         if isinstance(action, Conclusion):
-            return Simulated(action, _named(graph, action), ledger, build_rounds)
+            return Simulated(action, _named(graph, action), state, build_rounds)
         if not isinstance(action, Batch):
-            ledger.apply(action)
+            state.apply(action)
             continue
-        seated = placement.assign(action, workers)
-        building = Counter(seat.worker for probe, seat in seated if not seat.is_ready_for(probe))
+        assigned = chooser.assign(action, workers)
+        building = Counter(use.worker for probe, use in assigned if not use.is_ready_for(probe))
         # A remote worker takes one task at a time.
         build_rounds += max(building.values(), default=0) if settings.scheduler else bool(building)
-        for probe, seat in seated:
-            _probe(world, ledger, placement, probe, seat)
+        for probe, use in assigned:
+            _probe(world, state, chooser, probe, use)
     raise AssertionError("the search does not end")
 
 
-def _probe(world, ledger, placement, probe, seat):
+def _probe(world, state, chooser, probe, use):
     revision, purpose = probe.revision, probe.purpose
-    if not seat.is_ready_for(probe):
+    if not use.is_ready_for(probe):
         failure = BROKEN if revision.sha in world.unbuildable else None
-        clean = probe.clean or seat.slot is None
-        slot = seat.slot or str(len(placement.seats))
+        clean = probe.clean or use.slot is None
+        slot = use.slot or str(len(chooser.uses))
         cost = world.build_cost
-        built = Built(revision, purpose, seat.worker, slot, clean, cost, failure, fresh=probe.fresh)
-        placement.note(len(ledger.entries), built, seat)
-        ledger.apply(built)
+        built = Built(revision, purpose, use.worker, slot, clean, cost, failure, fresh=probe.fresh)
+        chooser.note(len(state.entries), built, use)
+        state.apply(built)
         world.note_build(revision)
-    for _ in range(probe.runs if seat.holds else 0):
-        seed = probe.seed or (world.rng.randrange(1, 10**5) if ledger.settings.has_seed else None)
-        is_broken = seat.worker == world.broken_worker
-        outcome = FAIL if is_broken else world.outcome_at(revision, seat.clean, seed)
-        ran = Ran(revision, purpose, seat.worker, seat.clean, outcome, seed)
-        ledger.apply(ran)
-        if ledger.ends_batch(probe, ran):
+    for _ in range(probe.runs if use.holds else 0):
+        seed = probe.seed or (world.rng.randrange(1, 10**5) if state.settings.has_seed else None)
+        is_broken = use.worker == world.broken_worker
+        outcome = FAIL if is_broken else world.outcome_at(revision, use.clean, seed)
+        ran = Ran(revision, purpose, use.worker, use.clean, outcome, seed)
+        state.apply(ran)
+        if state.ends_batch(probe, ran):
             break
 
 
 def _named(graph, conclusion):
-    if (suspects := conclusion.suspects) is None:
+    if (answer := conclusion.answer) is None:
         return set()
-    named = set() if suspects.spans else {suspects.new.sha}
-    for span in suspects.spans:
+    named = set() if answer.spans else {answer.new.sha}
+    for span in answer.spans:
         excluded = [revision.sha for revision in (span.after, span.beside) if revision]
         named |= graph.ancestors(span.up_to.sha) - graph.ancestors(*excluded)
     return named

@@ -19,7 +19,7 @@ def world_of(kind, seed, **facts):
 
 
 def test_the_proof_is_culprit_parent_culprit_and_revert_on_new_builds():
-    entries = simulate(World(LINE, "40", random.Random(0))).ledger.entries
+    entries = simulate(World(LINE, "40", random.Random(0))).state.entries
     runs = [e for e in entries if isinstance(e, Ran) and e.purpose in ("confirm", "revert")]
     assert [ran.revision.sha for ran in runs if ran.outcome.failed] == ["40", "40"]
     assert (runs[0].revision.sha, runs[1].revision.sha, runs[-1].revision.sha) == (
@@ -134,7 +134,7 @@ def test_two_culprits_are_both_named(after):
     for first in range(5, 70, 13):
         world = TwoFaultWorld(LINE, "80", random.Random(first), after=after, first=first)
         conclusion = simulate(world).conclusion
-        named = [one.new.sha for one in (conclusion.suspects, *conclusion.other_culprits)]
+        named = [one.new.sha for one in (conclusion.answer, *conclusion.other_culprits)]
         assert named == [str(first), "80"]
 
 

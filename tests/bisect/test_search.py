@@ -5,7 +5,7 @@ import random
 import pytest
 from simulation import FAIL, PASS, Graph, World, simulate
 
-from gpusleuth.search.entries import Restarted, Unpinned
+from gpusleuth.search.entries import RestartedClean, SeedDropped
 from gpusleuth.testlog.outcome import Outcome
 
 LONG = Graph.straight(1024)
@@ -126,7 +126,7 @@ def test_builds_that_lie_are_caught_by_the_clean_confirmation(after):
     world = StaleWorld(LONG, "700", random.Random(1), after=after)
     simulated = simulate(world)
     assert simulated.named == {"700"}
-    assert any(isinstance(entry, Restarted) for entry in simulated.ledger.entries)
+    assert any(isinstance(entry, RestartedClean) for entry in simulated.state.entries)
 
 
 class SeededWorld(World):
@@ -142,14 +142,14 @@ def test_a_commit_that_only_changes_what_a_seed_draws_is_not_blamed():
     for seed in range(8):
         simulated = simulate(SeededWorld(LONG, "300", random.Random(seed)), command="t {seed}")
         assert simulated.named == {"300"}
-        unpinned += any(isinstance(entry, Unpinned) for entry in simulated.ledger.entries)
+        unpinned += any(isinstance(entry, SeedDropped) for entry in simulated.state.entries)
     assert unpinned
 
 
 def test_no_seed_is_pinned_where_the_seed_does_not_matter():
     world = world_of(3, after=0.4)
     simulated = simulate(world, command="test {seed}")
-    assert (simulated.named, simulated.ledger.criterion.seed) == ({world.culprit}, None)
+    assert (simulated.named, simulated.state.criterion.seed) == ({world.culprit}, None)
 
 
 class TimedWorld(World):

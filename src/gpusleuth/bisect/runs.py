@@ -19,8 +19,8 @@ from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.pool import open_pool
 from gpusleuth.execute.probe import DiscardRequest
 from gpusleuth.git import Repository
-from gpusleuth.search.entries import Built, Learned, Marked
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.entries import Built, Marked, TriageDone
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.tallies import marked_bounds
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
 from gpusleuth.spaces.commits.graph import GitSource
@@ -71,7 +71,7 @@ def start(settings: Settings, name: str | None, listener: Listener) -> BisectRes
             return Session(store, listener).run()
         except InputError:
             # Left in place, a run that never got going would stand as the latest.
-            if not any(isinstance(entry, Learned) for entry in store.entries()):
+            if not any(isinstance(entry, TriageDone) for entry in store.entries()):
                 storage.remove(store.folder)
             raise
 
@@ -118,10 +118,10 @@ def mark(
 ) -> BisectResult:
     """Overrule the verdict on a commit, by default the one probed last. This runs nothing."""
     store = _open(repo, run)
-    ledger, source = Ledger(store.settings, store.entries()), GitSource(store.settings)
-    marked = Marked(_revision_to_mark(ledger, source, revision), verdict)
-    ledger.apply(marked)
-    marked_bounds(ledger, source.history().whole)
+    state, source = SearchState(store.settings, store.entries()), GitSource(store.settings)
+    marked = Marked(_revision_to_mark(state, source, revision), verdict)
+    state.apply(marked)
+    marked_bounds(state, source.history().whole)
     store.append(marked)
     return _as_it_stands(store)
 
@@ -158,18 +158,18 @@ def _as_it_stands(store: Store) -> BisectResult:
     is_running = store.is_running()
     if ended := store.saved_result():
         return summarise.still_kept(ended)
-    ledger = Ledger(store.settings, store.entries())
-    result = summarise.summarise(store, ledger, GitSource(store.settings).history(), None)
+    state = SearchState(store.settings, store.entries())
+    result = summarise.summarise(store, state, GitSource(store.settings).history(), None)
     return replace(result, status="running", next_steps=()) if is_running else result
 
 
-def _revision_to_mark(ledger: Ledger, source: GitSource, typed: str | None) -> Revision:
-    settings = ledger.settings
-    probed = [entry.revision for entry in ledger.entries if isinstance(entry, Built)]
+def _revision_to_mark(state: SearchState, source: GitSource, typed: str | None) -> Revision:
+    settings = state.settings
+    probed = [entry.revision for entry in state.entries if isinstance(entry, Built)]
     if typed is None:
         if not probed:
             raise InputError("No commit has been probed yet.", "Name the commit to mark.")
-        return next(iter(ledger.unreviewed), probed[-1])
+        return next(iter(state.unreviewed), probed[-1])
     if sha := source.origin.find_commit(typed):
         is_before = sha != settings.old and source.origin.is_ancestor(sha, settings.old)
         if is_before or not source.origin.is_ancestor(sha, settings.new):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpusleuth.search.answers import Check, Suspects
+from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.entries import Decision, Purpose
 from gpusleuth.workspace.worktree import Revision
 
@@ -54,10 +54,10 @@ class Batch:
 class Conclusion:
     status: Ending
     reason: str = ""
-    suspects: Suspects | None = None
+    answer: Answer | None = None
     confidence: float | None = None
     checks: tuple[Check, ...] = ()
-    other_culprits: tuple[Suspects, ...] = ()
+    other_culprits: tuple[Answer, ...] = ()
 
 
 @dataclass(frozen=True)

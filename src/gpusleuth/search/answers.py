@@ -35,7 +35,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Suspects:
+class Answer:
     """Where the behaviour changes: `new` behaves like the new end, and each of `old` does not."""
 
     new: Revision
@@ -44,14 +44,14 @@ class Suspects:
     spans: tuple[Span, ...] = ()
     #: The merges and submodule bumps that brought `new` in, outermost first.
     via: tuple[Revision, ...] = ()
-    #: The commits in the spans that were set aside.
-    set_aside: tuple[Revision, ...] = ()
+    #: The commits in the spans that were skipped.
+    skipped: tuple[Revision, ...] = ()
 
 
 class Proved(Record, frozen=True):
     """A commit at which fresh builds have shown the behaviour to change."""
 
-    suspects: Suspects
+    answer: Answer
     confidence: float
     checks: tuple[Check, ...]
 

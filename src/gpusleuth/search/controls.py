@@ -2,20 +2,20 @@
 
 from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
 from gpusleuth.search.evidence.health import OpenCheck
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 
 
-def settle_open_check(ledger: Ledger) -> Action | None:
+def settle_open_check(state: SearchState) -> Action | None:
     """None when no run awaits a check."""
-    health, good = ledger.health, ledger.settings.good
+    health, good = state.health, state.settings.good
     if health.unhealthy:
-        return Conclusion("machine-unhealthy", _describe_failure(ledger, health.unhealthy[1]))
+        return Conclusion("machine-unhealthy", _describe_failure(state, health.unhealthy[1]))
     if (worker := next(iter(health.checks), None)) is None:
         return None
     check = health.checks[worker]
     held = [ran.revision for ran in check.held.values()]
-    has_failed = check.failed_controls >= ledger.health.patience(check).controls
-    wants_own_command = ledger.settings.recipe.test.health and not check.has_passed_own_command
+    has_failed = check.failed_controls >= state.health.patience(check).controls
+    wants_own_command = state.settings.recipe.test.health and not check.has_passed_own_command
     if wants_own_command and (has_failed or check.is_after_fault):
         probe = Probe(held[-1] if held else good, "health", worker=worker)
     elif has_failed:
@@ -23,43 +23,43 @@ def settle_open_check(ledger: Ledger) -> Action | None:
             good,
             "control",
             clean=True,
-            built_since=len(ledger.entries),
-            seed=ledger.health.passing_seed,
+            built_since=len(state.entries),
+            seed=state.health.passing_seed,
             worker=worker,
             wait_seconds=check.rebuilds,
         )
     else:
-        probe = Probe(good, "control", seed=ledger.health.passing_seed, worker=worker)
+        probe = Probe(good, "control", seed=state.health.passing_seed, worker=worker)
     return Batch((probe,), keep=(good, *held))
 
 
-def control(ledger: Ledger) -> Batch:
-    good = ledger.settings.good
+def control(state: SearchState) -> Batch:
+    good = state.settings.good
     probe = Probe(
-        good, "control", seed=ledger.health.passing_seed, worker=ledger.health.passing_worker
+        good, "control", seed=state.health.passing_seed, worker=state.health.passing_worker
     )
-    return Batch((probe,), keep=(good, *ledger.under_proof, ledger.settings.bad))
+    return Batch((probe,), keep=(good, *state.under_proof, state.settings.bad))
 
 
-def try_private_build(ledger: Ledger) -> Batch | None:
+def try_private_build(state: SearchState) -> Batch | None:
     """With --in-place, a test may need a file that only the user's checkout has."""
-    settings = ledger.settings
-    if not settings.in_place or ledger.private_builds_work is not None or ledger.is_restarted:
+    settings = state.settings
+    if not settings.in_place or state.private_builds_work is not None or state.is_restarted:
         return None
-    for revision in ledger.under_proof:
-        judged = ledger.evidence.at(revision).judged
+    for revision in state.under_proof:
+        judged = state.evidence.at(revision).judged
         private = {j.judgement.verdict for j in judged if j.seen.clean}
-        is_passing_side = (revision == ledger.under_proof[0]) == settings.find_fix
+        is_passing_side = (revision == state.under_proof[0]) == settings.find_fix
         if "skip" in private or ("bad" in private and is_passing_side):
-            probe = Probe(settings.good, "trial", fresh=True, seed=ledger.health.passing_seed)
-            return Batch((probe,), keep=ledger.under_proof)
+            probe = Probe(settings.good, "trial", fresh=True, seed=state.health.passing_seed)
+            return Batch((probe,), keep=state.under_proof)
     return None
 
 
-def _describe_failure(ledger: Ledger, check: OpenCheck) -> str:
+def _describe_failure(state: SearchState, check: OpenCheck) -> str:
     if check.is_after_fault:
         return "The health check failed after a time-out or a GPU fault, so that run is void."
-    if ledger.settings.recipe.test.health and not check.has_passed_own_command:
+    if state.settings.recipe.test.health and not check.has_passed_own_command:
         return "The good end began to fail, and --health fails too. The latest failures are void."
     return (
         "The good end passed earlier in this run and fails now, so the machine has changed, or a "

@@ -18,7 +18,7 @@ Purpose = Literal[
 
 
 class _Entry(Record, frozen=True, tag=True, omit_defaults=True):
-    """The class name is stored as the entry's type, so it must never change."""
+    """The tag, by default the class name, is stored as the entry's type and must never change."""
 
 
 class Built(_Entry, frozen=True):
@@ -47,19 +47,19 @@ class Ran(_Entry, frozen=True):
     log: str = ""
 
 
-class Learned(_Entry, frozen=True):
+class TriageDone(_Entry, frozen=True, tag="Learned"):
     """Triage is over."""
 
     criterion: Criterion
 
 
-class Restarted(_Entry, frozen=True):
+class RestartedClean(_Entry, frozen=True, tag="Restarted"):
     """Nothing so far counts. Builds are fresh and made one at a time, and all commits suspects."""
 
     reason: str
 
 
-class Unpinned(_Entry, frozen=True):
+class SeedDropped(_Entry, frozen=True, tag="Unpinned"):
     """The pinned seed misled; every run draws its own from here on."""
 
     reason: str
@@ -107,7 +107,7 @@ class Interrupted(_Entry, frozen=True):
 
 
 #: What the search itself decides to note.
-Decision = Learned | Restarted | Unpinned | ProofBegan | SharingSeen | SearchedOn
+Decision = TriageDone | RestartedClean | SeedDropped | ProofBegan | SharingSeen | SearchedOn
 Entry = Built | Ran | Decision | Marked | Reviewed | ModeSet | Interrupted
 
 

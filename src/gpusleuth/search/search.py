@@ -9,18 +9,18 @@ import numpy as np
 
 from gpusleuth.search import controls
 from gpusleuth.search.actions import Action, Batch, Conclusion, Contradiction, Probe
-from gpusleuth.search.answers import Proved, Span, Suspects
+from gpusleuth.search.answers import Answer, Proved, Span
 from gpusleuth.search.bayes import planner
-from gpusleuth.search.bayes.planner import Trial, Window
+from gpusleuth.search.bayes.planner import Interval, PlannedProbe
 from gpusleuth.search.bayes.posterior import Posterior
-from gpusleuth.search.entries import Built, Restarted, has_shared_files
+from gpusleuth.search.entries import Built, RestartedClean, has_shared_files
 from gpusleuth.search.evidence import workers
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof.fresh_runs import prove
 from gpusleuth.search.proof.revert_check import RevertCheck
 from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.space import History, Line
-from gpusleuth.search.tallies import Known, known_around, observe
+from gpusleuth.search.tallies import OuterRuns, posterior_for, runs_around
 from gpusleuth.search.triage import triage
 from gpusleuth.workspace.worktree import Revision
 
@@ -35,81 +35,81 @@ _MOST_RESTARTS = 3
 @dataclass(frozen=True)
 class _Level:
     line: Line
-    known: Known
+    known: OuterRuns
     posterior: Posterior
-    window: Window
+    interval: Interval
 
 
 class Search:
-    def __init__(self, ledger: Ledger, history: History, width: int = 1) -> None:
-        self._ledger = ledger
-        self._settings = ledger.settings
+    def __init__(self, state: SearchState, history: History, width: int = 1) -> None:
+        self._state = state
+        self._settings = state.settings
         self._whole_history = history
         self._most_at_once = width
 
     @property
     def _history(self) -> History:
-        return history_left(self._ledger, self._whole_history)
+        return history_left(self._state, self._whole_history)
 
     @property
     def _width(self) -> int:
-        return 1 if self._ledger.health.one_at_a_time else self._most_at_once
+        return 1 if self._state.health.one_at_a_time else self._most_at_once
 
     def decide(self, built: Collection[Revision]) -> Action:
         """`built` holds the commits that can be tested now, with builds that count."""
-        action = controls.settle_open_check(self._ledger) or self._next_step(built)
+        action = controls.settle_open_check(self._state) or self._next_step(built)
         if isinstance(action, Contradiction):
             return self._start_over(action.reason)
         if not isinstance(action, Batch):
             return action
-        probes = action.probes[:1] if self._ledger.health.one_at_a_time else action.probes
+        probes = action.probes[:1] if self._state.health.one_at_a_time else action.probes
         return dataclasses.replace(action, probes=tuple(map(self._completed, probes)))
 
     def _completed(self, probe: Probe) -> Probe:
         """With what the state of the run asks of every probe."""
-        ledger = self._ledger
+        state = self._state
         if probe.purpose == "health":
             return probe
         seed, worker = probe.seed, probe.worker
-        if ledger.criterion and probe.purpose in ("search", "confirm", "revert"):
-            seed = ledger.criterion.seed
-        if ledger.health.one_at_a_time:
-            worker = worker or ledger.health.passing_worker
-        fresh = probe.fresh or ledger.is_restarted
+        if state.criterion and probe.purpose in ("search", "confirm", "revert"):
+            seed = state.criterion.seed
+        if state.health.one_at_a_time:
+            worker = worker or state.health.passing_worker
+        fresh = probe.fresh or state.is_restarted
         clean = probe.clean or fresh or self._settings.always_clean
-        if ledger.private_builds_work is False:
+        if state.private_builds_work is False:
             fresh = clean = False
         return dataclasses.replace(
             probe,
             clean=clean,
             fresh=fresh,
-            built_since=max(probe.built_since, ledger.oldest_usable_build),
+            built_since=max(probe.built_since, state.oldest_usable_build),
             seed=seed,
             worker=worker,
         )
 
     def _start_over(self, reason: str) -> Action:
         """A stale build, a cache or shared state may have misled, unless the machine did."""
-        ledger = self._ledger
-        if not self._settings.is_exact and ledger.health.last_sound_control < max(
-            ledger.counted, default=-1
+        state = self._state
+        if not self._settings.is_deterministic and state.health.last_sound_control < max(
+            state.counted, default=-1
         ):
-            control = controls.control(ledger)
+            control = controls.control(state)
             return dataclasses.replace(control, probes=(self._completed(control.probes[0]),))
-        if ledger.restarts >= _MOST_RESTARTS or ledger.private_builds_work is False:
+        if state.restarts >= _MOST_RESTARTS or state.private_builds_work is False:
             return self._whole_range(f"{reason} Searching again did not help.")
-        return Restarted(
+        return RestartedClean(
             f"{reason} The search was repeated, with each commit built from clean at a new path "
             "and with no cache."
         )
 
     def _next_step(self, built: Collection[Revision]) -> Action | Contradiction:
-        if self._ledger.criterion is None:
-            action = triage(self._ledger)
-            return self._with_head_start(action) if isinstance(action, Batch) else action
-        if disagreement := workers.describe_disagreement(self._ledger):
+        if self._state.criterion is None:
+            action = triage(self._state)
+            return self._with_early_builds(action) if isinstance(action, Batch) else action
+        if disagreement := workers.describe_disagreement(self._state):
             return self._whole_range(disagreement)
-        if trial := controls.try_private_build(self._ledger):
+        if trial := controls.try_private_build(self._state):
             return trial
         if retries := self._retries():
             return Batch(retries[: self._width], keep=(self._settings.good, *built))
@@ -118,50 +118,50 @@ class Search:
     def _answer(
         self, built: Collection[Revision], *, with_confirmation: bool
     ) -> Action | Contradiction:
-        ledger, history = self._ledger, self._history
-        found = self._descend(main_line(ledger, history), Known(), (), built, with_confirmation)
+        state, history = self._state, self._history
+        found = self._descend(main_line(state, history), OuterRuns(), (), built, with_confirmation)
         if not isinstance(found, tuple):
             assert found is not None
             return found
-        suspects, levels = found
+        answer, levels = found
         if self._is_exhausted():
             reason = f"It was not settled in {MOST_RUNS:,} runs."
-            if ledger.is_restarted or ledger.reverted:
+            if state.is_restarted or state.reverted:
                 # The runs have contradicted each other, so the narrower range is no surer.
                 return self._whole_range(reason)
-            return Conclusion("ambiguous", reason, suspects)
+            return Conclusion("ambiguous", reason, answer)
         test = SequentialTest(levels[0].posterior, self._settings.confidence)
-        checks = prove(ledger, suspects, test)
+        checks = prove(state, answer, test)
         if isinstance(checks, Conclusion):
-            if ledger.reverted:
-                return RevertCheck(ledger, history, test).without_further_culprit(suspects)
+            if state.reverted:
+                return RevertCheck(state, history, test).without_further_culprit(answer)
             return self._whole_range(checks.reason)
         if not isinstance(checks, tuple):
             return checks
         confidence = self._confidence(levels)
-        if suspects.spans and ledger.reverted:
-            return RevertCheck(ledger, history, test).without_further_culprit(suspects)
-        if suspects.spans:
-            return Conclusion("ambiguous", "", suspects, confidence, checks)
+        if answer.spans and state.reverted:
+            return RevertCheck(state, history, test).without_further_culprit(answer)
+        if answer.spans:
+            return Conclusion("ambiguous", "", answer, confidence, checks)
         if confidence < self._settings.confidence and not with_confirmation:
             # The proof's runs agreed on the whole, but raised a doubt about a neighbour.
             return self._answer(built, with_confirmation=True)
-        return RevertCheck(ledger, history, test).decide(Proved(suspects, confidence, checks))
+        return RevertCheck(state, history, test).decide(Proved(answer, confidence, checks))
 
     def _is_exhausted(self) -> bool:
-        return self._ledger.durations.run_count >= MOST_RUNS
+        return self._state.durations.run_count >= MOST_RUNS
 
     def _whole_range(self, reason: str) -> Conclusion:
         old, new = Revision(self._settings.old), Revision(self._settings.new)
-        return Conclusion("ambiguous", reason, Suspects(new, (old,), (Span(old, new),)))
+        return Conclusion("ambiguous", reason, Answer(new, (old,), (Span(old, new),)))
 
-    def _with_head_start(self, batch: Batch) -> Batch:
+    def _with_early_builds(self, batch: Batch) -> Batch:
         """While the good end builds, idle workers build the bad end and the first suspects."""
         ends, line = (
             (self._settings.good, self._settings.bad),
-            main_line(self._ledger, self._history),
+            main_line(self._state, self._history),
         )
-        if self._width == 1 or any(isinstance(entry, Built) for entry in self._ledger.entries):
+        if self._width == 1 or any(isinstance(entry, Built) for entry in self._state.entries):
             return dataclasses.replace(batch, keep=(*ends, *self._early_builds()))
         cuts = np.linspace(0, len(line.points) - 1, self._width).round().astype(int).tolist()
         others = dict.fromkeys([ends[1], *(line.points[cut] for cut in cuts[1:-1])])
@@ -169,16 +169,16 @@ class Search:
         return Batch((*batch.probes, *(Probe(revision, "triage", runs=0) for revision in others)))
 
     def _early_builds(self) -> list[Revision]:
-        first = self._ledger.entries[: 2 * self._width] if self._width > 1 else []
+        first = self._state.entries[: 2 * self._width] if self._width > 1 else []
         return [entry.revision for entry in first if isinstance(entry, Built)]
 
     def _retries(self) -> tuple[Probe, ...]:
         """A build may have failed because of what an earlier one left, so it starts afresh."""
         probes = []
-        for revision, evidence in self._ledger.evidence.items():
-            if not evidence.misses or evidence.set_aside or revision in self._ledger.marks:
+        for revision, evidence in self._state.evidence.items():
+            if not evidence.skipped_tries or evidence.skip_reason or revision in self._state.marks:
                 continue
-            miss = evidence.misses[-1].seen
+            miss = evidence.skipped_tries[-1].seen
             # The proof and the revert check make their own retries.
             if miss.purpose not in ("confirm", "revert"):
                 rebuild = isinstance(miss, Built) or self._settings.goal == "build"
@@ -188,17 +188,17 @@ class Search:
     def _descend(
         self,
         line: Line,
-        known: Known,
+        known: OuterRuns,
         outer: tuple[_Level, ...],
         built: Collection[Revision],
         with_confirmation: bool,
-    ) -> Action | Contradiction | tuple[Suspects, tuple[_Level, ...]] | None:
+    ) -> Action | Contradiction | tuple[Answer, tuple[_Level, ...]] | None:
         """None when the culprit is not among the commits that this line brought in."""
-        posterior = observe(self._ledger, line, known, with_confirmation=with_confirmation)
+        posterior = posterior_for(self._state, line, known, with_confirmation=with_confirmation)
         # The levels share the chance of a wrong answer that the user allows.
         confidence = 1 - (1 - self._settings.confidence) / 2 ** (len(outer) + 1)
         at_hand = {line.positions[revision] for revision in built if revision in line.positions}
-        costs = self._ledger.durations.costs()
+        costs = self._state.durations.costs()
         step = planner.plan(
             posterior, at_hand, costs, confidence, self._width, is_final=with_confirmation
         )
@@ -206,43 +206,45 @@ class Search:
             return self._no_culprit(posterior)
         if isinstance(step, list) and not self._is_exhausted():
             return self._batch(line, posterior, step, at_hand)
-        window = planner.credible_window(posterior, confidence) if isinstance(step, list) else step
-        levels = (*outer, _Level(line, known, posterior, window))
-        is_single = window.up_to - window.after == 1
+        interval = (
+            planner.credible_interval(posterior, confidence) if isinstance(step, list) else step
+        )
+        levels = (*outer, _Level(line, known, posterior, interval))
+        is_single = interval.up_to - interval.after == 1
         itself = len(line.points) - 1 if line.kind == "merge" else 0
-        if is_single and line.kind != "main" and window.up_to == itself:
+        if is_single and line.kind != "main" and interval.up_to == itself:
             return None
-        if not is_single or window.up_to == 0 or self._is_exhausted():
-            return self._several(levels), levels
+        if not is_single or interval.up_to == 0 or self._is_exhausted():
+            return self._ambiguous_answer(levels), levels
         return self._enter(levels, built, with_confirmation)
 
     def _enter(
         self, levels: tuple[_Level, ...], built: Collection[Revision], with_confirmation: bool
-    ) -> Action | Contradiction | tuple[Suspects, tuple[_Level, ...]]:
+    ) -> Action | Contradiction | tuple[Answer, tuple[_Level, ...]]:
         level = levels[-1]
-        culprit = level.line.points[level.window.up_to]
-        sides = [self._history.previous(level.line, level.window.up_to)]
+        culprit = level.line.points[level.interval.up_to]
+        sides = [self._history.previous(level.line, level.interval.up_to)]
         for branch in self._history.brought_in(sides[0], culprit):
-            known = known_around(level.posterior, level.line, level.window, branch)
+            known = runs_around(level.posterior, level.line, level.interval, branch)
             inside = self._descend(branch, known, levels, built, with_confirmation)
             if inside is not None:
                 return inside
             if branch.kind == "merge":
                 sides.append(branch.points[-2])
-        return Suspects(culprit, tuple(sides), via=_entrances(levels)), levels
+        return Answer(culprit, tuple(sides), via=_via(levels)), levels
 
-    def _several(self, levels: Sequence[_Level]) -> Suspects:
-        line, window = levels[-1].line, levels[-1].window
-        inside = line.points[window.after + 1 : window.up_to]
-        evidence = self._ledger.evidence
-        set_aside = tuple(r for r in inside if r in evidence and evidence[r].set_aside)
-        new, old = line.points[window.up_to], line.points[max(window.after, 0)]
+    def _ambiguous_answer(self, levels: Sequence[_Level]) -> Answer:
+        line, interval = levels[-1].line, levels[-1].interval
+        inside = line.points[interval.after + 1 : interval.up_to]
+        evidence = self._state.evidence
+        skipped = tuple(r for r in inside if r in evidence and evidence[r].skip_reason)
+        new, old = line.points[interval.up_to], line.points[max(interval.after, 0)]
         spans = [Span(old, new)]
         if line.kind != "main":
             above = levels[-2]
-            entrance = above.line.points[above.window.up_to]
-            beside = self._history.previous(above.line, above.window.up_to)
-            if window.after < 0:
+            entrance = above.line.points[above.interval.up_to]
+            beside = self._history.previous(above.line, above.interval.up_to)
+            if interval.after < 0:
                 # Even the line's start may be affected, which leaves all that came in with it.
                 spans = [*spans[: line.kind == "submodule"], Span(beside, entrance)]
                 new, old = entrance, beside
@@ -253,12 +255,18 @@ class Search:
                 ]
             else:
                 spans = [Span(old, new, beside if line.kind == "merge" else None)]
-        return Suspects(new, (old,), tuple(spans), _entrances(levels), set_aside)
+        return Answer(new, (old,), tuple(spans), _via(levels), skipped)
 
     def _batch(
-        self, line: Line, posterior: Posterior, trials: Sequence[Trial], at_hand: Collection[int]
+        self,
+        line: Line,
+        posterior: Posterior,
+        planned: Sequence[PlannedProbe],
+        at_hand: Collection[int],
     ) -> Batch:
-        probes = [Probe(line.points[t.position], "search", t.runs, t.until_failure) for t in trials]
+        probes = [
+            Probe(line.points[t.position], "search", t.runs, t.until_failure) for t in planned
+        ]
         keep = [self._settings.good] if self._needs_good_build(posterior) else []
         if at_hand and posterior.is_flaky():
             reached = posterior.up_to(np.array(list(at_hand), dtype=float))
@@ -273,22 +281,22 @@ class Search:
         """It serves the health check. A flaky search that never needed one has better uses."""
         if not posterior.is_flaky() or posterior.without_culprit > 0.05:
             return True
-        if self._ledger.health.has_drifted:
+        if self._state.health.has_drifted:
             return True
-        return self._ledger.health.has_seen_fault and not self._settings.recipe.test.health
+        return self._state.health.has_seen_fault and not self._settings.recipe.test.health
 
     def _gives_up_on_culprit(self, posterior: Posterior) -> bool:
         if posterior.without_culprit < 0.5:
             return False
-        spent = self._ledger.durations.run_count * self._ledger.durations.costs().run
-        fails_at_good = self._ledger.evidence.at(self._settings.good).total.failures > 0
+        spent = self._state.durations.run_count * self._state.durations.costs().run
+        fails_at_good = self._state.evidence.at(self._settings.good).total.failures > 0
         is_over_budget = (
-            spent > 4 * self._settings.triage_seconds and self._ledger.durations.run_count >= 40
+            spent > 4 * self._settings.triage_seconds and self._state.durations.run_count >= 40
         )
         return self._is_exhausted() or (fails_at_good and is_over_budget)
 
     def _no_culprit(self, posterior: Posterior) -> Action | Contradiction:
-        good, bad = (self._ledger.evidence.at(e) for e in (self._settings.good, self._settings.bad))
+        good, bad = (self._state.evidence.at(e) for e in (self._settings.good, self._settings.bad))
         reason = (
             f"Both ends fail alike: the good end in {good.total.failures} of {good.total.runs} "
             f"runs, the bad end in {bad.total.failures} of {bad.total.runs}."
@@ -296,35 +304,35 @@ class Search:
         if self._settings.goal == "metric":
             return Contradiction("The ends measured differently at first, and alike later.")
         # Builds that share a cache or an install behave alike too.
-        may_share = self._settings.recipe.stages or has_shared_files(self._ledger.entries)
-        if not self._ledger.is_restarted and (may_share or not self._are_ends_clean()):
+        may_share = self._settings.recipe.stages or has_shared_files(self._state.entries)
+        if not self._state.is_restarted and (may_share or not self._are_ends_clean()):
             return Contradiction(reason)
         return Conclusion("no-culprit", reason, confidence=posterior.without_culprit)
 
     def _are_ends_clean(self) -> bool:
         ends = (self._settings.good, self._settings.bad)
-        return all(self._ledger.evidence.at(end).clean_by_worker for end in ends)
+        return all(self._state.evidence.at(end).clean_by_worker for end in ends)
 
     def _confidence(self, levels: Sequence[_Level]) -> float:
         chances = [
-            observe(self._ledger, level.line, level.known, with_confirmation=True).between(
-                level.window.after, level.window.up_to
+            posterior_for(self._state, level.line, level.known, with_confirmation=True).between(
+                level.interval.after, level.interval.up_to
             )
             for level in levels
         ]
         return min(math.prod(chances), max(_HIGHEST_CONFIDENCE, self._settings.confidence))
 
 
-def history_left(ledger: Ledger, history: History) -> History:
+def history_left(state: SearchState, history: History) -> History:
     """All of it, until a culprit turns out not to explain the new end."""
-    return history.after(ledger.start, [culprit.suspects for culprit in ledger.reverted])
+    return history.after(state.start, [culprit.answer for culprit in state.reverted])
 
 
-def main_line(ledger: Ledger, history: History) -> Line:
+def main_line(state: SearchState, history: History) -> Line:
     """A mark or a disagreement can fall between the suspects, so either brings back all commits."""
-    is_marked_between = any(r not in history.narrowed.positions for r in ledger.marks)
-    return history.whole if ledger.is_restarted or is_marked_between else history.narrowed
+    is_marked_between = any(r not in history.narrowed.positions for r in state.marks)
+    return history.whole if state.is_restarted or is_marked_between else history.narrowed
 
 
-def _entrances(levels: Sequence[_Level]) -> tuple[Revision, ...]:
-    return tuple(level.line.points[level.window.up_to] for level in levels[:-1])
+def _via(levels: Sequence[_Level]) -> tuple[Revision, ...]:
+    return tuple(level.line.points[level.interval.up_to] for level in levels[:-1])

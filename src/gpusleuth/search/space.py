@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Protocol
 
-from gpusleuth.search.answers import Suspects
+from gpusleuth.search.answers import Answer
 from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.worktree import Revision
 
@@ -106,7 +106,7 @@ class History:
         chain = _chain_between(graph, start.commit, end.commit)
         self.whole = Line([start, *map(end.at, chain[1:])], "main")
 
-    def after(self, start: Revision, culprits: Sequence[Suspects]) -> "History":
+    def after(self, start: Revision, culprits: Sequence[Answer]) -> "History":
         """What is left to search from `start` on, with these culprits reverted."""
         end = Revision(self.whole.points[-1].commit, reverted=tuple(map(revert_of, culprits)))
         if (start, end) not in self._parts:
@@ -115,7 +115,7 @@ class History:
             )
         return self._parts[start, end]
 
-    def undoing(self, culprit: Suspects) -> Undoing:
+    def undoing(self, culprit: Answer) -> Undoing:
         revert = revert_of(culprit)
         if revert not in self._undoings:
             self._undoings[revert] = self._source.undoing(self.whole.points[-1], revert)
@@ -182,7 +182,7 @@ class History:
         return Line([tip.at(sha) for sha in chain], "submodule", odds * (len(chain) - 1))
 
 
-def revert_of(culprit: Suspects) -> Revert:
+def revert_of(culprit: Answer) -> Revert:
     return Revert(culprit.new.sha, culprit.old[0].sha, culprit.new.path)
 
 

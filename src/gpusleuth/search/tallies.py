@@ -4,50 +4,52 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpusleuth.errors import InputError
-from gpusleuth.search.bayes.planner import Window
+from gpusleuth.search.bayes.planner import Interval
 from gpusleuth.search.bayes.posterior import Observed, Posterior, Tally
 from gpusleuth.search.bayes.priors import rate_model
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.space import Line
 from gpusleuth.workspace.worktree import Revision
 
 
 @dataclass(frozen=True)
-class Known:
+class OuterRuns:
     """Runs on outer lines, which tell an inner one what the failure rates are."""
 
     before: Tally = field(default_factory=Tally)
     after: Tally = field(default_factory=Tally)
 
 
-def observe(ledger: Ledger, line: Line, known: Known, *, with_confirmation: bool) -> Posterior:
+def posterior_for(
+    state: SearchState, line: Line, known: OuterRuns, *, with_confirmation: bool
+) -> Posterior:
     """Runs made to confirm an answer are kept apart until they have done so."""
-    settings, last = ledger.settings, len(line.points) - 1
-    after, up_to = marked_bounds(ledger, line)
-    tallies, set_aside = {}, {}
-    for revision, evidence in ledger.evidence.items():
-        if (position := line.positions.get(revision)) is None or revision in ledger.marks:
+    settings, last = state.settings, len(line.points) - 1
+    after, up_to = marked_bounds(state, line)
+    tallies, skipped = {}, {}
+    for revision, evidence in state.evidence.items():
+        if (position := line.positions.get(revision)) is None or revision in state.marks:
             continue
         is_overruled = position < (after or 0) or (up_to is not None and position > up_to)
         if not is_overruled or position in (0, last):
             tallies[position] = evidence.total if with_confirmation else evidence.searching
-            if evidence.set_aside:
-                set_aside[position] = evidence.set_aside
-    if lapse := last_lapse(tallies, find_fix=settings.find_fix):
-        tallies = {at: tally for at, tally in tallies.items() if not 0 < at < lapse[1]}
-    for revision, verdict in ledger.marks.items():
+            if evidence.skip_reason:
+                skipped[position] = evidence.skip_reason
+    if recovery := last_recovery(tallies, find_fix=settings.find_fix):
+        tallies = {at: tally for at, tally in tallies.items() if not 0 < at < recovery[1]}
+    for revision, verdict in state.marks.items():
         if verdict == "skip" and revision in line.positions:
-            set_aside[line.positions[revision]] = revision.sha
+            skipped[line.positions[revision]] = revision.sha
     may_lack_culprit = line.kind == "main" and (after, up_to) == (None, None)
-    may_lack_culprit &= line.points[0] == Revision(settings.old) and not ledger.reverted
-    if settings.is_exact:
+    may_lack_culprit &= line.points[0] == Revision(settings.old) and not state.reverted
+    if settings.is_deterministic:
         # The ends of a line are settled, and a second look at either would show nothing new.
         up_to = last if up_to is None else up_to
         after = 0 if after is None and line.kind == "main" else after
     observed = Observed(
         last,
         tallies,
-        set_aside,
+        skipped,
         (after, up_to),
         known.before,
         known.after,
@@ -55,10 +57,12 @@ def observe(ledger: Ledger, line: Line, known: Known, *, with_confirmation: bool
         line.last_weight,
         may_lack_culprit,
     )
-    return Posterior(observed, rate_model(exact=settings.is_exact, find_fix=settings.find_fix))
+    return Posterior(
+        observed, rate_model(exact=settings.is_deterministic, find_fix=settings.find_fix)
+    )
 
 
-def last_lapse(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int, int] | None:
+def last_recovery(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int, int] | None:
     """A position with the new behaviour, and the last later one that surely has the old again.
 
     A change that was reverted and landed anew does that. No single culprit explains both.
@@ -75,12 +79,12 @@ def last_lapse(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int, in
     return None
 
 
-def marked_bounds(ledger: Ledger, line: Line) -> tuple[int | None, int | None]:
+def marked_bounds(state: SearchState, line: Line) -> tuple[int | None, int | None]:
     """The newest commit marked as old behaviour, and the oldest marked as new."""
-    like_old = "bad" if ledger.settings.find_fix else "good"
+    like_old = "bad" if state.settings.find_fix else "good"
     marks = {
         line.positions[revision]: verdict
-        for revision, verdict in ledger.marks.items()
+        for revision, verdict in state.marks.items()
         if verdict != "skip" and revision in line.positions
     }
     after = max((position for position, v in marks.items() if v == like_old), default=None)
@@ -96,13 +100,13 @@ def marked_bounds(ledger: Ledger, line: Line) -> tuple[int | None, int | None]:
     return after, up_to
 
 
-def known_around(posterior: Posterior, line: Line, window: Window, inner: Line) -> Known:
+def runs_around(posterior: Posterior, line: Line, interval: Interval, inner: Line) -> OuterRuns:
     before, after = posterior.observed.known_before, posterior.observed.known_after
     for position, tally in posterior.observed.tallies.items():
         if line.points[position] in inner.positions:
             continue
-        if position <= window.after:
+        if position <= interval.after:
             before = before.plus(tally)
         else:
             after = after.plus(tally)
-    return Known(before, after)
+    return OuterRuns(before, after)

@@ -13,7 +13,7 @@ LONGER_LIMIT_FACTOR = 4
 class Timeouts:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.is_derived = settings.recipe.test.timeout is None and not settings.is_exact
+        self.is_derived = settings.recipe.test.timeout is None and not settings.is_deterministic
         #: What the good end's time allows. None until it has run.
         self.expected: float | None = None
         #: The longest run that ended by itself after more than that.

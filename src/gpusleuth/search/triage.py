@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from gpusleuth.errors import InputError
 from gpusleuth.search import controls, seeds
 from gpusleuth.search.actions import Action, Batch, Conclusion, Ending, Probe
-from gpusleuth.search.entries import Built, Learned, Ran, Restarted, has_shared_files
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.entries import Built, Ran, RestartedClean, TriageDone, has_shared_files
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.verdicts import metric, signature
 from gpusleuth.search.verdicts.judge import Criterion, judge, judge_build_failure
 from gpusleuth.testlog.outcome import Outcome
@@ -21,19 +21,19 @@ _TIMEOUTS_TO_SEE_A_PASS = 6
 _RUNS_WHEN_CHEAP = 2
 
 
-def triage(ledger: Ledger) -> Action:
-    if ledger.settings.goal == "manual":
-        return Learned(Criterion())
-    return _Triage(ledger).decide()
+def triage(state: SearchState) -> Action:
+    if state.settings.goal == "manual":
+        return TriageDone(Criterion())
+    return _Triage(state).decide()
 
 
 class _Triage:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._settings = settings = ledger.settings
+    def __init__(self, state: SearchState) -> None:
+        self._state = state
+        self._settings = settings = state.settings
         self._good, self._bad = settings.good, settings.bad
-        self._at_good = [ran for ran in ledger.runs_at(self._good) if ran.purpose != "seed"]
-        self._at_bad = [ran for ran in ledger.runs_at(self._bad) if ran.purpose != "seed"]
+        self._at_good = [ran for ran in state.runs_at(self._good) if ran.purpose != "seed"]
+        self._at_bad = [ran for ran in state.runs_at(self._bad) if ran.purpose != "seed"]
         self._passes = [ran.outcome for ran in self._at_good if ran.outcome.succeeded]
 
     def decide(self) -> Action:
@@ -49,18 +49,18 @@ class _Triage:
         return self._learn_failure()
 
     def _probe(self, revision: Revision, runs: int = 1, *, until_failure: bool = False) -> Batch:
-        retry = bool(self._ledger.failed_builds_at(revision))
+        retry = bool(self._state.failed_builds_at(revision))
         return Batch((Probe(revision, "triage", runs, until_failure, clean=retry),))
 
     def _stop(self, status: Ending, reason: str, *ends: Revision) -> Action:
         """Never on the word of a build that might be stale, or that another has replaced."""
-        ledger = self._ledger
-        is_clean = all(any(ran.clean for ran in ledger.runs_at(end)) for end in ends)
-        built = {entry.revision for entry in ledger.entries if isinstance(entry, Built)}
+        state = self._state
+        is_clean = all(any(ran.clean for ran in state.runs_at(end)) for end in ends)
+        built = {entry.revision for entry in state.entries if isinstance(entry, Built)}
         was_alone = len(built) <= (1 if self._good in ends else 2)
-        if ledger.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
+        if state.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
             return Conclusion(status, reason)
-        return Restarted(
+        return RestartedClean(
             f"{reason.rstrip('.')}. To be sure, both ends were built from clean, one at a time."
         )
 
@@ -69,20 +69,20 @@ class _Triage:
         if status != "bad-passes":
             return True
         is_serial = (self._settings.jobs or 1) == 1 and not self._settings.scheduler
-        return is_serial and not has_shared_files(self._ledger.entries)
+        return is_serial and not has_shared_files(self._state.entries)
 
     def _name(self, end: Revision) -> str:
         return f"The {'good' if end == self._good else 'bad'} end {end.commit[:12]}"
 
     def _may_run_again(self, runs: Sequence[Ran], most: int) -> bool:
-        if self._settings.is_exact:
+        if self._settings.is_deterministic:
             return False
         spent = sum(ran.outcome.seconds for ran in runs)
         return len(runs) < 2 or (len(runs) < most and spent < self._settings.triage_seconds)
 
     def _check_runs(self, end: Revision, runs: Sequence[Ran]) -> Action | None:
         """Whether the end builds, and its test runs at all."""
-        failed = self._ledger.failed_builds_at(end)
+        failed = self._state.failed_builds_at(end)
         if len(failed) >= 2 and (failure := failed[-1].failure):
             if failure.command_missing and end == self._good:
                 return self._missing_command(failure)
@@ -118,7 +118,7 @@ class _Triage:
 
     def _missing_command(self, outcome: Outcome) -> Action | None:
         """Missing at both ends, it is a mistake in the command and not a fact of the history."""
-        at_bad = [built.failure for built in self._ledger.failed_builds_at(self._bad)]
+        at_bad = [built.failure for built in self._state.failed_builds_at(self._bad)]
         at_bad += [ran.outcome for ran in self._at_bad]
         if not at_bad:
             return self._probe(self._bad)
@@ -135,7 +135,7 @@ class _Triage:
 
     def _check_good_passes(self) -> Action | None:
         if self._passes:
-            wanted = _RUNS_WHEN_CHEAP if self._ledger.is_cheap() else 1
+            wanted = _RUNS_WHEN_CHEAP if self._state.is_cheap() else 1
             return self._probe(self._good) if len(self._at_good) < wanted else None
         last = self._at_good[-1].outcome
         if last.command_missing and self._settings.goal == "build":
@@ -158,7 +158,7 @@ class _Triage:
             self._may_run_again(r, metric.MOST_RUNS) for r in (self._at_good, self._at_bad)
         )
         if criterion := metric.criterion_for(good, bad, is_final=not in_budget):
-            return Learned(criterion)
+            return TriageDone(criterion)
         is_too_few = min(len(good), len(bad)) < metric.FEWEST_RUNS
         may_still_differ = in_budget and not metric.are_constant(good, bad)
         is_bounded = len(self._at_good) + len(self._at_bad) < 4 * metric.MOST_RUNS
@@ -172,7 +172,7 @@ class _Triage:
         fewer = min(at_good, at_bad)
         # Where each turn costs a build, the turns grow faster.
         runs = max(
-            metric.FEWEST_RUNS, 2 * fewer if self._ledger.health.one_at_a_time else fewer // 2
+            metric.FEWEST_RUNS, 2 * fewer if self._state.health.one_at_a_time else fewer // 2
         )
         return Batch(tuple(Probe(end, "triage", runs) for end in ends), together=True)
 
@@ -194,18 +194,18 @@ class _Triage:
                 return self._look_for_failure()
             return self._stop("bad-passes", self._describe_passing_bad_end(failed), self._bad)
         if self._wants_sharing_experiment():
-            return controls.control(self._ledger)
+            return controls.control(self._state)
         can_go_on = self._may_run_again(self._at_bad, 2 * most)
-        if self._ledger.may_pin_seed:
-            choice = seeds.choose(self._ledger, failures)
+        if self._state.may_pin_seed:
+            choice = seeds.choose(self._state, failures)
             if isinstance(choice, Batch):
                 return choice
             if choice is not None:
                 return self._learn_from_seed(choice)
-            if can_go_on and seeds.wants_another(self._ledger, failures):
+            if can_go_on and seeds.wants_another(self._state, failures):
                 return self._look_for_failure()
         criterion, times_seen = self._criterion([ran.outcome for ran in failures], self._passes)
-        if times_seen < 2 and not self._settings.is_exact and self._ledger.is_cheap():
+        if times_seen < 2 and not self._settings.is_deterministic and self._state.is_cheap():
             if can_go_on and len(failures) < _RUNS_TO_SEE_A_PASS:
                 return self._look_for_failure()
             if len(failures) == 1 and len(self._at_bad) >= most:
@@ -213,16 +213,18 @@ class _Triage:
         return self._adopt(criterion, self._passes)
 
     def _is_only_slow(self) -> bool:
-        expected = self._ledger.timeouts.expected
+        expected = self._state.timeouts.expected
         slow = [ran for ran in self._at_bad if expected and ran.outcome.seconds > expected]
         return len(slow) >= 2
 
     def _wants_sharing_experiment(self) -> bool:
         """With the bad end built, the good end fails if builds install into one place."""
-        ledger, settings = self._ledger, self._settings
-        tests_latest_build = ledger.health.one_at_a_time or settings.in_place or settings.is_exact
+        state, settings = self._state, self._settings
+        tests_latest_build = (
+            state.health.one_at_a_time or settings.in_place or settings.is_deterministic
+        )
         is_wanted = "separate-builds" not in settings.skipped_checks and not tests_latest_build
-        return is_wanted and ledger.health.last_sound_control < 0
+        return is_wanted and state.health.last_sound_control < 0
 
     def _look_for_failure(self) -> Batch:
         left = -len(self._at_bad) % RUNS_TO_SEE_A_FAILURE or RUNS_TO_SEE_A_FAILURE
@@ -231,7 +233,7 @@ class _Triage:
 
     def _learn_from_seed(self, seed: int) -> Action:
         failures, passes = (
-            [ran.outcome for ran in self._ledger.runs_at(end) if ran.seed == seed]
+            [ran.outcome for ran in self._state.runs_at(end) if ran.seed == seed]
             for end in (self._bad, self._good)
         )
         return self._adopt(self._criterion(failures, passes, seed)[0], passes)
@@ -239,7 +241,7 @@ class _Triage:
     def _criterion(
         self, failures: Sequence[Outcome], passes: Sequence[Outcome], seed: int | None = None
     ) -> tuple[Criterion, int]:
-        if self._settings.is_exact:
+        if self._settings.is_deterministic:
             learned, times_seen = signature.of_build(failures[0]), 1
         else:
             learned, times_seen = signature.learn(failures, passes)
@@ -263,7 +265,7 @@ class _Triage:
     def _adopt(self, criterion: Criterion, passes: Sequence[Outcome]) -> Action:
         judgements = [judge(outcome, criterion) for outcome in passes]
         if any(judgement.verdict == "good" for judgement in judgements):
-            return Learned(criterion)
+            return TriageDone(criterion)
         if self._settings.has_seed and self._may_run_again(self._at_good, RUNS_TO_SEE_A_FAILURE):
             return self._probe(self._good)
         return self._stop(
@@ -272,7 +274,7 @@ class _Triage:
 
     def _describe_passing_bad_end(self, failed: Sequence[Ran]) -> str:
         name, runs = self._name(self._bad), len(self._at_bad)
-        if self._settings.is_exact and not failed:
+        if self._settings.is_deterministic and not failed:
             return f"{name} does not show the regression."
         if not failed:
             hidden = 1 - 0.05 ** (1 / runs)

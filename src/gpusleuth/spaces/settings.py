@@ -63,6 +63,6 @@ class Settings(Record, frozen=True, omit_defaults=True):
         return is_run and SEED_PLACEHOLDER in (self.recipe.test.command or "")
 
     @property
-    def is_exact(self) -> bool:
+    def is_deterministic(self) -> bool:
         """Whether one look at a commit settles it."""
         return self.goal in ("build", "kernel", "manual")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gpusleuth.events import Listener, Question
 from gpusleuth.search.entries import Built, Entry, Marked, ModeSet, Ran, Reviewed
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.verdicts.judge import Verdict
 from gpusleuth.testlog.read_outcome import edges_of
 
@@ -12,28 +12,30 @@ _LINES_SHOWN = 25
 _VERDICTS: dict[str, Verdict] = {"good": "good", "bad": "bad", "skip": "skip"}
 
 
-def ask_about(ledger: Ledger, seen: Built | Ran, folder: Path, listener: Listener) -> Entry | None:
+def ask_about(
+    state: SearchState, seen: Built | Ran, folder: Path, listener: Listener
+) -> Entry | None:
     """None pauses the run."""
-    suggested = ledger.judgement_of(seen)
+    suggested = state.judgement_of(seen)
     output = edges_of(folder / seen.log).splitlines()[-_LINES_SHOWN:] if seen.log else []
     listener.note("\n".join([f"--- {seen.revision.sha[:12]}: {folder / seen.log}", *output]))
     if suggested:
         listener.note(f"Suggested verdict: {suggested.verdict} ({suggested.reason})")
     elif isinstance(seen, Built):
         listener.note(f"This commit is ready for you in {seen.folder}")
-    choices = [*_VERDICTS, *(["auto"] if ledger.settings.goal != "manual" else []), "quit"]
+    choices = [*_VERDICTS, *(["auto"] if state.settings.goal != "manual" else []), "quit"]
     answer = listener.ask(Question("Verdict", choices, suggested.verdict if suggested else None))
     if answer == "auto":
         return ModeSet(interactive=False)
     if answer not in _VERDICTS:
         return None
     if suggested and answer == suggested.verdict:
-        return let_stand(ledger, seen)
+        return let_stand(state, seen)
     return Marked(seen.revision, _VERDICTS[answer])
 
 
-def let_stand(ledger: Ledger, seen: Built | Ran) -> Entry | None:
+def let_stand(state: SearchState, seen: Built | Ran) -> Entry | None:
     """An accepted verdict is still evidence like any other, and is confirmed from clean."""
-    if (suggested := ledger.judgement_of(seen)) is None:
+    if (suggested := state.judgement_of(seen)) is None:
         return None
     return Marked(seen.revision, "skip") if suggested.verdict == "skip" else Reviewed(seen.revision)

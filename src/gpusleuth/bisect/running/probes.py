@@ -10,7 +10,7 @@ from typing import Any
 
 from gpusleuth import storage
 from gpusleuth.bisect.running import kernel_condition
-from gpusleuth.bisect.running.slots import Placement, Seat
+from gpusleuth.bisect.running.slots import SlotChooser, SlotUse
 from gpusleuth.bisect.store import Store
 from gpusleuth.errors import InputError
 from gpusleuth.execute import probe as tasks
@@ -20,7 +20,7 @@ from gpusleuth.git import Repository
 from gpusleuth.search import seeds
 from gpusleuth.search.actions import Batch, Probe
 from gpusleuth.search.entries import Built, Entry, Interrupted, Ran
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.spaces.commits.graph import GitSource
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER
 from gpusleuth.testlog.outcome import Outcome
@@ -46,41 +46,41 @@ def job_of(store: Store) -> tasks.Job:
     )
 
 
-class Prober:
+class ProbeRunner:
     def __init__(
         self,
         store: Store,
-        ledger: Ledger,
+        state: SearchState,
         source: GitSource,
         pool: Pool,
         record: Callable[[Entry], None],
     ) -> None:
         self._store = store
-        self._ledger = ledger
-        self._settings = ledger.settings
+        self._state = state
+        self._settings = state.settings
         self._source = source
         self._pool = pool
         self._record = record
         self._job = job_of(store)
-        self._numbers = itertools.count(len(ledger.entries) + 1)
-        self.placement = Placement(ledger.settings, pool.capacity)
-        for number, entry in enumerate(ledger.entries):
+        self._numbers = itertools.count(len(state.entries) + 1)
+        self.chooser = SlotChooser(state.settings, pool.capacity)
+        for number, entry in enumerate(state.entries):
             # The user's checkout was given back since.
             if isinstance(entry, Built) and entry.slot != tasks.IN_PLACE:
-                self.placement.note(number, entry)
-        self.placement.keep_only(pool.workers())
+                self.chooser.note(number, entry)
+        self.chooser.keep_only(pool.workers())
 
-    def carry_out(self, batch: Batch) -> None:
+    def run(self, batch: Batch) -> None:
         time.sleep(max(probe.wait_seconds for probe in batch.probes))
-        seated = self.placement.assign(batch, self._pool.workers())
-        self._interleave([(self._probe(probe, seat), seat.worker) for probe, seat in seated])
+        assigned = self.chooser.assign(batch, self._pool.workers())
+        self._interleave([(self._probe(probe, use), use.worker) for probe, use in assigned])
 
     def save_artifacts(self, revisions: tuple[Revision, ...]) -> list[Path]:
         """Copy what each commit's build left into the run's folder, building it if need be."""
         for revision in revisions:
             batch = Batch((Probe(revision, "search", 0, clean=True),), keep=revisions)
-            for probe, seat in self.placement.assign(batch, self._pool.workers()):
-                self._interleave([(self._probe_for_artifacts(probe, seat), seat.worker)])
+            for probe, use in self.chooser.assign(batch, self._pool.workers()):
+                self._interleave([(self._probe_for_artifacts(probe, use), use.worker)])
         return [self._artifacts_of(revision) for revision in revisions]
 
     def _interleave(self, lanes: list[tuple[_Lane, str]]) -> None:
@@ -109,26 +109,26 @@ class Prober:
                 except WorkerLost:
                     self._record(Interrupted(worker))
 
-    def _probe(self, probe: Probe, seat: Seat) -> _Lane:
+    def _probe(self, probe: Probe, use: SlotUse) -> _Lane:
         built = None
-        if not seat.is_ready_for(probe):
-            built = yield from self._build(probe, seat)
+        if not use.is_ready_for(probe):
+            built = yield from self._build(probe, use)
         goal = self._settings.goal
         if goal == "build" and probe.runs:
             outcome = (built.failure if built else None) or Outcome(0, 0.0)
-            self._note_run(probe, seat, outcome, log=built.log if built else "")
-        elif goal == "kernel" and probe.runs and seat.holds:
-            yield from self._examine_kernels(probe, seat)
+            self._note_run(probe, use, outcome, log=built.log if built else "")
+        elif goal == "kernel" and probe.runs and use.holds:
+            yield from self._examine_kernels(probe, use)
         elif goal != "manual":
-            yield from self._test(probe, seat)
+            yield from self._test(probe, use)
 
-    def _probe_for_artifacts(self, probe: Probe, seat: Seat) -> _Lane:
-        yield from self._probe(probe, seat)
-        if seat.holds:
-            yield from self._copy_artifacts(probe.revision, seat)
+    def _probe_for_artifacts(self, probe: Probe, use: SlotUse) -> _Lane:
+        yield from self._probe(probe, use)
+        if use.holds:
+            yield from self._copy_artifacts(probe.revision, use)
 
-    def _build(self, probe: Probe, seat: Seat) -> Generator[Any, Any, Built]:
-        revision, seat.holds = probe.revision, None
+    def _build(self, probe: Probe, use: SlotUse) -> Generator[Any, Any, Built]:
+        revision, use.holds = probe.revision, None
         if self._job.mirror:
             yield from self._ship(revision, self._job.mirror)
         log = self._log_name(revision, "build")
@@ -137,10 +137,10 @@ class Prober:
             tasks.BuildRequest(
                 self._job,
                 revision,
-                seat.slot,
+                use.slot,
                 probe.clean,
                 str(self._store.folder / log),
-                self._store.other_live_runs() if seat.slot != tasks.IN_PLACE else (),
+                self._store.other_live_runs() if use.slot != tasks.IN_PLACE else (),
                 probe.fresh,
             ),
         )
@@ -148,7 +148,7 @@ class Prober:
         built = Built(
             revision,
             probe.purpose,
-            seat.worker,
+            use.worker,
             reply.slot,
             reply.clean,
             reply.seconds,
@@ -156,10 +156,10 @@ class Prober:
             reply.folder,
             log,
             probe.fresh,
-            seat.slot if probe.fresh else None,
+            use.slot if probe.fresh else None,
             reply.notes,
         )
-        self.placement.note(len(self._ledger.entries), built, seat)
+        self.chooser.note(len(self._state.entries), built, use)
         self._record(built)
         return built
 
@@ -175,21 +175,21 @@ class Prober:
                 for chunk in shipping.chunks_of(module, mirror, inventory.tips):
                     yield shipping.receive, chunk
 
-    def _test(self, probe: Probe, seat: Seat) -> _Lane:
-        test, criterion = self._settings.recipe.test, self._ledger.criterion
+    def _test(self, probe: Probe, use: SlotUse) -> _Lane:
+        test, criterion = self._settings.recipe.test, self._state.criterion
         is_own_check = probe.purpose == "health" and test.health is not None
-        for _ in range(probe.runs if seat.holds else 0):
+        for _ in range(probe.runs if use.holds else 0):
             log, seed = self._log_name(probe.revision, "test"), probe.seed
             if seed is None and self._settings.has_seed:
                 seed = seeds.draw(self._store.name, log)
             command = (test.health if is_own_check else test.command) or ""
-            timeout = self._ledger.timeout_for(probe)
+            timeout = self._state.timeout_for(probe)
             reply: tasks.RunReply = yield (
                 tasks.run,
                 tasks.RunRequest(
                     self._job,
                     probe.revision,
-                    seat.slot or "",
+                    use.slot or "",
                     command.replace(SEED_PLACEHOLDER, str(seed)),
                     str(self._store.folder / log),
                     max(timeout or 0, _HEALTH_SECONDS) if is_own_check else timeout,
@@ -197,18 +197,16 @@ class Prober:
                 ),
             )
             if reply.outcome is None:
-                seat.holds = None
+                use.holds = None
                 return
             _write(reply.files)
-            if self._ledger.ends_batch(
-                probe, self._note_run(probe, seat, reply.outcome, log, seed)
-            ):
+            if self._state.ends_batch(probe, self._note_run(probe, use, reply.outcome, log, seed)):
                 return
 
-    def _examine_kernels(self, probe: Probe, seat: Seat) -> _Lane:
+    def _examine_kernels(self, probe: Probe, use: SlotUse) -> _Lane:
         settings, revision = self._settings, probe.revision
-        yield from self._copy_artifacts(revision, seat)
-        if not seat.holds:
+        yield from self._copy_artifacts(revision, use)
+        if not use.holds:
             return
         artifacts, at_good_end = self._artifacts_of(revision), self._artifacts_of(settings.good)
         try:
@@ -221,17 +219,17 @@ class Prober:
             outcome = Outcome(
                 0, 0.0, not_run=error.message.replace(str(artifacts), "the artifacts")
             )
-        self._note_run(probe, seat, outcome, log="")
+        self._note_run(probe, use, outcome, log="")
         if revision != settings.good:
             storage.remove(artifacts)
 
-    def _copy_artifacts(self, revision: Revision, seat: Seat) -> _Lane:
+    def _copy_artifacts(self, revision: Revision, use: SlotUse) -> _Lane:
         folder = self._artifacts_of(revision)
         storage.remove(folder)
-        request = tasks.ArtifactRequest(self._job, revision, seat.slot or "", str(folder))
+        request = tasks.ArtifactRequest(self._job, revision, use.slot or "", str(folder))
         files = yield tasks.copy_artifacts, request
         if files is None:
-            seat.holds = None
+            use.holds = None
         _write(files or {})
 
     def _artifacts_of(self, revision: Revision) -> Path:
@@ -240,9 +238,9 @@ class Prober:
         return self._store.folder / "artifacts" / name
 
     def _note_run(
-        self, probe: Probe, seat: Seat, outcome: Outcome, log: str, seed: int | None = None
+        self, probe: Probe, use: SlotUse, outcome: Outcome, log: str, seed: int | None = None
     ) -> Ran:
-        ran = Ran(probe.revision, probe.purpose, seat.worker, seat.clean, outcome, seed, log)
+        ran = Ran(probe.revision, probe.purpose, use.worker, use.clean, outcome, seed, log)
         self._record(ran)
         return ran
 

@@ -7,12 +7,12 @@ from gpusleuth import storage
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.running.interactive import ask_about, let_stand
 from gpusleuth.bisect.running.kernel_condition import with_relative_sources
-from gpusleuth.bisect.running.probes import Prober, job_of
+from gpusleuth.bisect.running.probes import ProbeRunner, job_of
 from gpusleuth.bisect.running.timings import remember_timings
 from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary import summarise
 from gpusleuth.bisect.summary.steps import steps_of
-from gpusleuth.bisect.summary.warnings import cautions_about
+from gpusleuth.bisect.summary.warnings import on_record
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.events import Listener, Progress
@@ -24,10 +24,10 @@ from gpusleuth.search.entries import (
     Decision,
     Entry,
     Interrupted,
-    Learned,
     ModeSet,
+    TriageDone,
 )
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.search import Search
 from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.spaces.commits.graph import GitSource
@@ -53,14 +53,14 @@ class Session:
         self._listener = listener
         self._source = GitSource(store.settings)
         self._history = self._source.history()
-        self._ledger = Ledger(store.settings, store.entries())
+        self._state = SearchState(store.settings, store.entries())
         self._warned: set[str] = set()
         self._warnings: list[str] = []
 
     def run(self, *, interactive: bool | None = None) -> BisectResult:
         """The caller holds the run's lock. `interactive` changes the mode."""
         settings = self._settings
-        self._take_up(interactive)
+        self._resume(interactive)
         with contextlib.ExitStack() as stack:
             in_place.recover(self._source.origin, self._tell_of_kept_files)
             if settings.in_place:
@@ -72,40 +72,40 @@ class Session:
                     jobs=settings.jobs, scheduler=settings.scheduler, resource=settings.resource
                 )
             )
-            prober = Prober(self._store, self._ledger, self._source, pool, self._record)
-            conclusion = self._search(prober, pool.capacity)
-            kernels = self._wind_up(conclusion, prober, pool) if conclusion else None
+            runner = ProbeRunner(self._store, self._state, self._source, pool, self._record)
+            conclusion = self._search(runner, pool.capacity)
+            kernels = self._finish(conclusion, runner, pool) if conclusion else None
         self._listener.progress(Progress("Writing the report"))
         result = summarise.summarise(
-            self._store, self._ledger, self._history, conclusion, kernels, self._warnings
+            self._store, self._state, self._history, conclusion, kernels, self._warnings
         )
         if conclusion:
-            self._store.save_result(result, len(self._ledger.entries))
+            self._store.save_result(result, len(self._state.entries))
         return result
 
     def triage(self) -> Criterion | None:
         """Go only as far as learning what tells the two ends apart."""
         with open_pool() as pool:
-            prober = Prober(self._store, self._ledger, self._source, pool, self._record)
+            runner = ProbeRunner(self._store, self._state, self._source, pool, self._record)
             try:
-                self._search(prober, width=1, until_learned=True)
+                self._search(runner, width=1, until_learned=True)
             finally:
                 discard_builds(pool, tasks.DiscardRequest(job_of(self._store)))
-        return self._ledger.criterion
+        return self._state.criterion
 
     def _tell_of_kept_files(self, notice: str) -> None:
         self._listener.warn(notice)
         self._warnings.append(notice)
 
-    def _take_up(self, interactive: bool | None) -> None:
-        ledger = self._ledger
-        if ledger.health.checks or ledger.health.unhealthy:
+    def _resume(self, interactive: bool | None) -> None:
+        state = self._state
+        if state.health.checks or state.health.unhealthy:
             self._record(Interrupted())
-        if interactive is not None and interactive != ledger.interactive:
+        if interactive is not None and interactive != state.interactive:
             self._record(ModeSet(interactive))
         # With nobody to ask, resuming is how the user accepts the suggested verdict.
-        for seen in [] if self._listener.can_ask else list(ledger.unreviewed.values()):
-            if entry := let_stand(ledger, seen):
+        for seen in [] if self._listener.can_ask else list(state.unreviewed.values()):
+            if entry := let_stand(state, seen):
                 self._record(entry)
 
     def _record(self, entry: Entry) -> None:
@@ -114,65 +114,65 @@ class Session:
 
     def _catch_up(self) -> None:
         """Another process may have added a mark."""
-        for entry in self._store.entries(skip=len(self._ledger.entries)):
-            self._ledger.apply(entry)
+        for entry in self._store.entries(skip=len(self._state.entries)):
+            self._state.apply(entry)
 
     def _search(
-        self, prober: Prober, width: int, *, until_learned: bool = False
+        self, runner: ProbeRunner, width: int, *, until_learned: bool = False
     ) -> Conclusion | None:
         """None when the run pauses before its end."""
-        ledger = self._ledger
-        search = Search(ledger, self._history, width)
-        while not (until_learned and ledger.criterion):
+        state = self._state
+        search = Search(state, self._history, width)
+        while not (until_learned and state.criterion):
             self._catch_up()
-            if ledger.unreviewed:
-                seen = next(iter(ledger.unreviewed.values()))
-                answer = ask_about(ledger, seen, self._store.folder, self._listener)
+            if state.unreviewed:
+                seen = next(iter(state.unreviewed.values()))
+                answer = ask_about(state, seen, self._store.folder, self._listener)
                 if answer is None:
                     return None
                 self._record(answer)
                 continue
-            action = search.decide(prober.placement.built(since=ledger.oldest_usable_build))
+            action = search.decide(runner.chooser.built(since=state.oldest_usable_build))
             if isinstance(action, Conclusion):
                 return action
             if isinstance(action, Batch):
-                self._carry_out(action, prober)
+                self._run_batch(action, runner)
             else:
                 self._record(action)
                 self._announce(action)
         return None
 
-    def _carry_out(self, batch: Batch, prober: Prober) -> None:
-        ledger, first = self._ledger, batch.probes[0]
+    def _run_batch(self, batch: Batch, runner: ProbeRunner) -> None:
+        state, first = self._state, batch.probes[0]
         commits = ", ".join(probe.revision.sha[:12] for probe in batch.probes)
         activity = f"{_PHASES.get(first.purpose, 'Checking')} {commits}"
         left = self._estimate(batch.builds_left) if batch.builds_left else None
         self._listener.progress(Progress(activity, seconds_left=left))
-        known = len(ledger.entries)
-        prober.carry_out(batch)
-        if any(isinstance(entry, Built) for entry in ledger.entries[known:]):
-            if ledger.criterion:
-                for step in steps_of(ledger, self._store.folder, since=known):
+        known = len(state.entries)
+        runner.run(batch)
+        if any(isinstance(entry, Built) for entry in state.entries[known:]):
+            if state.criterion:
+                for step in steps_of(state, self._store.folder, since=known):
                     self._listener.note(f"{step.sha[:12]}  {step.verdict:4}  {step.reason}")
             self._warn()
 
     def _estimate(self, builds: int) -> float:
         """The last builds are those of the proof."""
-        ledger, costs = self._ledger, self._ledger.durations.costs()
-        runs = builds * ledger.durations.run_count / max(len(ledger.evidence), 1)
+        state, costs = self._state, self._state.durations.costs()
+        runs = builds * state.durations.run_count / max(len(state.evidence), 1)
         clean = min(builds, _FRESH_BUILDS)
         return (
-            clean * ledger.durations.build_seconds(True)
+            clean * state.durations.build_seconds(True)
             + (builds - clean) * costs.build
             + runs * costs.run
         )
 
     def _announce(self, entry: Decision) -> None:
         self._warn()
-        if not isinstance(entry, Learned) or self._settings.goal == "manual":
+        if not isinstance(entry, TriageDone) or self._settings.goal == "manual":
             return
-        note, costs = self._listener.note, self._ledger.durations.costs()
-        note(f"The regression: {summarise.describe_criterion(self._ledger)}")
+        note, costs = self._listener.note, self._state.durations.costs()
+        note(f"The regression: {summarise.describe_criterion(self._state)}")
         if entry.criterion.seed is not None:
             note(
                 f"Seed {entry.criterion.seed} fails at the bad end and passes at the good: pinned."
@@ -184,23 +184,23 @@ class Session:
         )
 
     def _warn(self) -> None:
-        for caution in cautions_about(self._ledger):
-            if caution not in self._warned:
-                self._warned.add(caution)
-                self._listener.warn(caution)
+        for warning in on_record(self._state):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._listener.warn(warning)
 
-    def _wind_up(self, conclusion: Conclusion, prober: Prober, pool: Pool) -> DiffResult | None:
+    def _finish(self, conclusion: Conclusion, runner: ProbeRunner, pool: Pool) -> DiffResult | None:
         """Compare the machine code, and delete all builds but the two that show the change."""
-        suspects, kernels = conclusion.suspects, None
-        remember_timings(self._ledger)
-        if suspects is None:
+        answer, kernels = conclusion.answer, None
+        remember_timings(self._state)
+        if answer is None:
             return None
-        pair = (suspects.old[0], suspects.new)
+        pair = (answer.old[0], answer.new)
         if conclusion.status == "found" and self._settings.recipe.artifacts:
             self._listener.progress(Progress("Comparing the machine code"))
-            kernels = self._compare_kernels(*prober.save_artifacts(pair))
-        oldest_first = sorted(prober.placement.seats, key=lambda seat: seat.built_at)
-        kept = {seat.holds: seat.slot or "" for seat in oldest_first if seat.holds in pair}.values()
+            kernels = self._compare_kernels(*runner.save_artifacts(pair))
+        oldest_first = sorted(runner.chooser.uses, key=lambda use: use.built_at)
+        kept = {use.holds: use.slot or "" for use in oldest_first if use.holds in pair}.values()
         discard_builds(pool, tasks.DiscardRequest(job_of(self._store), (*kept, tasks.IN_PLACE)))
         return kernels
 
@@ -217,7 +217,7 @@ class Session:
         except GpusleuthError as error:
             self._warnings.append(f"No kernel diff: {error.message} {error.remedy}".strip())
             return None
-        roots = {entry.folder for entry in self._ledger.entries if isinstance(entry, Built)}
+        roots = {entry.folder for entry in self._state.entries if isinstance(entry, Built)}
         return with_relative_sources(compared, roots)
 
 

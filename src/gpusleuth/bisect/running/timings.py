@@ -7,7 +7,7 @@ import msgspec
 from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.slot import slots_folder
 
@@ -19,10 +19,10 @@ class Timings(Record, frozen=True):
     test: str | None
 
 
-def remember_timings(ledger: Ledger) -> None:
-    settings, costs = ledger.settings, ledger.durations.costs()
+def remember_timings(state: SearchState) -> None:
+    settings, costs = state.settings, state.durations.costs()
     timings = Timings(
-        ledger.durations.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
+        state.durations.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
     )
     if timings.build:
         storage.write_whole(_file(settings), msgspec.json.encode(timings))

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.git import Repository
 from gpusleuth.search import seeds
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.spaces.commits.culprit import Blame
 from gpusleuth.spaces.commits.stale_builds import describe_stale_builds
 from gpusleuth.units import count
@@ -72,14 +72,12 @@ def _on_updating_the_test(blame: Blame) -> Iterator[str]:
     yield f"Update the test only if the new behaviour is intended: {evidence}."
 
 
-def cautions_on_culprit(result: BisectResult, ledger: Ledger, blame: Blame) -> Iterator[str]:
-    settings, criterion = ledger.settings, ledger.criterion
+def warnings_on_culprit(result: BisectResult, state: SearchState, blame: Blame) -> Iterator[str]:
+    settings, criterion = state.settings, state.criterion
     changed = [os.path.join(blame.revision.path, path) for path in blame.changed_paths]
     if settings.chosen_paths and not any(is_under(p, settings.chosen_paths) for p in changed):
         yield "The culprit touches none of the paths given with --path."
-    if overruled := [
-        r.sha[:12] for r in (blame.revision, *blame.suspects.old) if r in ledger.marks
-    ]:
+    if overruled := [r.sha[:12] for r in (blame.revision, *blame.answer.old) if r in state.marks]:
         yield f"The answer rests on your mark on {' and '.join(overruled)}, and on no clean build."
     if result.shift and result.shift.share < _WHOLE_SHIFT:
         yield (
@@ -100,7 +98,7 @@ def cautions_on_culprit(result: BisectResult, ledger: Ledger, blame: Blame) -> I
         )
 
 
-def for_status(result: BisectResult, ledger: Ledger) -> Iterator[str]:
+def for_status(result: BisectResult, state: SearchState) -> Iterator[str]:
     match result.status:
         case "ambiguous":
             yield (
@@ -109,14 +107,14 @@ def for_status(result: BisectResult, ledger: Ledger) -> Iterator[str]:
             )
             yield "If you know one's verdict: `gpusleuth bisect mark good|bad REV`, then `resume`."
         case "good-fails":
-            yield from _on_failing_good_end(ledger)
+            yield from _on_failing_good_end(state)
         case "bad-passes":
-            yield from _on_passing_bad_end(ledger)
+            yield from _on_passing_bad_end(state)
         case "no-tests":
             yield "Check the test's filter: `gpusleuth tests KEYWORD` lists candidate tests."
             yield "If the test is newer than the good end, keep its file with --pin PATH."
         case "no-culprit":
-            yield from _on_ends_alike(ledger)
+            yield from _on_ends_alike(state)
         case "unbuildable":
             yield (
                 "Read that step's log. Commands run in a private worktree, where only committed "
@@ -136,7 +134,7 @@ def for_status(result: BisectResult, ledger: Ledger) -> Iterator[str]:
                 f"Give your verdict on {result.awaiting[:12]} with `gpusleuth bisect mark "
                 "good|bad|skip`, then run `gpusleuth bisect resume`."
             )
-            if ledger.settings.goal != "manual":
+            if state.settings.goal != "manual":
                 yield (
                     "`resume` alone accepts the suggested verdict; `resume --script` stops asking."
                 )
@@ -144,8 +142,8 @@ def for_status(result: BisectResult, ledger: Ledger) -> Iterator[str]:
             yield "Run `gpusleuth bisect resume` to go on."
 
 
-def _on_failing_good_end(ledger: Ledger) -> Iterator[str]:
-    last = ledger.runs_at(ledger.settings.good)[-1].outcome
+def _on_failing_good_end(state: SearchState) -> Iterator[str]:
+    last = state.runs_at(state.settings.good)[-1].outcome
     if last.gpu_trouble:
         yield (
             f"The failure is the GPU's ({last.gpu_trouble}): check the device and its driver first."
@@ -161,8 +159,8 @@ def _on_failing_good_end(ledger: Ledger) -> Iterator[str]:
     )
 
 
-def _on_passing_bad_end(ledger: Ledger) -> Iterator[str]:
-    settings = ledger.settings
+def _on_passing_bad_end(state: SearchState) -> Iterator[str]:
+    settings = state.settings
     repository = Repository(Path(settings.repository))
     yield from describe_stale_builds(repository)
     if repository.run("diff", "--quiet", "HEAD", "--", check=False).status == 1:
@@ -176,13 +174,13 @@ def _on_passing_bad_end(ledger: Ledger) -> Iterator[str]:
         yield "If it fails rarely or by seed, `gpusleuth flake --test CMD` finds out how."
 
 
-def _on_ends_alike(ledger: Ledger) -> Iterator[str]:
-    if shared := seeds.failing_at_both_ends(ledger):
+def _on_ends_alike(state: SearchState) -> Iterator[str]:
+    if shared := seeds.failing_at_both_ends(state):
         yield (
             f"Seed {shared[0]} fails at both ends: the seed is the cause, and no commit in this "
             "range."
         )
-    if ledger.settings.goal == "metric":
+    if state.settings.goal == "metric":
         yield "Check what --metric reads, and measure on a quieter machine for a smaller change."
     else:
         yield (

@@ -8,7 +8,7 @@ from typing import Literal
 
 from gpusleuth.bisect.result import Step
 from gpusleuth.search.entries import Built, Marked, Purpose, Ran
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.verdicts import metric
 from gpusleuth.search.verdicts.judge import Judgement, Verdict, judge_build_failure
 from gpusleuth.search.verdicts.signature import describe_failure
@@ -32,11 +32,14 @@ class _Visit:
 
 
 def steps_of(
-    ledger: Ledger, folder: Path, positions: Mapping[Revision, int] | None = None, since: int = 0
+    state: SearchState,
+    folder: Path,
+    positions: Mapping[Revision, int] | None = None,
+    since: int = 0,
 ) -> list[Step]:
     visits: list[_Visit | Marked] = []
     current: dict[tuple[Revision, str], _Visit] = {}
-    for number, entry in enumerate(ledger.entries[since:], since):
+    for number, entry in enumerate(state.entries[since:], since):
         if isinstance(entry, Marked):
             visits.append(entry)
         elif isinstance(entry, Built):
@@ -44,16 +47,16 @@ def steps_of(
             visits.append(current[entry.revision, entry.worker])
         elif isinstance(entry, Ran) and entry.purpose in _PHASES:
             visit = current.get((entry.revision, entry.worker))
-            if visit is not None and number not in ledger.warm_ups:
+            if visit is not None and number not in state.warm_ups:
                 # As it counts, its metric may have been corrected for drift.
-                counted = ledger.counted.get(number)
+                counted = state.counted.get(number)
                 visit.runs[number] = counted if isinstance(counted, Ran) else entry
-    steps = (_step(ledger, visit, folder, positions or {}) for visit in visits)
+    steps = (_step(state, visit, folder, positions or {}) for visit in visits)
     return [step for step in steps if step]
 
 
 def _step(
-    ledger: Ledger, visit: _Visit | Marked, folder: Path, positions: Mapping[Revision, int]
+    state: SearchState, visit: _Visit | Marked, folder: Path, positions: Mapping[Revision, int]
 ) -> Step | None:
     if isinstance(visit, Marked):
         where = visit.revision
@@ -72,25 +75,25 @@ def _step(
     if not runs and not built.failure:
         return None
     judged: list[tuple[Built | Ran, Judgement]] = [
-        (ran, _judgement(ledger, number, ran)) for number, ran in visit.runs.items()
+        (ran, _judgement(state, number, ran)) for number, ran in visit.runs.items()
     ]
     if not runs and built.failure:
         judged = [(built, judge_build_failure(built.failure))]
     counted = [judgement.verdict for _, judgement in judged if judgement.verdict != "skip"]
     failures = counted.count("bad")
     verdict: Verdict = "skip" if not counted else "bad" if failures else "good"
-    if 0 < failures < len(counted) and _is_baseline(
-        ledger, built.revision, failures / len(counted)
-    ):
+    if 0 < failures < len(counted) and _is_baseline(state, built.revision, failures / len(counted)):
         verdict = "good"
     telling, judgement = next(pair for pair in reversed(judged) if pair[1].verdict == verdict)
     reason = judgement.reason
     if 0 < failures < len(counted):
         reason = f"shows the regression in {failures} of {len(counted)} runs"
-    if verdict != "skip" and (misses := [j.reason for _, j in judged if j.verdict == "skip"]):
-        reason += f" (retried after {misses[-1]})"
-    if ledger.marks.get(built.revision, verdict) != verdict:
-        verdict, reason = ledger.marks[built.revision], f"your mark overrules this: {reason}"
+    if verdict != "skip" and (
+        skipped_tries := [j.reason for _, j in judged if j.verdict == "skip"]
+    ):
+        reason += f" (retried after {skipped_tries[-1]})"
+    if state.marks.get(built.revision, verdict) != verdict:
+        verdict, reason = state.marks[built.revision], f"your mark overrules this: {reason}"
     reverted = tuple(revert.commit for revert in built.revision.reverted)
     if reverted:
         reason = f"with {' and '.join(sha[:12] for sha in reverted)} reverted: {reason}"
@@ -113,10 +116,10 @@ def _step(
     )
 
 
-def _judgement(ledger: Ledger, number: int, seen: Ran) -> Judgement:
-    if number in ledger.void or ledger.health.is_held(number):
+def _judgement(state: SearchState, number: int, seen: Ran) -> Judgement:
+    if number in state.void or state.health.is_held(number):
         return Judgement("skip", "void: the machine, a shared file or our time limit may be why")
-    if judgement := ledger.judgement_of(seen):
+    if judgement := state.judgement_of(seen):
         return judgement
     if seen.outcome.not_run:
         return Judgement("skip", seen.outcome.not_run)
@@ -125,8 +128,8 @@ def _judgement(ledger: Ledger, number: int, seen: Ran) -> Judgement:
     return Judgement("good", "passed")
 
 
-def _is_baseline(ledger: Ledger, revision: Revision, rate: float) -> bool:
+def _is_baseline(state: SearchState, revision: Revision, rate: float) -> bool:
     """Whether some failures are no more than the good end's, as far as the ends tell."""
-    ends = [ledger.evidence.get(end) for end in (ledger.settings.good, ledger.settings.bad)]
+    ends = [state.evidence.get(end) for end in (state.settings.good, state.settings.bad)]
     good, bad = (e.total.failures / e.total.runs if e and e.total.runs else 0.0 for e in ends)
-    return revision == ledger.settings.good or (good > 0 and rate < (good + bad) / 2)
+    return revision == state.settings.good or (good > 0 and rate < (good + bad) / 2)

@@ -12,23 +12,23 @@ from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary import command_line, next_steps
 from gpusleuth.bisect.summary.steps import steps_of
 from gpusleuth.bisect.summary.warnings import (
-    caution_on_lapse,
-    caution_on_skips,
-    cautions_about,
-    cautions_before_start,
+    before_start,
+    on_record,
+    on_recovery,
+    on_skips,
 )
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.execute.pool import THIS_MACHINE
 from gpusleuth.execute.probe import IN_PLACE
 from gpusleuth.search.actions import Conclusion
-from gpusleuth.search.answers import Suspects
+from gpusleuth.search.answers import Answer
 from gpusleuth.search.entries import Built, Marked, ModeSet
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof import isolation_checks
 from gpusleuth.search.proof.shifts import measured_shift
 from gpusleuth.search.search import history_left, main_line
 from gpusleuth.search.space import History
-from gpusleuth.search.tallies import Known, observe
+from gpusleuth.search.tallies import OuterRuns, posterior_for
 from gpusleuth.spaces.commits.culprit import Blame
 from gpusleuth.spaces.commits.graph import GitSource
 from gpusleuth.spaces.commits.plan import plan_for
@@ -50,13 +50,13 @@ def planned(settings: Settings, history: History | None = None) -> BisectResult:
         mode="interactive" if settings.interactive else "script",
         find_fix=settings.find_fix,
         command=command_line.of(settings),
-        warnings=tuple(cautions_before_start(settings)),
+        warnings=tuple(before_start(settings)),
     )
 
 
 def summarise(
     store: Store,
-    ledger: Ledger,
+    state: SearchState,
     history: History,
     conclusion: Conclusion | None,
     kernels: DiffResult | None = None,
@@ -64,49 +64,49 @@ def summarise(
 ) -> BisectResult:
     """With no conclusion, the run is paused."""
     result = planned(store.settings, history)
-    steps = steps_of(ledger, store.folder, history.whole.positions)
+    steps = steps_of(state, store.folder, history.whole.positions)
     result = replace(
         result,
         status=conclusion.status if conclusion else "paused",
         reason=conclusion.reason if conclusion else "",
         confidence=conclusion.confidence if conclusion else None,
         run=store.name,
-        mode=_mode(ledger),
-        seed=ledger.criterion.seed if ledger.criterion else None,
-        signature=describe_criterion(ledger) if ledger.criterion else None,
+        mode=_mode(state),
+        seed=state.criterion.seed if state.criterion else None,
+        signature=describe_criterion(state) if state.criterion else None,
         steps=tuple(steps),
-        posterior=_beliefs(ledger, history),
+        posterior=_beliefs(state, history),
         kernels=kernels,
-        awaiting=next((revision.sha for revision in ledger.unreviewed), None),
+        awaiting=next((revision.sha for revision in state.unreviewed), None),
         folder=str(store.folder),
         folder_bytes=storage.bytes_under(store.folder),
-        kept=tuple(_kept(store, ledger)) if conclusion else (),
+        kept=tuple(_kept(store, state)) if conclusion else (),
         warnings=(
             *result.warnings,
-            *cautions_about(ledger),
-            *caution_on_lapse(ledger, history.whole),
-            *caution_on_skips(steps),
+            *on_record(state),
+            *on_recovery(state, history.whole),
+            *on_skips(steps),
             *warnings,
         ),
     )
-    if conclusion and conclusion.suspects:
+    if conclusion and conclusion.answer:
         checks = conclusion.checks
         if checks:
-            checks += tuple(isolation_checks.checks_of(ledger, conclusion.suspects))
+            checks += tuple(isolation_checks.checks_of(state, conclusion.answer))
         result = replace(result, proof=checks)
         if conclusion.status == "found":
-            result = _with_culprit(result, ledger, conclusion, store.folder)
+            result = _with_culprit(result, state, conclusion, store.folder)
         else:
-            result = _with_candidates(result, ledger, conclusion.suspects)
-    return replace(result, next_steps=(*result.next_steps, *next_steps.for_status(result, ledger)))
+            result = _with_candidates(result, state, conclusion.answer)
+    return replace(result, next_steps=(*result.next_steps, *next_steps.for_status(result, state)))
 
 
-def describe_criterion(ledger: Ledger) -> str:
-    settings = ledger.settings
+def describe_criterion(state: SearchState) -> str:
+    settings = state.settings
     if settings.goal == "kernel":
         return f"a kernel that matches {settings.kernel!r}: {settings.when}"
-    assert ledger.criterion is not None
-    return ledger.criterion.describe()
+    assert state.criterion is not None
+    return state.criterion.describe()
 
 
 def still_kept(result: BisectResult) -> BisectResult:
@@ -117,30 +117,35 @@ def still_kept(result: BisectResult) -> BisectResult:
     return replace(result, kept=tuple(kept))
 
 
-def _mode(ledger: Ledger) -> Mode:
-    modes = {ledger.settings.interactive}
-    modes |= {entry.interactive for entry in ledger.entries if isinstance(entry, ModeSet)}
+def _mode(state: SearchState) -> Mode:
+    modes = {state.settings.interactive}
+    modes |= {entry.interactive for entry in state.entries if isinstance(entry, ModeSet)}
     if modes == {True}:
         return "interactive"
-    has_marks = any(isinstance(entry, Marked) for entry in ledger.entries)
+    has_marks = any(isinstance(entry, Marked) for entry in state.entries)
     return "hybrid" if True in modes or has_marks else "script"
 
 
-def _beliefs(ledger: Ledger, history: History) -> tuple[Belief, ...]:
-    if ledger.criterion is None:
+def _beliefs(state: SearchState, history: History) -> tuple[Belief, ...]:
+    if state.criterion is None:
         return ()
-    line = main_line(ledger, history_left(ledger, history))
-    posterior = observe(ledger, line, Known(), with_confirmation=True)
-    places = [history.whole.positions.get(line.points[knot]) for knot in posterior.knots.tolist()]
-    knots = [place for place in places if place is not None]
-    if len(knots) < len(places):
+    line = main_line(state, history_left(state, history))
+    posterior = posterior_for(state, line, OuterRuns(), with_confirmation=True)
+    places = [
+        history.whole.positions.get(line.points[probed])
+        for probed in posterior.probed_positions.tolist()
+    ]
+    probed_positions = [place for place in places if place is not None]
+    if len(probed_positions) < len(places):
         return ()
     masses = posterior.mass[1:].tolist()
-    return tuple(map(Belief, knots, knots[1:], (round(mass, 6) for mass in masses)))
+    return tuple(
+        map(Belief, probed_positions, probed_positions[1:], (round(mass, 6) for mass in masses))
+    )
 
 
-def _kept(store: Store, ledger: Ledger) -> Iterator[KeptBuild]:
-    builds = [entry for entry in ledger.entries if isinstance(entry, Built)]
+def _kept(store: Store, state: SearchState) -> Iterator[KeptBuild]:
+    builds = [entry for entry in state.entries if isinstance(entry, Built)]
     in_slots: dict[tuple[str, str | None], Built] = {}
     for built in builds:
         in_slots.pop((built.worker, built.replaces), None)
@@ -162,33 +167,33 @@ def _mention(source: GitSource, revision: Revision) -> Mention:
 
 
 def _with_culprit(
-    result: BisectResult, ledger: Ledger, conclusion: Conclusion, folder: Path
+    result: BisectResult, state: SearchState, conclusion: Conclusion, folder: Path
 ) -> BisectResult:
-    source, suspects = GitSource(ledger.settings), conclusion.suspects
-    assert suspects is not None
-    blame = Blame(ledger, source, suspects, folder)
-    others = [Blame(ledger, source, other, folder) for other in conclusion.other_culprits]
+    source, answer = GitSource(state.settings), conclusion.answer
+    assert answer is not None
+    blame = Blame(state, source, answer, folder)
+    others = [Blame(state, source, other, folder) for other in conclusion.other_culprits]
     doubts = [check.why for check in result.proof if check.outcome == "failed"]
     doubts += [c.why for c in result.proof if c.outcome == "impossible" and c.check in _VITAL]
-    sides = suspects.old if len(suspects.old) > 1 else ()
+    sides = answer.old if len(answer.old) > 1 else ()
     result = replace(
         result,
         culprit=blame.culprit(),
         other_culprits=tuple(other.culprit() for other in others),
         chain=tuple(_link(one, result.confidence) for one in (blame, *others)),
-        via=tuple(_mention(source, revision) for revision in suspects.via),
+        via=tuple(_mention(source, revision) for revision in answer.via),
         sides=tuple(_mention(source, revision) for revision in sides),
-        shift=measured_shift(ledger, suspects) if ledger.settings.goal == "metric" else None,
+        shift=measured_shift(state, answer) if state.settings.goal == "metric" else None,
         likely_cause=blame.likely_cause(result.kernels),
-        kept=_only(result.kept, suspects),
+        kept=_only(result.kept, answer),
     )
     return replace(
         result,
-        reproduce=_reproduce(result, ledger, blame),
+        reproduce=_reproduce(result, state, blame),
         warnings=(
             *result.warnings,
             *doubts,
-            *next_steps.cautions_on_culprit(result, ledger, blame),
+            *next_steps.warnings_on_culprit(result, state, blame),
         ),
         next_steps=tuple(next_steps.for_culprit(result, blame)),
     )
@@ -199,14 +204,14 @@ def _link(blame: Blame, confidence: float | None) -> Link:
     return Link("commit", submodule, blame.previous.sha, blame.revision.sha, confidence)
 
 
-def _with_candidates(result: BisectResult, ledger: Ledger, suspects: Suspects) -> BisectResult:
-    source = GitSource(ledger.settings)
-    candidates = [sha for span in suspects.spans for sha in source.commits_in(span)]
-    candidates = list(dict.fromkeys(candidates or [suspects.new.sha]))
+def _with_candidates(result: BisectResult, state: SearchState, answer: Answer) -> BisectResult:
+    source = GitSource(state.settings)
+    candidates = [sha for span in answer.spans for sha in source.commits_in(span)]
+    candidates = list(dict.fromkeys(candidates or [answer.new.sha]))
     skipped = {step.sha for step in result.steps if step.verdict == "skip"}.intersection(candidates)
-    if any(source.is_cut_off(suspects.new.at(sha)) for sha in candidates[:1] if suspects.via):
+    if any(source.is_cut_off(answer.new.at(sha)) for sha in candidates[:1] if answer.via):
         reason = (
-            f"The change came in with {suspects.new.sha[:12]}, from commits that this shallow "
+            f"The change came in with {answer.new.sha[:12]}, from commits that this shallow "
             "clone may lack. Run `git fetch --unshallow`, and bisect again."
         )
     elif skipped:
@@ -219,23 +224,23 @@ def _with_candidates(result: BisectResult, ledger: Ledger, suspects: Suspects) -
         result,
         reason=result.reason or reason,
         candidates=tuple(candidates),
-        via=tuple(_mention(source, revision) for revision in suspects.via),
-        kept=_only(result.kept, suspects),
+        via=tuple(_mention(source, revision) for revision in answer.via),
+        kept=_only(result.kept, answer),
     )
 
 
-def _only(kept: Sequence[KeptBuild], suspects: Suspects) -> tuple[KeptBuild, ...]:
-    return tuple(build for build in kept if build.sha in (suspects.new.sha, suspects.old[0].sha))
+def _only(kept: Sequence[KeptBuild], answer: Answer) -> tuple[KeptBuild, ...]:
+    return tuple(build for build in kept if build.sha in (answer.new.sha, answer.old[0].sha))
 
 
-def _reproduce(result: BisectResult, ledger: Ledger, blame: Blame) -> str | None:
+def _reproduce(result: BisectResult, state: SearchState, blame: Blame) -> str | None:
     """A shell line that shows the failure in the kept build, and leaves the user's checkout be."""
-    recipe, failing = ledger.settings.recipe, blame.failing
-    builds = [e for e in ledger.entries if isinstance(e, Built) and e.revision == failing]
-    if not builds or builds[-1].slot == IN_PLACE or ledger.settings.goal in ("kernel", "manual"):
+    recipe, failing = state.settings.recipe, blame.failing
+    builds = [e for e in state.entries if isinstance(e, Built) and e.revision == failing]
+    if not builds or builds[-1].slot == IN_PLACE or state.settings.goal in ("kernel", "manual"):
         return None
     root = Path(builds[-1].folder)
-    if ledger.settings.goal == "build":
+    if state.settings.goal == "build":
         commands = [c for stage in recipe.stages for c in (stage.configure, stage.build) if c]
     else:
         seed = blame.failed_run.seed if blame.failed_run else None

@@ -4,11 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpusleuth.bisect.result import Step
-from gpusleuth.search.entries import Built, Interrupted, Ran, Restarted, SearchedOn, Unpinned
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.entries import (
+    Built,
+    Interrupted,
+    Ran,
+    RestartedClean,
+    SearchedOn,
+    SeedDropped,
+)
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof.isolation_checks import details
 from gpusleuth.search.space import Line
-from gpusleuth.search.tallies import last_lapse
+from gpusleuth.search.tallies import last_recovery
 from gpusleuth.search.timeouts import LONGER_LIMIT_FACTOR
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER, Settings
 
@@ -16,7 +23,7 @@ LONG_TEST_SECONDS = 5 * 60
 LONG_BUILD_SECONDS = 30 * 60
 
 
-def cautions_before_start(settings: Settings) -> Iterator[str]:
+def before_start(settings: Settings) -> Iterator[str]:
     recipe = settings.recipe
     commands = [c for stage in recipe.stages for c in (stage.configure, stage.build, stage.install)]
     checkout = re.compile(rf"{re.escape(settings.repository)}(?![\w.-])")
@@ -29,12 +36,15 @@ def cautions_before_start(settings: Settings) -> Iterator[str]:
         yield "With --jobs, probes share this machine and may disturb each other's --metric."
 
 
-def cautions_about(ledger: Ledger) -> Iterator[str]:
-    settings = ledger.settings
-    runs = [entry for entry in ledger.entries if isinstance(entry, Ran)]
-    if any(ran.outcome.seconds > LONG_TEST_SECONDS for ran in runs) and not settings.is_exact:
+def on_record(state: SearchState) -> Iterator[str]:
+    settings = state.settings
+    runs = [entry for entry in state.entries if isinstance(entry, Ran)]
+    if (
+        any(ran.outcome.seconds > LONG_TEST_SECONDS for ran in runs)
+        and not settings.is_deterministic
+    ):
         yield "The test takes over 5 minutes. `gpusleuth tests KEYWORD` finds a narrower one."
-    if any(isinstance(e, Built) and e.seconds > LONG_BUILD_SECONDS for e in ledger.entries):
+    if any(isinstance(e, Built) and e.seconds > LONG_BUILD_SECONDS for e in state.entries):
         yield "A build takes over 30 minutes. Build only the test's target, and install ccache."
     printed = next((ran.outcome.printed_seed for ran in runs if ran.outcome.printed_seed), None)
     if printed is not None and not settings.has_seed:
@@ -42,38 +52,38 @@ def cautions_about(ledger: Ledger) -> Iterator[str]:
             f"The test prints a seed ({printed}), and its command has no {SEED_PLACEHOLDER}. Pass "
             f"{SEED_PLACEHOLDER} to its seed option, and gpusleuth will pin a seed that fails."
         )
-    signature = ledger.criterion.signature if ledger.criterion else None
+    signature = state.criterion.signature if state.criterion else None
     if signature and signature.timed_out and settings.recipe.test.timeout is None:
         yield (
             f"The bad end counts as a hang, since it ran {LONGER_LIMIT_FACTOR} times as long as "
             "the time-out that the good end's time gives. If it is only slow, give --timeout."
         )
-    for entry in ledger.entries:
-        if isinstance(entry, Restarted | Unpinned):
+    for entry in state.entries:
+        if isinstance(entry, RestartedClean | SeedDropped):
             yield entry.reason
         elif isinstance(entry, SearchedOn):
             yield _describe_searching_on(entry)
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
-    if ledger.health.has_seen_sharing:
+    if state.health.has_seen_sharing:
         yield (
             "A test changed its result when another commit was built, as it does when builds "
             "install into one place. From then on, only the latest build was tested."
         )
-    if ledger.health.has_drifted:
+    if state.health.has_drifted:
         yield (
             "The metric moved at the good end during the run, so the machine changed. From then "
             "on, each run was compared with one of the good end right after it."
         )
-    elif ledger.health.has_recovered:
+    elif state.health.has_recovered:
         yield "For a while the good end failed too. The failures of that time were not counted."
-    if redirected := details(ledger.entries, "redirected"):
+    if redirected := details(state.entries, "redirected"):
         yield f"These led into your checkout, and were redirected: {'; '.join(redirected[:5])}"
-    yield from details(ledger.entries, "moved-aside")[:5]
+    yield from details(state.entries, "moved-aside")[:5]
 
 
 def _describe_searching_on(entry: SearchedOn) -> str:
-    culprit = entry.culprit.suspects.new.sha[:12]
+    culprit = entry.culprit.answer.new.sha[:12]
     if entry.is_reverted:
         return f"Reverting {culprit} was not enough, so the search went on with it reverted."
     return (
@@ -82,18 +92,18 @@ def _describe_searching_on(entry: SearchedOn) -> str:
     )
 
 
-def caution_on_lapse(ledger: Ledger, line: Line) -> Iterator[str]:
-    evidence, positions = ledger.evidence, line.positions
+def on_recovery(state: SearchState, line: Line) -> Iterator[str]:
+    evidence, positions = state.evidence, line.positions
     tallies = {positions[r]: seen.total for r, seen in evidence.items() if r in positions}
-    if lapse := last_lapse(tallies, find_fix=ledger.settings.find_fix):
-        earlier, later = (line.points[position].sha[:12] for position in lapse)
+    if recovery := last_recovery(tallies, find_fix=state.settings.find_fix):
+        earlier, later = (line.points[position].sha[:12] for position in recovery)
         yield (
             f"The change came more than once: {earlier} shows it, and the later {later} does not. "
             "Only the commits after that were searched."
         )
 
 
-def caution_on_skips(steps: Sequence[Step]) -> Iterator[str]:
+def on_skips(steps: Sequence[Step]) -> Iterator[str]:
     verdicts = {step.sha: step.verdict for step in steps if step.phase == "search"}
     skipped = list(verdicts.values()).count("skip")
     if 2 * skipped > len(verdicts):

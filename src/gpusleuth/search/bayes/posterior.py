@@ -42,7 +42,7 @@ class Observed:
     last: int
     tallies: Mapping[int, Tally] = field(default_factory=dict)
     #: Commits that give no verdict, each with a key that is equal for equal causes.
-    set_aside: Mapping[int, str] = field(default_factory=dict)
+    skipped: Mapping[int, str] = field(default_factory=dict)
     #: The user's word: the culprit comes after the first, and no later than the second.
     marked: tuple[int | None, int | None] = (None, None)
     #: Runs off this line, on commits known to be older or newer than the culprit.
@@ -55,16 +55,16 @@ class Observed:
 
 
 class Posterior:
-    """Row j of `joint` puts the culprit in (knots[j-1], knots[j]]; the last row, nowhere."""
+    """Row j of `joint` puts the culprit in between probes j-1 and j; the last row, nowhere."""
 
     def __init__(self, observed: Observed, model: RateModel) -> None:
         self.observed = observed
         self.model = model
         marks = [position for position in observed.marked if position is not None]
-        self.knots = np.array(
-            sorted({0, observed.last, *observed.tallies, *observed.set_aside, *marks})
+        self.probed_positions = np.array(
+            sorted({0, observed.last, *observed.tallies, *observed.skipped, *marks})
         )
-        self._prior_to_knots = self._prior_up_to(self.knots)
+        self._prior_to_probed = self._prior_up_to(self.probed_positions)
         log_joint = self._log_likelihood() + self._log_prior()
         joint = np.exp(log_joint - log_joint.max())
         self.joint: Array = joint / joint.sum()
@@ -74,16 +74,16 @@ class Posterior:
     def without_culprit(self) -> float:
         return float(self.mass[-1])
 
-    def rows_reached(self, positions: Array) -> Array:
+    def share_at_or_before(self, positions: Array) -> Array:
         """For each position and row, the share of the row's commits at or before the position."""
-        upper = self._prior_to_knots
+        upper = self._prior_to_probed
         lower = np.concatenate([[0.0], upper[:-1]])
         share = (self._prior_up_to(positions)[:, None] - lower) / np.maximum(upper - lower, 1e-12)
         return np.hstack([np.clip(share, 0, 1), np.zeros((len(positions), 1))])
 
     def up_to(self, positions: Array) -> Array:
         """The chance that the culprit is at or before each position."""
-        return self.rows_reached(positions) @ self.mass
+        return self.share_at_or_before(positions) @ self.mass
 
     def between(self, after: int, up_to: int) -> float:
         low, high = self.up_to(np.array([after, up_to]))
@@ -92,7 +92,7 @@ class Posterior:
     def quantiles(self, shares: Array) -> Array:
         """Given that there is a culprit. Not rounded to whole positions."""
         cumulative = np.cumsum(self.mass[:-1])
-        return np.asarray(np.interp(shares * cumulative[-1], cumulative, self.knots))
+        return np.asarray(np.interp(shares * cumulative[-1], cumulative, self.probed_positions))
 
     def rate_weights(self) -> Array:
         """The chance of each pair of rates, given that there is a culprit."""
@@ -111,12 +111,12 @@ class Posterior:
         return np.where(positions < 0, 0.0, weight)
 
     def _log_prior(self) -> Array:
-        weights = np.diff(self._prior_to_knots, prepend=0.0)
+        weights = np.diff(self._prior_to_probed, prepend=0.0)
         after, up_to = self.observed.marked
         if after is not None:
-            weights[self.knots <= after] = 0
+            weights[self.probed_positions <= after] = 0
         if up_to is not None:
-            weights[self.knots > up_to] = 0
+            weights[self.probed_positions > up_to] = 0
         prior = np.outer(weights / weights.sum(), self.model.with_culprit)
         nowhere = self.model.without_culprit * self.observed.may_lack_culprit
         with np.errstate(divide="ignore"):
@@ -124,7 +124,9 @@ class Posterior:
 
     def _log_likelihood(self) -> Array:
         observed, model = self.observed, self.model
-        tallies = np.array([observed.tallies.get(knot, (0, 0)) for knot in self.knots.tolist()])
+        tallies = np.array(
+            [observed.tallies.get(probed, (0, 0)) for probed in self.probed_positions.tolist()]
+        )
         tallies[:, 0] -= tallies[:, 1]
         earlier = np.vstack([[0, 0], np.cumsum(tallies, axis=0)])
         on_line = earlier @ model.before.log_pass_fail

@@ -21,31 +21,33 @@ _NEVER = 1e-9
 
 
 @dataclass(frozen=True)
-class Design:
+class RunPattern:
     """A batch of runs on one commit."""
 
     runs: int
     until_failure: bool
 
 
-_DESIGNS = (
-    *(Design(runs, False) for runs in (1, 2, 4, 8, 16, 32)),
-    *(Design(runs, True) for runs in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128)),
+_PATTERNS = (
+    *(RunPattern(runs, False) for runs in (1, 2, 4, 8, 16, 32)),
+    *(RunPattern(runs, True) for runs in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128)),
 )
 
 
-class Side:
+class FailureRates:
     """The failure rate on one side of the culprit, under each hypothesis."""
 
-    def __init__(self, rates: Array, designs: tuple[Design, ...]) -> None:
+    def __init__(self, rates: Array, patterns: tuple[RunPattern, ...]) -> None:
         self.rates = rates
         chance = np.clip(rates, _NEVER, 1 - _NEVER)
         self.log_pass_fail = np.log(np.stack([1 - chance, chance]))
-        per_design = [_outcome_chances(design, chance) for design in designs]
+        per_pattern = [_outcome_chances(pattern, chance) for pattern in patterns]
         #: The chance of each outcome of each design, and which design an outcome belongs to.
-        self.outcomes = np.hstack(per_design)
-        self.design_of = np.repeat(np.eye(len(designs)), [c.shape[1] for c in per_design], axis=0)
-        self.expected_runs = np.stack([_expected_runs(d, chance) for d in designs], axis=1)
+        self.outcomes = np.hstack(per_pattern)
+        self.pattern_of = np.repeat(
+            np.eye(len(patterns)), [c.shape[1] for c in per_pattern], axis=0
+        )
+        self.expected_runs = np.stack([_expected_runs(d, chance) for d in patterns], axis=1)
 
     def log_likelihood(self, runs: int, failures: int) -> Array:
         return np.asarray(np.array([runs - failures, failures]) @ self.log_pass_fail)
@@ -55,11 +57,11 @@ class Side:
 class RateModel:
     """A grid of hypotheses. In those with no culprit, both sides have the same rate."""
 
-    before: Side
-    after: Side
+    before: FailureRates
+    after: FailureRates
     with_culprit: Array
     without_culprit: Array
-    designs: tuple[Design, ...]
+    patterns: tuple[RunPattern, ...]
 
 
 @functools.cache
@@ -68,13 +70,13 @@ def rate_model(*, exact: bool, find_fix: bool) -> RateModel:
     shifts = {(0.0, 1.0): 1.0} if exact else _plausible_shifts()
     alike = () if exact else _ALIKE
     pairs = np.array([*shifts, *zip(alike, alike, strict=True)])
-    designs = _DESIGNS[:1] if exact else _DESIGNS
-    healthy, broken = Side(pairs[:, 0], designs), Side(pairs[:, 1], designs)
+    patterns = _PATTERNS[:1] if exact else _PATTERNS
+    healthy, broken = FailureRates(pairs[:, 0], patterns), FailureRates(pairs[:, 1], patterns)
     weights = np.array([*shifts.values(), *[0] * len(alike)])
     with_culprit = weights / weights.sum() * (1 - _SHARE_WITHOUT_CULPRIT)
     without_culprit = (weights == 0) * _SHARE_WITHOUT_CULPRIT / len(_ALIKE)
     before, after = (broken, healthy) if find_fix else (healthy, broken)
-    return RateModel(before, after, with_culprit, without_culprit, designs)
+    return RateModel(before, after, with_culprit, without_culprit, patterns)
 
 
 def _plausible_shifts() -> dict[tuple[float, float], float]:
@@ -86,19 +88,19 @@ def _plausible_shifts() -> dict[tuple[float, float], float]:
     }
 
 
-def _outcome_chances(design: Design, chance: Array) -> Array:
-    if design.until_failure:
+def _outcome_chances(pattern: RunPattern, chance: Array) -> Array:
+    if pattern.until_failure:
         # When the first failure came, to within a factor of two; or that none did.
-        edges = sorted({0, design.runs, *(2**n for n in range(design.runs.bit_length()))})
+        edges = sorted({0, pattern.runs, *(2**n for n in range(pattern.runs.bit_length()))})
         survival = (1 - chance[:, None]) ** np.array(edges)
         return np.hstack([-np.diff(survival), survival[:, -1:]])
-    failures = np.arange(design.runs + 1)
-    ways = np.cumprod([1.0, *((design.runs - k) / (k + 1) for k in range(design.runs))])
+    failures = np.arange(pattern.runs + 1)
+    ways = np.cumprod([1.0, *((pattern.runs - k) / (k + 1) for k in range(pattern.runs))])
     rate = chance[:, None]
-    return np.asarray(ways * rate**failures * (1 - rate) ** (design.runs - failures))
+    return np.asarray(ways * rate**failures * (1 - rate) ** (pattern.runs - failures))
 
 
-def _expected_runs(design: Design, chance: Array) -> Array:
-    if design.until_failure:
-        return np.asarray(-np.expm1(design.runs * np.log1p(-chance)) / chance)
-    return np.full_like(chance, design.runs)
+def _expected_runs(pattern: RunPattern, chance: Array) -> Array:
+    if pattern.until_failure:
+        return np.asarray(-np.expm1(pattern.runs * np.log1p(-chance)) / chance)
+    return np.full_like(chance, pattern.runs)

@@ -15,7 +15,7 @@ _TESTABLE_INSIDE = 0.05
 
 @dataclass(frozen=True)
 class Gap:
-    """The untried commits between two neighbouring knots, at least one of them set aside."""
+    """The untried commits between two neighbouring probes, at least one of them skipped."""
 
     low: int
     high: int
@@ -46,35 +46,35 @@ def _ended_within(distance: int, known_length: int, width: int) -> float:
 
 
 def gaps_of(posterior: Posterior) -> list[Gap]:
-    causes = posterior.observed.set_aside
+    causes = posterior.observed.skipped
     if not causes:
         return []
-    knots = posterior.knots.tolist()
+    probed_positions = posterior.probed_positions.tolist()
     length: dict[int, int] = {}
-    for cause, group in itertools.groupby(knots, key=causes.get):
+    for cause, group in itertools.groupby(probed_positions, key=causes.get):
         members = list(group)
         length |= dict.fromkeys(members, 0 if cause is None else members[-1] - members[0] + 1)
     return [
         Gap(low, high, length[low], length[high], causes.get(low) == causes.get(high))
-        for low, high in itertools.pairwise(knots)
+        for low, high in itertools.pairwise(probed_positions)
         if high - low > 1 and (low in causes or high in causes)
     ]
 
 
-def windows_of(posterior: Posterior) -> list[tuple[int, int]]:
+def intervals_of(posterior: Posterior) -> list[tuple[int, int]]:
     """Each (after, up_to) that no probe can split: one commit, or a stretch and the next."""
     observed = posterior.observed
     given_up = {gap.low for gap in gaps_of(posterior) if gap.is_given_up}
-    windows = []
+    intervals = []
     start: int | None = -1
     previous = -1
-    for knot in posterior.knots.tolist():
-        if knot - previous > 1 and previous not in given_up:
+    for probed in posterior.probed_positions.tolist():
+        if probed - previous > 1 and previous not in given_up:
             start = None
-        is_end = knot == observed.last or (knot == 0 and not observed.first_weight)
-        if is_end or knot not in observed.set_aside:
+        is_end = probed == observed.last or (probed == 0 and not observed.first_weight)
+        if is_end or probed not in observed.skipped:
             if start is not None:
-                windows.append((start, knot))
-            start = knot
-        previous = knot
-    return windows
+                intervals.append((start, probed))
+            start = probed
+        previous = probed
+    return intervals

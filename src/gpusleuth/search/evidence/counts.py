@@ -26,21 +26,21 @@ class Evidence:
     confirming: Tally = field(default_factory=Tally)
     clean_by_worker: dict[str, Tally] = field(default_factory=dict)
     #: The outcomes since its last verdict, none of which gave one.
-    misses: list[Judged] = field(default_factory=list)
+    skipped_tries: list[Judged] = field(default_factory=list)
     #: Why it is tried no more.
-    set_aside: str | None = None
+    skip_reason: str | None = None
 
     @property
     def searching(self) -> Tally:
         return Tally(*(a - b for a, b in zip(self.total, self.confirming, strict=True)))
 
 
-class EvidenceByCommit(dict[Revision, Evidence]):
+class EvidenceByPoint(dict[Revision, Evidence]):
     def __init__(self) -> None:
         super().__init__()
-        #: The errors that had a commit set aside, and those that went away by themselves.
-        self._lasting: set[str] = set()
-        self.passing: set[str] = set()
+        #: The errors that had a commit skipped, and those that went away by themselves.
+        self._permanent_errors: set[str] = set()
+        self.transient_errors: set[str] = set()
 
     def at(self, revision: Revision) -> Evidence:
         return self.get(revision) or Evidence()
@@ -53,10 +53,10 @@ class EvidenceByCommit(dict[Revision, Evidence]):
         evidence = self.setdefault(seen.revision, Evidence())
         evidence.judged.append(judged)
         if verdict == "skip":
-            self._add_miss(evidence, judged)
+            self._add_skipped_try(evidence, judged)
             return
-        self.passing.update(miss.judgement.key for miss in evidence.misses)
-        evidence.misses, evidence.set_aside = [], None
+        self.transient_errors.update(miss.judgement.key for miss in evidence.skipped_tries)
+        evidence.skipped_tries, evidence.skip_reason = [], None
         one = Tally(1, verdict == "bad")
         evidence.total = evidence.total.plus(one)
         if seen.clean:
@@ -65,18 +65,18 @@ class EvidenceByCommit(dict[Revision, Evidence]):
         if is_confirming:
             evidence.confirming = evidence.confirming.plus(one)
 
-    def _add_miss(self, evidence: Evidence, miss: Judged) -> None:
+    def _add_skipped_try(self, evidence: Evidence, miss: Judged) -> None:
         """Retry once if the error is new, and more where it has been seen to pass by itself."""
-        evidence.misses.append(miss)
+        evidence.skipped_tries.append(miss)
         reason, seen = miss.judgement.key, miss.seen
-        tries = 1 if reason in self._lasting else 2
-        if isinstance(seen, Ran) and (evidence.total.runs or reason in self.passing):
+        tries = 1 if reason in self._permanent_errors else 2
+        if isinstance(seen, Ran) and (evidence.total.runs or reason in self.transient_errors):
             tries = 4
-        elif reason in self.passing or (isinstance(seen, Ran) and seen.outcome.timed_out):
+        elif reason in self.transient_errors or (isinstance(seen, Ran) and seen.outcome.timed_out):
             tries = 2
         elif isinstance(seen, Built) and seen.purpose == "revert":
             # Later commits often need what was reverted.
             tries = 1
-        if len(evidence.misses) >= tries:
-            evidence.set_aside = reason
-            self._lasting.add(reason)
+        if len(evidence.skipped_tries) >= tries:
+            evidence.skip_reason = reason
+            self._permanent_errors.add(reason)

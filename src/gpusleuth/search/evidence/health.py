@@ -178,7 +178,7 @@ class Health:
 
     def _is_doubtful(self, ran: Ran) -> bool:
         settings, evidence = self._settings, self._seen.evidence
-        if settings.is_exact:
+        if settings.is_deterministic:
             return False
         has_control = any(revision == settings.good for revision, _ in self._has_passed)
         if ran.outcome.casts_doubt_on_machine:
@@ -192,7 +192,7 @@ class Health:
         if judgement is None:
             return ran.outcome.failed
         if judgement.verdict == "skip":
-            return judgement.key not in evidence.passing
+            return judgement.key not in evidence.transient_errors
         return judgement.verdict == "bad" and not evidence.has_mixed_verdicts()
 
     def _take_own_command(self, number: int, ran: Ran) -> dict[int, Ran]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gpusleuth.search.entries import Built, Ran
-from gpusleuth.search.evidence.counts import EvidenceByCommit, Judged
+from gpusleuth.search.evidence.counts import EvidenceByPoint, Judged
 from gpusleuth.search.verdicts.judge import Criterion, Judgement, judge, judge_build_failure
 from gpusleuth.workspace.worktree import Revision
 
@@ -17,7 +17,7 @@ class Observations:
         #: The runs that a fault of the machine or a short time limit has spoilt.
         self.void: set[int] = set()
         self.criterion: Criterion | None = None
-        self.evidence = EvidenceByCommit()
+        self.evidence = EvidenceByPoint()
         #: The commits of the latest proof, and the number of the entry that began it.
         self.under_proof: tuple[Revision, ...] = ()
         self.proof_began = 0
@@ -59,7 +59,7 @@ class Observations:
 
     def judge_anew(self, criterion: Criterion | None) -> None:
         self.criterion = criterion
-        self.evidence, self._at = EvidenceByCommit(), defaultdict(list)
+        self.evidence, self._at = EvidenceByPoint(), defaultdict(list)
         for number, seen in self.counted.items():
             self._weigh(number, seen)
 

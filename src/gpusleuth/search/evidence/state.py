@@ -21,7 +21,7 @@ from gpusleuth.workspace.worktree import Revision
 _MOST_FAILED_TRIALS = 4
 
 
-class Ledger(Observations):
+class SearchState(Observations):
     def __init__(self, settings: Settings, recorded: Iterable[Entry] = ()) -> None:
         super().__init__()
         self.settings = settings
@@ -66,11 +66,11 @@ class Ledger(Observations):
                 self._apply_trial(has_passed=self.has_passed(entry))
             case Ran():
                 self._apply_run(number, entry)
-            case entries.Learned(criterion):
+            case entries.TriageDone(criterion):
                 self._learn(number, criterion)
-            case entries.Restarted():
+            case entries.RestartedClean():
                 self._restart(number)
-            case entries.Unpinned():
+            case entries.SeedDropped():
                 self.may_pin_seed, self.under_proof = False, ()
                 self.misleading_seed = self.criterion.seed if self.criterion else None
                 self.judge_anew(None)
@@ -108,11 +108,11 @@ class Ledger(Observations):
         return judgement.verdict == "skip" or (probe.until_failure and judgement.verdict == "bad")
 
     def is_cheap(self) -> bool:
-        return not self.settings.is_exact and self.durations.are_runs_cheap()
+        return not self.settings.is_deterministic and self.durations.are_runs_cheap()
 
     def timeout_for(self, probe: Probe) -> float | None:
         """A step of the search may time out early, since no answer rests on that alone."""
-        is_retry = bool(self.evidence.at(probe.revision).misses)
+        is_retry = bool(self.evidence.at(probe.revision).skipped_tries)
         if probe.purpose in ("search", "control", "health") and not is_retry:
             return self.timeouts.usual()
         return self.timeouts.longer(probe.revision)

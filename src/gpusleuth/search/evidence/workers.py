@@ -2,11 +2,11 @@
 
 import itertools
 
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 
 
-def describe_disagreement(ledger: Ledger) -> str | None:
-    for revision, evidence in ledger.evidence.items():
+def describe_disagreement(state: SearchState) -> str | None:
+    for revision, evidence in state.evidence.items():
         pairs = itertools.permutations(evidence.clean_by_worker.items(), 2)
         for (worker, here), (other, there) in pairs:
             if here.fails_surely_more_than(there):

@@ -2,32 +2,32 @@
 
 from collections.abc import Callable, Iterable
 
-from gpusleuth.search.answers import Check, CheckName, Suspects, skipped_on_request
+from gpusleuth.search.answers import Answer, Check, CheckName, skipped_on_request
 from gpusleuth.search.entries import Built, Entry, Ran, notes_of
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.testlog.outcome import Topic
 from gpusleuth.workspace.worktree import Revision
 
 _FILES_NAMED = 3
 
 
-def checks_of(ledger: Ledger, suspects: Suspects) -> list[Check]:
-    makers: dict[CheckName, Callable[[Ledger, Suspects], Check | None]] = {
+def checks_of(state: SearchState, answer: Answer) -> list[Check]:
+    makers: dict[CheckName, Callable[[SearchState, Answer], Check | None]] = {
         "separate-builds": _separate_builds,
         "shared-files": _shared_files,
         "build-options": _build_options,
     }
     checks = []
-    if ledger.private_builds_work is False:
+    if state.private_builds_work is False:
         why = (
             "The good end passes only in your checkout, so the commands need something that is "
             "not committed. The proof was made there, where a stale build could mislead it."
         )
         checks.append(Check("fresh-builds", "impossible", why))
     for name, make in makers.items():
-        if name in ledger.settings.skipped_checks:
+        if name in state.settings.skipped_checks:
             checks.append(skipped_on_request(name))
-        elif check := make(ledger, suspects):
+        elif check := make(state, answer):
             checks.append(check)
     return checks
 
@@ -37,23 +37,23 @@ def details(entries: Iterable[Entry], topic: Topic) -> list[str]:
     return list(dict.fromkeys(note.detail for note in notes if note.topic == topic))
 
 
-def _separate_builds(ledger: Ledger, suspects: Suspects) -> Check | None:
-    if ledger.settings.is_exact:
+def _separate_builds(state: SearchState, answer: Answer) -> Check | None:
+    if state.settings.is_deterministic:
         return None
-    if ledger.health.one_at_a_time:
+    if state.health.one_at_a_time:
         why = "Builds may replace each other's files, so only the latest one was tested."
         return Check("separate-builds", "passed", why)
-    if ledger.health.are_builds_separate:
+    if state.health.are_builds_separate:
         why = "The good end still passed after the bad end was built."
         return Check("separate-builds", "passed", why)
-    if "culprit-fails-again" in ledger.settings.skipped_checks or suspects.new in ledger.marks:
+    if "culprit-fails-again" in state.settings.skipped_checks or answer.new in state.marks:
         return Check("separate-builds", "impossible", "No build was tested after a later one.")
     why = "The culprit behaved the same after its parent was built."
     return Check("separate-builds", "passed", why)
 
 
-def _shared_files(ledger: Ledger, suspects: Suspects) -> Check:
-    proof = [seen for side in (suspects.new, *suspects.old) for seen in _proof_at(ledger, side)]
+def _shared_files(state: SearchState, answer: Answer) -> Check:
+    proof = [seen for side in (answer.new, *answer.old) for seen in _proof_at(state, side)]
     if shared := details(proof, "shared-file"):
         why = f"The proof read what another commit wrote: {', '.join(shared[:_FILES_NAMED])}."
         return Check("shared-files", "failed", why)
@@ -66,10 +66,10 @@ def _shared_files(ledger: Ledger, suspects: Suspects) -> Check:
     return Check("shared-files", "passed", why)
 
 
-def _build_options(ledger: Ledger, suspects: Suspects) -> Check | None:
+def _build_options(state: SearchState, answer: Answer) -> Check | None:
     """Only where CMake ignored something: its silence may mean that it never ran."""
-    at_culprit = set(details(_builds_of(ledger, suspects.new), "ignored-option"))
-    at_parent = set(details(_builds_of(ledger, suspects.old[0]), "ignored-option"))
+    at_culprit = set(details(_builds_of(state, answer.new), "ignored-option"))
+    at_parent = set(details(_builds_of(state, answer.old[0]), "ignored-option"))
     for options, side in ((at_parent - at_culprit, "before"), (at_culprit - at_parent, "at")):
         if options:
             why = (
@@ -88,16 +88,16 @@ def _flags(options: set[str]) -> str:
     return ", ".join(f"-D{option}" for option in sorted(options))
 
 
-def _builds_of(ledger: Ledger, revision: Revision) -> list[Built]:
+def _builds_of(state: SearchState, revision: Revision) -> list[Built]:
     """The last clean one, since a configure step that is left out warns of nothing."""
-    builds = [e for e in ledger.entries if isinstance(e, Built) and e.revision == revision]
+    builds = [e for e in state.entries if isinstance(e, Built) and e.revision == revision]
     return ([built for built in builds if built.clean] or builds)[-1:]
 
 
-def _proof_at(ledger: Ledger, revision: Revision) -> list[Built | Ran]:
+def _proof_at(state: SearchState, revision: Revision) -> list[Built | Ran]:
     """Its last fresh build for a proof, and the runs made on that."""
     found: list[Built | Ran] = []
-    for entry in ledger.entries:
+    for entry in state.entries:
         if isinstance(entry, Built | Ran) and (entry.revision, entry.purpose) == (
             revision,
             "confirm",

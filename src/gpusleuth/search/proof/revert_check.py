@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from gpusleuth.search import controls
 from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
-from gpusleuth.search.answers import Check, Proved, Suspects, skipped_on_request
+from gpusleuth.search.answers import Answer, Check, Proved, skipped_on_request
 from gpusleuth.search.entries import Ran, SearchedOn
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof.fresh_runs import builds_to_keep
-from gpusleuth.search.proof.sequential import MOST_RUNS_PER_COMMIT, SequentialTest, next_runs
+from gpusleuth.search.proof.sequential import MOST_RUNS_PER_POINT, SequentialTest, next_runs
 from gpusleuth.search.space import History, Undoing, revert_of
 from gpusleuth.workspace.worktree import Revision
 
@@ -27,28 +27,28 @@ _Behaviour = Literal["old", "new", "neither"]
 
 
 class RevertCheck:
-    def __init__(self, ledger: Ledger, history: History, test: SequentialTest) -> None:
-        self._ledger = ledger
-        self._settings = ledger.settings
+    def __init__(self, state: SearchState, history: History, test: SequentialTest) -> None:
+        self._state = state
+        self._settings = state.settings
         self._history = history
         self._test = test
         self._end = history.whole.points[-1]
-        if ledger.settings.find_fix:
+        if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
         else:
             self._is_undone, self._is_not_undone = "the bad end passes", "the bad end still fails"
 
     def decide(self, proved: Proved) -> Action:
-        suspects = proved.suspects
-        if check := self._reason_to_leave_out(suspects):
-            return self._conclude([*self._ledger.reverted, proved], check)
-        if suspects.new == self._end and not self._ledger.reverted:
+        answer = proved.answer
+        if check := self._reason_to_leave_out(answer):
+            return self._conclude([*self._state.reverted, proved], check)
+        if answer.new == self._end and not self._state.reverted:
             why = "It is the last commit, so reverting it gives its parent."
             return self._conclude([proved], Check("revert", "passed", why))
-        if action := self._look_for_adaptation(suspects):
+        if action := self._look_for_adaptation(answer):
             return action
-        undoing = self._history.undoing(suspects)
-        without = self._end.reverting(revert_of(suspects))
+        undoing = self._history.undoing(answer)
+        without = self._end.reverting(revert_of(answer))
         behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
         if isinstance(behaviour, Batch):
             return behaviour
@@ -59,13 +59,13 @@ class RevertCheck:
         obstacle = self._obstacle(without, behaviour, undoing)
         if isinstance(obstacle, Batch):
             return obstacle
-        culprits = [*self._ledger.reverted, proved]
-        if obstacle and self._ledger.reverted:
+        culprits = [*self._state.reverted, proved]
+        if obstacle and self._state.reverted:
             # It may only be the commit from which the first revert no longer applies.
-            earlier = self._ledger.reverted
+            earlier = self._state.reverted
             obstacle = (
                 f"{self._with(earlier)}, {self._is_not_undone}, and the change comes back at "
-                f"{suspects.new.sha[:12]}. That may be a second culprit. {obstacle}"
+                f"{answer.new.sha[:12]}. That may be a second culprit. {obstacle}"
             )
             return self._conclude(earlier, Check("revert", "failed", obstacle))
         if obstacle:
@@ -73,38 +73,38 @@ class RevertCheck:
         if len(culprits) >= MOST_CULPRITS:
             why = f"{self._with(culprits)}, {self._is_not_undone}. No more were sought."
             return self._conclude(culprits, Check("revert", "failed", why))
-        entrance = (*suspects.via, suspects.new)[0]
+        entrance = (*answer.via, answer.new)[0]
         line = self._history.whole
         return SearchedOn(line.points[line.positions[entrance] - 1], proved, is_reverted=True)
 
-    def without_further_culprit(self, hidden: Suspects) -> Action:
+    def without_further_culprit(self, hidden: Answer) -> Action:
         """The search after a revert ended among `hidden`. Did the first culprit last that long?"""
-        ledger, last_passing = self._ledger, hidden.old[0]
+        state, last_passing = self._state, hidden.old[0]
         is_past_start = self._history.whole.positions.get(last_passing, 0) > 0
         if is_past_start and (action := self._go_on_if_fixed_by(last_passing)):
             return action
         why = (
-            f"{self._with(ledger.reverted)}, {self._is_not_undone}. Another culprit lies after "
+            f"{self._with(state.reverted)}, {self._is_not_undone}. Another culprit lies after "
             f"{last_passing.sha[:12]}, up to {hidden.new.sha[:12]}, and could not be singled out."
         )
-        return self._conclude(ledger.reverted, Check("revert", "failed", why))
+        return self._conclude(state.reverted, Check("revert", "failed", why))
 
-    def _reason_to_leave_out(self, suspects: Suspects) -> Check | None:
+    def _reason_to_leave_out(self, answer: Answer) -> Check | None:
         if "revert" in self._settings.skipped_checks:
             return skipped_on_request("revert")
-        if self._ledger.private_builds_work is False:
+        if self._state.private_builds_work is False:
             return Check("revert", "impossible", "A revert is never made in your checkout.")
         if self._settings.goal == "manual":
             return Check("revert", "impossible", "There is no test, so your marks decide.")
-        if any(side in self._ledger.marks for side in (suspects.new, *suspects.old)):
+        if any(side in self._state.marks for side in (answer.new, *answer.old)):
             return Check("revert", "skipped", "Your mark decides the answer.")
         return None
 
-    def _look_for_adaptation(self, suspects: Suspects) -> Action | None:
+    def _look_for_adaptation(self, answer: Answer) -> Action | None:
         """A commit that adapts other code to the culprit fixes it, and fails without it."""
-        if not self._ledger.reverted or suspects.new.submodules or suspects.new == self._end:
+        if not self._state.reverted or answer.new.submodules or answer.new == self._end:
             return None
-        return self._go_on_if_fixed_by(suspects.new)
+        return self._go_on_if_fixed_by(answer.new)
 
     def _go_on_if_fixed_by(self, revision: Revision) -> Action | None:
         as_committed = replace(revision, reverted=())
@@ -112,7 +112,7 @@ class RevertCheck:
         if isinstance(behaviour, Batch):
             return behaviour
         if behaviour == "old":
-            return SearchedOn(as_committed, self._ledger.reverted[0], is_reverted=False)
+            return SearchedOn(as_committed, self._state.reverted[0], is_reverted=False)
         return None
 
     def _look_for_fix(
@@ -133,7 +133,7 @@ class RevertCheck:
     ) -> Batch | str | None:
         """Why the revert that did not help says nothing. None where it shows a second culprit."""
         if behaviour == "neither":
-            reason = self._ledger.evidence.at(without).set_aside or "its runs are inconclusive"
+            reason = self._state.evidence.at(without).skip_reason or "its runs are inconclusive"
             return f"With it reverted, the end of the range gives no verdict: {reason}."
         if not undoing.conflicts:
             return None
@@ -160,11 +160,11 @@ class RevertCheck:
 
     def _conclude_with_those_needed(self, last: Proved, undoing: Undoing) -> Action:
         """An earlier culprit may have been worked around since."""
-        needed = [*self._ledger.reverted, last]
+        needed = [*self._state.reverted, last]
         earlier = needed[:-1]
         for left_in in [earlier, *([one] for one in earlier)] if earlier else []:
             rest = [culprit for culprit in needed if culprit not in left_in]
-            reverts = tuple(revert_of(culprit.suspects) for culprit in rest)
+            reverts = tuple(revert_of(culprit.answer) for culprit in rest)
             behaviour = self._behaviour_of(replace(self._end, reverted=reverts))
             if isinstance(behaviour, Batch):
                 return behaviour
@@ -176,24 +176,24 @@ class RevertCheck:
         return self._conclude(needed, Check("revert", "passed", why))
 
     def _conclude(self, culprits: Sequence[Proved], check: Check) -> Conclusion:
-        first, others = culprits[0], tuple(other.suspects for other in culprits[1:])
+        first, others = culprits[0], tuple(other.answer for other in culprits[1:])
         checks = (*first.checks, check)
-        return Conclusion("found", "", first.suspects, first.confidence, checks, others)
+        return Conclusion("found", "", first.answer, first.confidence, checks, others)
 
     def _with(self, culprits: Sequence[Proved]) -> str:
-        return f"With {' and '.join(one.suspects.new.sha[:12] for one in culprits)} reverted"
+        return f"With {' and '.join(one.answer.new.sha[:12] for one in culprits)} reverted"
 
     def _behaviour_of(self, revision: Revision) -> Batch | _Behaviour:
         """Or the runs that are still needed to tell."""
-        ledger, test = self._ledger, self._test
+        state, test = self._state, self._test
         like_old = "bad" if self._settings.find_fix else "good"
-        if mark := ledger.marks.get(revision):
+        if mark := state.marks.get(revision):
             return "neither" if mark == "skip" else "old" if mark == like_old else "new"
-        evidence = ledger.evidence.at(revision)
+        evidence = state.evidence.at(revision)
         tally = evidence.total
         is_end = replace(revision, reverted=()) == Revision(self._settings.new)
         behaviour: _Behaviour
-        if evidence.set_aside or tally.runs >= MOST_RUNS_PER_COMMIT:
+        if evidence.skip_reason or tally.runs >= MOST_RUNS_PER_POINT:
             behaviour = "neither"
         elif test.support(tally, like_new=False) >= (test.enough if is_end else test.surprise):
             behaviour = "old"
@@ -208,32 +208,32 @@ class RevertCheck:
 
     def _rule_out_bad_spell(self, revision: Revision, *, fresh: bool) -> Batch | None:
         """A commit that fails both before and after some test passed did not fail by a spell."""
-        ledger = self._ledger
+        state = self._state
         failures = [
             judged.number
-            for judged in ledger.evidence.at(revision).judged
+            for judged in state.evidence.at(revision).judged
             if isinstance(judged.seen, Ran) and judged.judgement.verdict != "good"
         ]
         if not failures or any(
-            failures[0] < passed < failures[-1] for passed in ledger.health.passes
+            failures[0] < passed < failures[-1] for passed in state.health.passes
         ):
             return None
-        if max(ledger.health.passes, default=-1) < failures[0]:
-            return controls.control(ledger)
+        if max(state.health.passes, default=-1) < failures[0]:
+            return controls.control(state)
         return self._probe(revision, 1, fresh=fresh)
 
     def _probe(self, revision: Revision, runs: int, *, fresh: bool) -> Batch:
-        ledger = self._ledger
-        is_rebuild = self._settings.is_exact or bool(ledger.failed_builds_at(revision))
+        state = self._state
+        is_rebuild = self._settings.is_deterministic or bool(state.failed_builds_at(revision))
         probe = Probe(
             revision,
             "revert",
             runs,
             fresh=fresh,
-            built_since=len(ledger.entries) if is_rebuild else 0,
-            worker=ledger.health.passing_worker,
+            built_since=len(state.entries) if is_rebuild else 0,
+            worker=state.health.passing_worker,
         )
-        return Batch((probe,), builds_to_keep(ledger), builds_left=1)
+        return Batch((probe,), builds_to_keep(state), builds_left=1)
 
 
 def _files(undoing: Undoing) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from gpusleuth.search.bayes.posterior import Posterior, Tally
 
 #: A commit that is still undecided after this many runs fails at a rate between the ends'.
-MOST_RUNS_PER_COMMIT = 1000
+MOST_RUNS_PER_POINT = 1000
 
 
 class SequentialTest:

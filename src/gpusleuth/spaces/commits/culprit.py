@@ -7,9 +7,9 @@ from pathlib import Path
 from gpusleuth.bisect.result import Cause, Culprit
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.git import PLAIN_DIFF
-from gpusleuth.search.answers import Suspects
+from gpusleuth.search.answers import Answer
 from gpusleuth.search.entries import Ran
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.spaces.commits import likely_cause
 from gpusleuth.spaces.commits.graph import GitSource
 from gpusleuth.testlog.read_outcome import edges_of
@@ -20,15 +20,15 @@ _MOST_TESTS_LOOKED_UP = 3
 
 
 class Blame:
-    def __init__(self, ledger: Ledger, source: GitSource, suspects: Suspects, folder: Path) -> None:
-        self.settings = ledger.settings
-        self.revision, self.previous = suspects.new, suspects.old[0]
-        self.suspects = suspects
+    def __init__(self, state: SearchState, source: GitSource, answer: Answer, folder: Path) -> None:
+        self.settings = state.settings
+        self.revision, self.previous = answer.new, answer.old[0]
+        self.answer = answer
         #: The one of the two that shows the failure.
         self.failing = self.previous if self.settings.find_fix else self.revision
         self.repository = source.repository_of(self.revision)
         self.commit = self.repository.commit(self.revision.sha)
-        self._ledger = ledger
+        self._state = state
         self._folder = folder
 
     def culprit(self) -> Culprit:
@@ -61,9 +61,7 @@ class Blame:
 
     @cached_property
     def failed_run(self) -> Ran | None:
-        judged = (
-            (ran, self._ledger.judgement_of(ran)) for ran in self._ledger.runs_at(self.failing)
-        )
+        judged = ((ran, self._state.judgement_of(ran)) for ran in self._state.runs_at(self.failing))
         return next((ran for ran, j in reversed(list(judged)) if j and j.verdict == "bad"), None)
 
     @cached_property
