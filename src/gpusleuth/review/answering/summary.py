@@ -61,9 +61,13 @@ def unjudged(review: Review) -> Iterator[str]:
 
 def _summary(review: Review, most: int, link_hosts: Sequence[str]) -> str:
     def listed(entries: Sequence[str], limit: int = _MOST_ENTRIES) -> list[str]:
-        safe = ["(withheld)" if sanitiser.breaches(e, link_hosts) else e for e in entries[:limit]]
-        rest = [f"And {len(entries) - limit:,} more."] if entries[limit:] else []
-        return [f"- {entry}" for entry in (*safe, *rest)]
+        rows = []
+        for entry in entries[:limit]:
+            is_unsafe = sanitiser.breaches(entry, link_hosts)
+            rows.append("- (withheld)" if is_unsafe else f"- {entry}")
+        if len(entries) > limit:
+            rows.append(f"- And {len(entries) - limit:,} more.")
+        return rows
 
     earlier = [f"**{thread.tier}** {open_thread(thread)}" for thread in review.open_threads]
     found = listed(_finding_entries(review.findings, most)) + listed(earlier, most)

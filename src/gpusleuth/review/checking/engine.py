@@ -25,32 +25,42 @@ _FILES_PER_PROGRESS = 100
 def run_checks(
     pull: PullRequest, profile: Profile, *, mechanical_only: bool, listener: Listener
 ) -> CheckResults:
-    checked = CheckResults(
-        [r for r in profile.rules.values() if _can_run(r, pull, mechanical_only)]
-    )
+    rules = [rule for rule in profile.rules.values() if _can_run(rule, pull, mechanical_only)]
+    checked = CheckResults(rules)
     sources = [file for path, file in pull.files.items() if profile.is_source(path)]
-    checked.unread = [file.path for file in sources if _is_unread(file)]
-    checked.silences = {
-        file.path: list(silences_in(SourceFile(file.path, file.text)))
-        for file in sources
-        if file.text
-    }
+    for file in sources:
+        if _is_unread(file):
+            checked.unread.append(file.path)
+        if file.text:
+            checked.silences[file.path] = list(silences_in(SourceFile(file.path, file.text)))
     description = written(pull)
-    active = [rule for rule in checked.ran if not _is_excused(rule, description)]
-    breaches = [(rule, b) for rule in active for b in _breaches(Context(pull, profile, rule))]
-    generated = {breach.path for rule, breach in breaches if rule.id == _GENERATED}
-    for rule, breach in breaches:
-        if rule.id == _GENERATED or breach.path not in generated:
-            is_inline = rule.is_inline and not breach.doubtful
-            checked.keep(
-                _of_breach(rule, breach), checked.findings if is_inline else checked.candidates
-            )
+    active = [rule for rule in rules if not _is_excused(rule, description)]
+    generated = _check_whole(pull, profile, active, checked)
     for done, file in enumerate(sources):
         if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
         if file.text and file.edits and file.path not in generated:
             _check_file(file, SourceFile(file.path, file.text, file.added), active, checked)
     return checked
+
+
+def _check_whole(
+    pull: PullRequest, profile: Profile, rules: list[Rule], checked: CheckResults
+) -> set[str]:
+    """Run the checks of the pull request as a whole. Return the paths of generated files."""
+    breaches = []
+    for rule in rules:
+        for breach in _breaches(Context(pull, profile, rule)):
+            breaches.append((rule, breach))
+    generated = {breach.path for rule, breach in breaches if rule.id == _GENERATED}
+    for rule, breach in breaches:
+        if breach.path in generated and rule.id != _GENERATED:
+            continue
+        if rule.is_inline and not breach.doubtful:
+            checked.keep(_of_breach(rule, breach), checked.findings)
+        else:
+            checked.keep(_of_breach(rule, breach), checked.candidates)
+    return generated
 
 
 def _can_run(rule: Rule, pull: PullRequest, mechanical_only: bool) -> bool:

@@ -43,25 +43,22 @@ def best_anchor(files: Iterable[ChangedFile]) -> tuple[str, int | None]:
 
 def _history(pull: PullRequest, tree: VendoredTree) -> TreeHistory:
     files = [file for path, file in pull.files.items() if path.startswith(tree.prefix)]
-    touching = [
-        commit
-        for commit in pull.commits
-        if not commit.is_merge and any(path.startswith(tree.prefix) for path in commit.paths)
-    ]
+    touching = []
+    committed: set[str] = set()
+    for commit in pull.commits:
+        if not commit.is_merge and any(path.startswith(tree.prefix) for path in commit.paths):
+            touching.append(commit)
+            committed.update(commit.paths)
     downstream = [commit for commit in touching if not _is_import(commit, tree)]
-    committed = {path for commit in touching for path in commit.paths}
     by_merge = [file for file in files if file.path not in committed]
-    pulled = any(
-        _is_squash(commit, tree)
-        or (
-            by_merge
-            and commit.is_merge
-            and (_is_import(commit, tree) or _SUBTREE_MERGE.match(commit.subject))
-        )
-        for commit in pull.commits
-    )
-    is_imported = bool(files) and (pulled or len(downstream) < len(touching))
-    return TreeHistory(pull, tree, files, downstream, is_imported, [] if pulled else by_merge)
+    is_pulled = False
+    for commit in pull.commits:
+        if _is_squash(commit, tree):
+            is_pulled = True
+        elif by_merge and commit.is_merge:
+            is_pulled |= bool(_is_import(commit, tree) or _SUBTREE_MERGE.match(commit.subject))
+    is_imported = bool(files) and (is_pulled or len(downstream) < len(touching))
+    return TreeHistory(pull, tree, files, downstream, is_imported, [] if is_pulled else by_merge)
 
 
 def _is_import(commit: PullCommit, tree: VendoredTree) -> bool:

@@ -70,45 +70,65 @@ def record_mismatch(context: Context) -> Iterator[Breach]:
 def _unpaired(history: TreeHistory) -> tuple[list[_Commit], list[_Record]]:
     prefix = history.tree.prefix
     commits = [_Commit(c, _committed(c.diff(), prefix)) for c in history.downstream]
-    records = [
-        _Record(file, _recorded(file.text or b"", prefix), _recorded(file.old_text, prefix))
-        for path, file in history.pull.files.items()
-        if history.tree.is_record(path) and file.edits
-    ]
-    # After an import, a commit may apply again a record that is already on the base.
-    stored = history.pull.head.read_folder(history.tree.records, ".patch") if commits else {}
-    known = [_recorded(text, prefix) for text in stored.values()] + [r.changes for r in records]
+    records = _changed_records(history)
+    known = [record.changes for record in records]
+    if commits:
+        # After an import, a commit may apply again a record that is already on the base.
+        for text in history.pull.head.read_folder(history.tree.records, ".patch").values():
+            known.append(_recorded(text, prefix))
     left_commits = [c for c in commits if not any(_same(c.changes, each) for each in known)]
     left_records = [r for r in records if not any(_same(r.changes, c.changes) for c in commits)]
     settled = _settled_together(left_commits, left_records)
-    return (
-        [c for c in left_commits if not c.changes.keys() <= settled and history.files_of(c.commit)],
-        [
-            r
-            for r in left_records
-            if not r.file.patch.deleted and not (r.paths and r.paths <= settled)
-        ],
-    )
+
+    unpaired_commits = []
+    for commit in left_commits:
+        is_settled = commit.changes.keys() <= settled
+        if not is_settled and history.files_of(commit.commit):
+            unpaired_commits.append(commit)
+    unpaired_records = []
+    for record in left_records:
+        is_settled = bool(record.paths) and record.paths <= settled
+        if not is_settled and not record.file.patch.deleted:
+            unpaired_records.append(record)
+    return unpaired_commits, unpaired_records
+
+
+def _changed_records(history: TreeHistory) -> list[_Record]:
+    prefix = history.tree.prefix
+    records = []
+    for path, file in history.pull.files.items():
+        if history.tree.is_record(path) and file.edits:
+            changes = _recorded(file.text or b"", prefix)
+            records.append(_Record(file, changes, _recorded(file.old_text, prefix)))
+    return records
 
 
 def _settled_together(commits: list[_Commit], records: list[_Record]) -> set[str]:
     """Paths where several commits add up to the records: a follow-up, a split or a revert."""
-    settled = set()
-    for path in {path for each in commits for path in each.changes}:
-        made = [c.changes[path] for c in commits if path in c.changes]
-        made += [r.earlier[path] for r in records if path in r.earlier]
-        recorded = [r.changes[path] for r in records if path in r.changes]
-        if len(made) == len(recorded) == 1:
-            adds_up = made[0].essence() == recorded[0].essence() and _net(made) == _net(recorded)
-        else:
-            adds_up = len(made) + len(recorded) > 1 and _net(made) == _net(recorded)
-        if adds_up:
-            settled.add(path)
+    paths: set[str] = set()
+    for commit in commits:
+        paths.update(commit.changes)
+    settled = {path for path in paths if _adds_up(path, commits, records)}
     # A commit or record is settled whole or not at all, so that its partner stays to be blamed.
-    groups = [set(c.changes) for c in commits] + [r.paths - _unchanged(r) for r in records]
-    while spoiled := [group for group in groups if group & settled and group - settled]:
-        settled.difference_update(*spoiled)
-    return settled.union(*(_unchanged(r) for r in records if r.paths - _unchanged(r) <= settled))
+    groups = [set(commit.changes) for commit in commits]
+    groups += [record.paths - _unchanged(record) for record in records]
+    while partly_settled := [group for group in groups if group & settled and group - settled]:
+        settled.difference_update(*partly_settled)
+    carried_over: set[str] = set()
+    for record in records:
+        unchanged = _unchanged(record)
+        if record.paths - unchanged <= settled:
+            carried_over |= unchanged
+    return settled | carried_over
+
+
+def _adds_up(path: str, commits: list[_Commit], records: list[_Record]) -> bool:
+    made = [commit.changes[path] for commit in commits if path in commit.changes]
+    made += [record.earlier[path] for record in records if path in record.earlier]
+    recorded = [record.changes[path] for record in records if path in record.changes]
+    if len(made) == len(recorded) == 1 and made[0].essence() != recorded[0].essence():
+        return False
+    return len(made) + len(recorded) > 1 and _net(made) == _net(recorded)
 
 
 def _unchanged(record: _Record) -> set[str]:

@@ -1,6 +1,5 @@
 """pytest's terminal output: quiet, plain or verbose, with xdist or without."""
 
-import itertools
 import re
 from collections import Counter
 
@@ -177,17 +176,21 @@ class PytestReader(RunnerReader):
 
 def _detail_below(headline: Line) -> tuple[str, str]:
     """The test's file, and what was raised."""
-    below = (line.text.strip() for line in headline.following(_DETAIL_LINES))
-    lines = list(
-        itertools.takewhile(
-            lambda text: not (_HEADLINE.match(text) or re.match("=== |={4}|-+ Captured ", text)),
-            below,
-        )
-    )
-    places = (re.match(r"(\S+\.py):\d+:", text) for text in lines)
-    file = next((place[1] for place in places if place), "")
-    raised = [text[1:] for text in lines if text.startswith("E  ")]
-    return file, message_of(raised or [text for text in lines if text][-1:])
+    file, last_line = "", ""
+    raised = []
+    for line in headline.following(_DETAIL_LINES):
+        text = line.text.strip()
+        if _HEADLINE.match(text) or re.match("=== |={4}|-+ Captured ", text):
+            break
+        place = re.match(r"(\S+\.py):\d+:", text)
+        if place and not file:
+            file = place[1]
+        if text.startswith("E  "):
+            raised.append(text[1:])
+        last_line = text or last_line
+    if not raised and last_line:
+        raised.append(last_line)
+    return file, message_of(raised)
 
 
 def _headline_of(test: str) -> str:
