@@ -5,7 +5,9 @@ A description is written for the model that fills the field in.
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, defstruct, structs
+
+from gpusleuth.bisect.option_table import Declared, declared_in
 
 
 def _about(description: str) -> Meta:
@@ -51,30 +53,41 @@ class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [*flags, "--", *operands] if operands else flags
 
 
+def with_options(base: type[Arguments], table: type) -> type[Arguments]:
+    """`base`, and a field for each option in one of bisect's tables."""
+    fields = [_field(row) for row in declared_in(table) if row.option.offered_to_agents]
+    extended = defstruct(base.__name__, fields, bases=(base,), frozen=True, kw_only=True)
+    assert issubclass(extended, base)
+    return extended
+
+
+def _field(row: Declared) -> tuple[str, Any, Any]:
+    """Its name, its type and its default."""
+    option = row.option
+    name = option.flag.removeprefix("--").replace("-", "_")
+    description = option.for_agents or option.help
+    if option.default is not None:
+        description += f" Default: {option.default:g}."
+    accepted: Any
+    default: Any = None
+    if option.words:
+        accepted = Literal[option.words] | None
+    elif row.kind is bool:
+        accepted, default = bool, False
+    elif row.kind is tuple:
+        accepted, default = tuple[str, ...], ()
+    elif row.kind is int:
+        accepted = _Count | None
+    elif row.kind is float:
+        accepted = float | None
+    else:
+        accepted = str | None
+    return name, Annotated[accepted, _about(description)], default
+
+
 class BisectStart(Arguments, frozen=True, kw_only=True):
     good: Annotated[str, _about("A commit, tag or date at which the test passed.")]
     bad: Annotated[str | None, _about("One at which it fails. Default: HEAD.")] = None
-    test: Annotated[str | None, _about("A shell line; {seed} becomes a seed.")] = None
-    configure: Annotated[str | None, _about("A shell line that configures the build.")] = None
-    build: Annotated[str | None, _about("A shell line. With no test, seek its failure.")] = None
-    recipe: _Recipe = None
-    timeout: _Timeout = None
-    expect: Annotated[str | None, _about("A regex for what the regression prints.")] = None
-    health: Annotated[str | None, _about("A shell line that checks the machine.")] = None
-    path: Annotated[tuple[str, ...], _about("Suspect only commits that touch these.")] = ()
-    pin: Annotated[tuple[str, ...], _about("Paths kept at the bad end's version.")] = ()
-    metric: Annotated[str | None, _about("A regex that captures a number that shifted.")] = None
-    artifact: Annotated[tuple[str, ...], _about("Globs of built device code to diff.")] = ()
-    kernel: Annotated[str | None, _about("A glob of kernels to judge, with no test.")] = None
-    when: Annotated[str | None, _about("With kernel: changed, or such as registers>64.")] = None
-    interactive: Annotated[bool, _about("Pause at each step for bisect_mark.")] = False
-    first_parent: Annotated[bool, _about("Do not enter merges.")] = False
-    find_fix: Annotated[bool, _about("Find the commit that made the test pass.")] = False
-    confidence: Annotated[float | None, _about("How sure to be. Default: 0.99.")] = None
-    skip_check: Annotated[tuple[str, ...], _about("Checks to leave out of the proof.")] = ()
-    jobs: Annotated[_Count | None, _about("Commits to probe at once.")] = None
-    scheduler: _Scheduler = None
-    resource: _Resource = None
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
 

@@ -9,6 +9,7 @@ import msgspec
 from gpusleuth.agent import arguments, bisecting
 from gpusleuth.agent.answers import Json
 from gpusleuth.agent.calls import Call
+from gpusleuth.bisect.option_table import Options
 
 Handler = Callable[[Call, Any], Awaitable[Json]]
 
@@ -43,7 +44,7 @@ async def _check_review(call: Call, given: arguments.ReviewCheck) -> Json:
 TOOLS = (
     Tool(
         "bisect_start",
-        arguments.BisectStart,
+        arguments.with_options(arguments.BisectStart, Options),
         "bisect",
         bisecting.start,
         "Start finding the commit that broke a test, a build, a timing or a kernel. Builds in "

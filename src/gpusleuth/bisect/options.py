@@ -1,25 +1,20 @@
-"""Check what the user asked for, and merge it with the recipe into a run's settings."""
+"""Check the options of a search through commits, and make its settings."""
 
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict, get_args
 
 from msgspec.structs import replace
 
-from gpusleuth.bisect.running import kernel_condition
+from gpusleuth.bisect.general_settings import general_settings
+from gpusleuth.bisect.option_table import Options
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener
 from gpusleuth.git import Repository
-from gpusleuth.search.answers import CheckName
 from gpusleuth.spaces.commits import ends
 from gpusleuth.spaces.commits.graph import GitSource
 from gpusleuth.spaces.settings import (
-    DEFAULT_CONFIDENCE,
-    DEFAULT_SLOTS,
-    DEFAULT_TRIAGE_SECONDS,
-    Goal,
     Settings,
 )
 from gpusleuth.workspace import in_place
@@ -28,43 +23,8 @@ from gpusleuth.workspace.adopt import stages_from
 from gpusleuth.workspace.cmake_folder import CMakeFolder
 from gpusleuth.workspace.recipe import Recipe, Stage
 
-_BUILD_DIR = re.compile(r"""\bcmake\b[^;&|]*?\s(?:-B\s*|--build\s+)["']?([\w./+-]+)""")
-
-
-class Options(TypedDict, total=False):
-    """The flags of `gpusleuth bisect`. None, like a key that is left out, means the default."""
-
-    repo: str | Path | None
-    recipe: str | Path | None
-    test: str | None
-    configure: str | None
-    build: str | None
-    timeout: float | None
-    expect: str | None
-    health: str | None
-    metric: str | None
-    paths: Sequence[str]
-    pins: Sequence[str]
-    artifacts: Sequence[str]
-    stages: Sequence[str]
-    kernel: str | None
-    when: str | None
-    in_place: bool
-    interactive: bool
-    first_parent: bool
-    find_fix: bool
-    always_clean: bool
-    confidence: float | None
-    triage_seconds: float | None
-    slots: int | None
-    jobs: int | None
-    scheduler: str | None
-    resource: str | None
-    skip_checks: Sequence[str]
-
 
 def settings_for(good: str, bad: str | None, options: Options, listener: Listener) -> Settings:
-    _check_numbers(options)
     repository = Repository.around(options.get("repo"))
     recipe_file = recipes.locate(repository.root, options.get("recipe"))
     bad = bad or "HEAD"
@@ -77,100 +37,32 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
         recipe = in_place.recipe_before_lending(repository, head, recipe_file)
     else:
         recipe = recipes.find(repository.root, recipe_file)
-    recipe = _with_flags(recipe, options, repository)
-    goal = _goal(recipe, options)
+    general = general_settings(options, recipe, repository.root)
+    recipe = _with_pins(general.recipe, options.get("pins", ()), repository)
     find_fix = options.get("find_fix", False)
     old, new = ends.resolve(repository, good, bad, find_fix=find_fix, listener=listener)
     if options.get("in_place"):
         _check_in_place(repository, options)
         recipe = _able_to_build_elsewhere(recipe, repository, listener)
-    settings = Settings(
-        str(repository.root),
-        old,
-        new,
-        goal,
-        recipe,
+    settings = replace(
+        general,
+        old=old,
+        new=new,
+        recipe=recipe,
         recipe_file=str(recipe_file) if recipe_file else None,
         stages=_chosen_stages(recipe, options.get("stages", ())),
-        kernel=options.get("kernel"),
-        when=options.get("when"),
         find_fix=find_fix,
         first_parent=options.get("first_parent", False),
         in_place=options.get("in_place", False),
-        interactive=options.get("interactive", False),
-        always_clean=options.get("always_clean", False),
-        confidence=options.get("confidence") or DEFAULT_CONFIDENCE,
-        triage_seconds=options.get("triage_seconds") or DEFAULT_TRIAGE_SECONDS,
-        slots=options.get("slots") or DEFAULT_SLOTS,
-        jobs=options.get("jobs"),
-        scheduler=options.get("scheduler"),
-        resource=options.get("resource"),
-        skipped_checks=_skipped_checks(options.get("skip_checks", ())),
     )
     _check_pins(repository, settings)
     chosen = [_from_root(repository, path, "--path") for path in options.get("paths", ())]
     return _narrowed(settings, chosen, repository)
 
 
-def _check_numbers(options: Options) -> None:
-    confidence, timeout = options.get("confidence"), options.get("timeout")
-    if confidence is not None and not 0.5 <= confidence < 1:
-        raise InputError(f"--confidence {confidence:g} is not in [0.5, 1).", "Write 99% as 0.99.")
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"--timeout {timeout:g} leaves no time to run.", "Give it in seconds.")
-    if options.get("slots") is not None and (options.get("slots") or 0) < 2:
-        raise InputError(
-            "--slots must be 2 or more.", "One is for the culprit, one for its parent."
-        )
-
-
-def _with_flags(recipe: Recipe, options: Options, repository: Repository) -> Recipe:
-    test = recipe.test
-    pins = tuple(_from_root(repository, path, "--pin") for path in options.get("pins", ()))
-    test = replace(
-        test,
-        command=options.get("test") or test.command,
-        timeout=options.get("timeout") or test.timeout,
-        expect=_pattern(options.get("expect") or test.expect, "--expect"),
-        metric=_pattern(options.get("metric") or test.metric, "--metric"),
-        health=options.get("health") or test.health,
-        pin=pins or test.pin,
-    )
-    artifacts = options.get("artifacts") or recipe.artifacts
-    return replace(
-        recipe,
-        test=test,
-        artifacts=tuple(recipes.inside_checkout(glob, "The artifact") for glob in artifacts),
-        stages=_stages(recipe.stages, options.get("configure"), options.get("build")),
-    )
-
-
-def _stages(
-    stages: tuple[Stage, ...], configure: str | None, build: str | None
-) -> tuple[Stage, ...]:
-    if not configure and not build:
-        return stages
-    if len(stages) > 1 and not build:
-        raise InputError(
-            "The recipe has several stages, so --configure alone cannot say which it is for.",
-            "Edit the recipe, or add --build to replace all of its stages.",
-        )
-    stage = stages[0] if len(stages) == 1 else Stage("build")
-    stage = replace(stage, configure=configure or stage.configure, build=build or stage.build)
-    named = _BUILD_DIR.search(f"{stage.configure or ''}; {stage.build or ''}")
-    return (replace(stage, build_dir=stage.build_dir or (named[1] if named else None)),)
-
-
-def _pattern(pattern: str | None, flag: str) -> str | None:
-    try:
-        for spelling in (pattern, pattern.encode()) if pattern else ():
-            re.compile(spelling)
-    except re.error as error:
-        raise InputError(
-            f"{flag} {pattern!r} is not a regular expression: {error}.",
-            "Put a backslash before characters such as ( [ * that stand for themselves.",
-        ) from None
-    return pattern
+def _with_pins(recipe: Recipe, typed: Sequence[str], repository: Repository) -> Recipe:
+    pins = tuple(_from_root(repository, path, "--pin") for path in typed)
+    return replace(recipe, test=replace(recipe.test, pin=pins or recipe.test.pin))
 
 
 def _from_root(repository: Repository, typed: str, flag: str) -> str:
@@ -182,24 +74,6 @@ def _from_root(repository: Repository, typed: str, flag: str) -> str:
     return recipes.inside_checkout(typed, flag)
 
 
-def _goal(recipe: Recipe, options: Options) -> Goal:
-    if options.get("kernel") or options.get("when"):
-        kernel_condition.check_request(options.get("kernel"), options.get("when"), recipe.artifacts)
-        return "kernel"
-    if recipe.test.command:
-        return "metric" if recipe.test.metric else "test"
-    if recipe.test.metric:
-        raise InputError("--metric reads the output of a test.", "Add --test CMD.")
-    if options.get("interactive"):
-        return "manual"
-    if recipe.stages:
-        return "build"
-    raise InputError(
-        "Nothing tells a good commit from a bad one.",
-        "Give --test CMD, or --build CMD for a broken build; `gpusleuth init` writes a recipe.",
-    )
-
-
 def _chosen_stages(recipe: Recipe, names: Sequence[str]) -> tuple[str, ...] | None:
     known = [stage.name for stage in recipe.stages]
     for name in set(names).difference(known):
@@ -207,14 +81,6 @@ def _chosen_stages(recipe: Recipe, names: Sequence[str]) -> tuple[str, ...] | No
             f"There is no stage {name!r}.", f"The stages: {', '.join(known) or 'none'}."
         )
     return tuple(names) or None
-
-
-def _skipped_checks(names: Sequence[str]) -> tuple[str, ...]:
-    known = get_args(CheckName)
-    for name in names:
-        if name not in known:
-            raise InputError(f"There is no check {name!r}.", f"The checks: {', '.join(known)}.")
-    return tuple(names)
 
 
 def _check_in_place(repository: Repository, options: Options) -> None:

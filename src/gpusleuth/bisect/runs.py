@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from gpusleuth import storage
 from gpusleuth.bisect.git_script import writing
-from gpusleuth.bisect.options import Options, settings_for
+from gpusleuth.bisect.keywords import takes_options
+from gpusleuth.bisect.option_table import Options
+from gpusleuth.bisect.options import settings_for
 from gpusleuth.bisect.result import BisectResult, Removed
 from gpusleuth.bisect.running.probes import job_of
 from gpusleuth.bisect.running.session import Session, discard_builds
@@ -31,6 +33,7 @@ from gpusleuth.workspace.worktree import Revision
 _RepoPath = str | Path | None
 
 
+@takes_options(Options)
 def bisect(
     good: str,
     bad: str | None = None,
@@ -46,8 +49,6 @@ def bisect(
     With `dry_run` or `emit_script` none of the user's commands is run, and the status is
     `planned`. Any other run is stored, under `name` if one is given, and can be resumed.
     """
-    if unknown := sorted(set(options).difference(Options.__annotations__)):
-        raise TypeError(f"bisect() got an unexpected keyword argument {unknown[0]!r}")
     settings = settings_for(good, bad, options, listener)
     if dry_run or emit_script:
         return plan(settings, emit_script, listener)

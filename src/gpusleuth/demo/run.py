@@ -8,7 +8,8 @@ from pathlib import Path
 
 from gpusleuth import tools
 from gpusleuth.bisect import runs
-from gpusleuth.bisect.options import Options, settings_for
+from gpusleuth.bisect.option_table import Options
+from gpusleuth.bisect.options import settings_for
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.summary import command_line
 from gpusleuth.demo.history import GOOD_TAG, write_history
