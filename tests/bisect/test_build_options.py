@@ -43,15 +43,15 @@ def test_a_stage_that_is_not_chosen_is_not_rebuilt(repo, shas, tmp_path, stages)
     assert set(rebuilt.read_text().split()) == set(stages or ["base", "top"])
 
 
-def test_slots_limit_the_folders_that_are_built_in(repo, shas, tmp_path):
-    def folders_used(slots):
-        log = tmp_path / f"folders-{slots}"
-        build = f"pwd >> {log}"
+def test_slots_limit_the_builds_that_exist_at_once(repo, shas, tmp_path):
+    def most_builds(slots):
+        folders, counts = tmp_path / f"folders-{slots}", tmp_path / f"counts-{slots}"
+        build = f"pwd >> {folders}; ls -d $(sort -u {folders}) | wc -l >> {counts}"
         result = api.bisect(shas[0], repo=repo.root, test=TEST, build=build, slots=slots)
         assert result.culprit.sha == shas[3]
-        return len(set(log.read_text().splitlines()))
+        return max(map(int, counts.read_text().split()))
 
-    assert folders_used(2) == 2 < folders_used(4) <= 4
+    assert most_builds(2) == 2 < most_builds(4) <= 4
 
 
 def test_the_triage_budget_limits_the_runs_of_a_bad_end_that_passes(repo, shas):
