@@ -3,7 +3,8 @@ from stale.projects import APP, HEAD, HIDDEN_READ, MAIN, Project, both_tools, ru
 from support import GitRepo, write_files
 
 from gpusleuth.errors import GpusleuthError
-from gpusleuth.stale.refresh import find_build_folders, refresh
+from gpusleuth.formats import build_folders
+from gpusleuth.stale.refresh import refresh
 
 
 def step(project, files):
@@ -109,7 +110,7 @@ def test_build_folders_are_found_and_source_folders_are_not(tmp_path):
     run("cmake", "-S", tmp_path, "-B", tmp_path / "out/make")
     run("cmake", "-S", tmp_path, "-B", tmp_path / "out/ninja", "-G", "Ninja")
     write_files(tmp_path, {"out/ninja/.ninja_log": "# ninja log v7\n"})
-    found = [str(path.relative_to(tmp_path)) for path in find_build_folders(tmp_path)]
+    found = [str(path.relative_to(tmp_path)) for path in build_folders.built_in(tmp_path)]
     assert found == ["lib", "out/make", "out/ninja"]
     with pytest.raises(GpusleuthError, match="no build folder"):
         refresh(tmp_path / "sub", [])

@@ -16,6 +16,7 @@ from gpusleuth.diff.files import diff_files
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
+from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.cmake_folder import CMakeFolder
@@ -92,7 +93,7 @@ def _plan(
     named = build_dir and (Path(build_dir) if Path(build_dir).is_dir() else root / build_dir)
     if source is not None:
         staged = [root / stage.build_dir for stage in recipe.stages if stage.build_dir]
-        likely = [root, *staged, *_folders_with(root, "compile_commands.json")]
+        likely = [root, *staged, *build_folders.holding(root, "compile_commands.json")]
         return SourceBuild(
             repository, Path(source), [named.absolute()] if named else likely, target
         )
@@ -103,23 +104,13 @@ def _plan(
     return ProjectBuild(repository, recipe, None, target)
 
 
-def _folders_with(root: Path, name: str) -> list[Path]:
-    """Down to `out/build/release`. A build folder inside another belongs to a sub-build."""
-    found: list[Path] = []
-    for pattern in (name, f"*/{name}", f"*/*/{name}", f"*/*/*/{name}"):
-        nested = [file.parent for file in sorted(root.glob(pattern))]
-        found += [f for f in nested if not any(o != root and f.is_relative_to(o) for o in found)]
-    return sorted(found, key=lambda folder: folder != root / "build")
-
-
 def _only_build_folder(root: Path) -> Path:
-    folders = _folders_with(root, "CMakeCache.txt")
+    folders = build_folders.holding(root, "CMakeCache.txt")
     if len(folders) == 1:
         return folders[0]
-    listed = ", ".join(str(folder.relative_to(root)) for folder in folders)
-    raise InputError(
-        f"There are several build folders: {listed}."
-        if folders
-        else f"There is no {recipes.FILE_NAME} and no CMake build folder in {root}.",
-        "Pass --build-dir the one whose options both sides should get.",
-    )
+    if folders:
+        listed = ", ".join(str(folder.relative_to(root)) for folder in folders)
+        problem = f"There are several build folders: {listed}."
+    else:
+        problem = f"There is no {recipes.FILE_NAME} and no CMake build folder in {root}."
+    raise InputError(problem, "Pass --build-dir the one whose options both sides should get.")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from gpusleuth.formats.paths import read_text_if_any
 
+CACHE_FILE = "CMakeCache.txt"
+
 _ENTRY = re.compile(r'(^//.*\n)?^("[^"\n]+"|[^#/\n:][^:\n]*):(\w+)=(.*)$', re.MULTILINE)
 _UNDECLARED = "No help, variable specified on the command line."
 
@@ -20,7 +22,7 @@ class CacheEntry:
 
 def read_cache(build_dir: str | Path) -> dict[str, CacheEntry]:
     """Empty for a folder that CMake did not make."""
-    text = read_text_if_any(f"{build_dir}/CMakeCache.txt")
+    text = read_text_if_any(f"{build_dir}/{CACHE_FILE}")
     return {
         name.strip('"'): CacheEntry(kind, _unquoted(value), _UNDECLARED in comment)
         for comment, name, kind, value in _ENTRY.findall(text)
@@ -29,6 +31,11 @@ def read_cache(build_dir: str | Path) -> dict[str, CacheEntry]:
 
 def cache_values(build_dir: str | Path) -> dict[str, str]:
     return {name: entry.value for name, entry in read_cache(build_dir).items()}
+
+
+def source_folder(build_dir: Path) -> Path | None:
+    home = cache_values(build_dir).get("CMAKE_HOME_DIRECTORY")
+    return Path(home).resolve() if home else None
 
 
 def _unquoted(value: str) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import filterfalse
 from pathlib import Path
 
@@ -16,51 +16,6 @@ from gpusleuth.stale.cmake_project import UNKNOWN, may_name
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate, request_configure
-from gpusleuth.stale.readers.make_plain import MAKEFILE_NAMES
-
-MAX_SEARCH_DEPTH = 3
-
-_BUILT_SUFFIXES = (".o", ".a", ".so", ".d", ".cubin", ".hsaco")
-
-
-def find_build_folders(root: Path) -> list[Path]:
-    """The Ninja and Make folders at or under `root`, down to `MAX_SEARCH_DEPTH` levels.
-
-    A hand-written Makefile leaves no record of having run. One at `root` always counts, and one
-    further down counts when objects or programs lie beside it, or in a folder beside it.
-    """
-    return list(_search(root, 0))
-
-
-def _search(folder: Path, depth: int) -> Iterator[Path]:
-    entries = _entries(folder)
-    names = {entry.name for entry in entries}
-    has_makefile = not names.isdisjoint(MAKEFILE_NAMES)
-    subfolders = [Path(e) for e in entries if e.is_dir(follow_symlinks=False) and e.name != ".git"]
-    is_cmake = "CMakeCache.txt" in names or "cmake_install.cmake" in names
-    if "build.ninja" in names:
-        if not is_cmake or ".ninja_log" in names:
-            yield folder
-    elif has_makefile and is_cmake:
-        if (folder / "CMakeFiles" / "Makefile.cmake").exists():
-            yield folder
-    elif has_makefile and (depth == 0 or any(map(_holds_products, [folder, *subfolders]))):
-        yield folder
-    if depth < MAX_SEARCH_DEPTH:
-        for subfolder in sorted(subfolders):
-            yield from _search(subfolder, depth + 1)
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    return list(os.scandir(folder)) if os.access(folder, os.R_OK) else []
-
-
-def _holds_products(folder: Path) -> bool:
-    return any(
-        entry.name.endswith(_BUILT_SUFFIXES)
-        or ("." not in entry.name and entry.is_file() and os.access(entry, os.X_OK))
-        for entry in _entries(folder)
-    )
 
 
 def refresh(

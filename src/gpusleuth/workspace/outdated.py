@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gpusleuth.custody import Custody
 from gpusleuth.errors import GpusleuthError
+from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
-from gpusleuth.stale.refresh import find_build_folders, refresh
+from gpusleuth.stale.refresh import refresh
 from gpusleuth.workspace.recipe import Recipe, is_under
 from gpusleuth.workspace.worktree import Checkout
 
@@ -34,7 +35,7 @@ def invalidate_outputs(
         return [f for f in folders if not any(f.is_relative_to(other) for other in current)]
 
     notes = []
-    for folder in outdated(find_build_folders(root)):
+    for folder in outdated(build_folders.built_in(root)):
         paths = [root / path for path in changed]
         try:
             if checkout.is_private:
@@ -72,8 +73,7 @@ def _is_named_by(recipe: Recipe, folder: Path) -> bool:
 def _cmake_folders(root: Path) -> list[Path]:
     """Not those inside another, which are that one's to configure."""
     caches = Repository(root).paths("ls-files", "-z", "--others", "*CMakeCache.txt")
-    folders = {(root / cache).parent for cache in caches}
-    return [folder for folder in folders if folders.isdisjoint(folder.parents)]
+    return build_folders.outermost((root / cache).parent for cache in caches)
 
 
 def _drop_cmake_cache(root: Path, folder: Path, recipe: Recipe) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
 from gpusleuth.workspace import python_hook
 from gpusleuth.workspace.cmake_folder import CMakeFolder
@@ -19,7 +20,6 @@ _ABSOLUTE_PATH = re.compile(
 #: What stands before the folder that a command configures, and before one that it builds in.
 _BEFORE_CONFIGURED = re.compile(r"""\bcmake\s(?:[^&|]*\s)?-B[\s=]*["']?$""")
 _BEFORE_BUILT = re.compile(r"""(?<![\w-])(-C|--build|--directory|cd|pushd)[\s=]*["']?$""")
-_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "build.ninja", "config.status")
 
 
 class Redirection:
@@ -104,7 +104,7 @@ class Redirection:
 
     def is_in_build_folder(self, path: Path) -> bool:
         folders = [f for f in (path, *path.parents) if self.checkout in f.parents]
-        return any((folder / mark).exists() for folder in folders for mark in _BUILD_FOLDER_MARKS)
+        return any(map(build_folders.is_configured, folders))
 
     def is_tracked(self, path: Path) -> bool:
         if not path.is_relative_to(self.checkout) or not path.exists():

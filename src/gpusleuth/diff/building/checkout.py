@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpusleuth import storage
+from gpusleuth.formats.build_folders import GENERATED_MARKS
 from gpusleuth.git import Repository
 from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees, Worktree
 
 _HEADER_SUFFIXES = {".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def"}
-_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "build.ninja")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def foreign_folders(repository: Repository) -> list[Path]:
     """What lies in the checkout and is no source: ignored folders, and build folders."""
     listed = ("ls-files", "-z", "--others", "--exclude-standard")
     ignored = [p for p in repository.paths(*listed, "--ignored", "--directory") if p.endswith("/")]
-    marks = [Path(p) for p in repository.paths(*listed) if Path(p).name in _BUILD_FOLDER_MARKS]
+    marks = [Path(p) for p in repository.paths(*listed) if Path(p).name in GENERATED_MARKS]
     built = [str(mark.parent) for mark in marks if mark.parent != Path()]
     return [repository.root / path for path in (*ignored, *built)]
 
@@ -76,7 +76,7 @@ def _overlay(ours: Repository, theirs: Repository, leave: set[str]) -> str:
         path
         for path in untracked
         if not any(map((theirs.root / path).is_relative_to, folders))
-        and not {"CMakeFiles", *_BUILD_FOLDER_MARKS} & set(Path(path).parts)
+        and not {"CMakeFiles", *GENERATED_MARKS} & set(Path(path).parts)
     ]
     paths = [path.rstrip("/") for path in (*changed, *untracked) if path.rstrip("/") not in leave]
     for path in paths:

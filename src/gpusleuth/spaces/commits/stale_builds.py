@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpusleuth.errors import GpusleuthError
-from gpusleuth.formats.cmake_cache import cache_values
+from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
 from gpusleuth.stale.check import stale
-from gpusleuth.stale.refresh import find_build_folders
 
 
 def describe_stale_builds(repository: Repository) -> Iterator[str]:
@@ -29,10 +28,5 @@ def describe_stale_builds(repository: Repository) -> Iterator[str]:
 
 def _build_folders_of(root: Path) -> list[Path]:
     """Those inside the checkout, and those beside it that were configured from it."""
-    beside = [
-        cache.parent
-        for cache in sorted(root.parent.glob("*/CMakeCache.txt"))
-        if (source := cache_values(cache.parent).get("CMAKE_HOME_DIRECTORY"))
-        and Path(source).resolve().is_relative_to(root)
-    ]
-    return list(dict.fromkeys([*find_build_folders(root), *beside]))
+    found = [*build_folders.built_in(root), *build_folders.configured_beside(root)]
+    return list(dict.fromkeys(found))

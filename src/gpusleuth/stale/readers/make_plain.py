@@ -10,12 +10,12 @@ from pathlib import Path
 
 from gpusleuth import process, tools
 from gpusleuth.errors import InputError
+from gpusleuth.formats.build_folders import MAKEFILE_NAMES
 from gpusleuth.formats.paths import SOURCE, absolute, read_text_if_any
 from gpusleuth.stale.commands import shell
 from gpusleuth.stale.graph import Graph, HeaderTable, PlainRecipe, Step
 from gpusleuth.stale.readers import depfile
 
-MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")
 MAX_SECONDS = 120
 
 _ENVIRONMENT = {"LC_ALL": "C", "MAKEFLAGS": "", "MFLAGS": "", "MAKELEVEL": ""}

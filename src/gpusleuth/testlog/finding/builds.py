@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +11,10 @@ import msgspec
 
 from gpusleuth import process, tools
 from gpusleuth.errors import CommandFailed
+from gpusleuth.formats import cmake_cache
+from gpusleuth.formats.build_folders import CTEST_FILE, NINJA_FILE
+from gpusleuth.formats.ninja_manifest import Manifest
 
-_SEARCH_DEPTH = 3
-_TEST_FILE = "CTestTestfile.cmake"
-_NINJA_PATH = r"(?:\$.|[^\s:$|])+"
-_NINJA_STEP = re.compile(rf"(?m)^build ({_NINJA_PATH})[^:\n]*: (\S+) ([^|\n]*)")
 _MAKE_OBJECT = re.compile(r'"([^"\n]+)" "([^"\n]+\.o)"')
 _SUBDIRS = re.compile(r'(?m)^subdirs\("(.+)"\)')
 _INCLUDE = re.compile(r'include\("(.+)"\)')
@@ -41,36 +39,21 @@ class _Entries(msgspec.Struct):
     tests: list[Entry]
 
 
-def is_build_folder(folder: Path) -> bool:
-    return os.path.isfile(folder / "CMakeCache.txt") or os.path.isfile(folder / _TEST_FILE)
-
-
-def build_folders_in(folder: Path, depth: int = _SEARCH_DEPTH) -> Iterator[Path]:
-    if is_build_folder(folder):
-        yield folder
-    elif depth and os.access(folder, os.R_OK):
-        for child in sorted(folder.iterdir()):
-            if child.is_dir() and not child.name.startswith("."):
-                yield from build_folders_in(child, depth - 1)
-
-
 @dataclass(frozen=True)
 class BuildFolder:
     root: Path
 
     @functools.cached_property
     def source_folder(self) -> Path | None:
-        home = re.search(
-            "(?m)^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", _text(self.root / "CMakeCache.txt")
-        )
-        return Path(home[1]).resolve() if home else None
+        return cmake_cache.source_folder(self.root)
 
     @functools.cached_property
     def programs(self) -> dict[Path, Path]:
         """By source file, from the link steps of Ninja or of Make."""
-        sources, links = (
-            self._ninja_steps() if (self.root / "build.ninja").exists() else self._make_steps()
-        )
+        if (self.root / NINJA_FILE).exists():
+            sources, links = self._ninja_steps()
+        else:
+            sources, links = self._make_steps()
         return {
             sources[part].resolve(): program
             for program, parts in reversed(links)
@@ -80,10 +63,10 @@ class BuildFolder:
 
     def entries(self) -> list[Entry]:
         """CTest writes where it runs, so it is run on a copy of the files that define the tests."""
-        if not (self.root / _TEST_FILE).exists():
+        if not (self.root / CTEST_FILE).exists():
             return []
         with tempfile.TemporaryDirectory(prefix="gpusleuth-tests-") as scratch:
-            Path(scratch, _TEST_FILE).write_text(
+            Path(scratch, CTEST_FILE).write_text(
                 _definitions(self.root, set()), errors="surrogateescape"
             )
             shown = process.capture(
@@ -95,15 +78,13 @@ class BuildFolder:
             raise CommandFailed(f"CTest's list of tests cannot be read: {error}") from None
 
     def _ninja_steps(self) -> tuple[dict[Path, Path], list[tuple[Path, list[Path]]]]:
-        def path(text: str) -> Path:
-            return self.root / re.sub(r"\$(.)", r"\1", text)
-
         sources, links = {}, []
-        for output, rule, inputs in _NINJA_STEP.findall(_text(self.root / "build.ninja")):
-            if "_EXECUTABLE_LINKER" in rule:
-                links.append((path(output), list(map(path, re.findall(_NINJA_PATH, inputs)))))
-            elif "_COMPILER" in rule and (source := re.match(_NINJA_PATH, inputs)):
-                sources[path(output)] = path(source[0])
+        for edge in Manifest(str(self.root.absolute())).edges:
+            output, inputs = edge.outputs[0], edge.inputs[: edge.explicit_inputs]
+            if "_EXECUTABLE_LINKER" in edge.rule_name:
+                links.append((self.root / output, [self.root / name for name in inputs]))
+            elif "_COMPILER" in edge.rule_name and inputs:
+                sources[self.root / output] = self.root / inputs[0]
         return sources, links
 
     def _make_steps(self) -> tuple[dict[Path, Path], list[tuple[Path, list[Path]]]]:
@@ -123,7 +104,7 @@ def _definitions(folder: Path, seen: set[Path]) -> str:
     if folder.resolve() in seen:
         return ""
     seen.add(folder.resolve())
-    text = _INCLUDE.sub(_without_discovery, _text(folder / _TEST_FILE))
+    text = _INCLUDE.sub(_without_discovery, _text(folder / CTEST_FILE))
     return _SUBDIRS.sub(lambda subdir: _definitions(folder / subdir[1], seen), text)
 
 

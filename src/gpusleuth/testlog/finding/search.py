@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import GpusleuthError, InputError
 from gpusleuth.events import SILENT, Listener
+from gpusleuth.formats.build_folders import may_have_tests, with_tests
 from gpusleuth.git import Repository
 from gpusleuth.testlog.commands import selecting
 from gpusleuth.testlog.finding import sources
-from gpusleuth.testlog.finding.builds import BuildFolder, build_folders_in, is_build_folder
+from gpusleuth.testlog.finding.builds import BuildFolder
 from gpusleuth.testlog.results import Candidate, FoundTests
 
 MAX_SOURCE_BYTES = 8 * 10**6
@@ -43,9 +44,9 @@ def find_tests(
     repository = Repository.around(repo)
     folders = [Path(folder).resolve() for folder in build_dirs]
     for folder in folders:
-        if not is_build_folder(folder):
+        if not may_have_tests(folder):
             raise InputError(f"{folder} is not a CMake build folder.", "Configure it first.")
-    builds = [BuildFolder(folder) for folder in folders or build_folders_in(repository.root)]
+    builds = [BuildFolder(folder) for folder in folders or with_tests(repository.root)]
     search, warnings = _Search(keyword.strip(), repository, builds), []
     found = list(search.in_sources())
     for build in builds:
