@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats.colour import strip_colour
 from gpusleuth.formats.paths import is_under, name_of, read_bytes
 from gpusleuth.git import Repository
 from gpusleuth.stale.checks import undeclared
@@ -15,7 +16,6 @@ from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 
-_COLOUR = re.compile(r"\x1b\[[\d;?]*+[A-Za-z]")
 #: Ninja's `[3/70]`, a bot's `[67/2/1]` and Make's `[ 40%]`, after whatever stamp the CI adds.
 _PROGRESS = re.compile(r"\[ *\d++(?:(?>(?:/\d++)+)[^\]\n]{0,40}|%[^\]\n]{0,40})\] *+(.*)")
 _NOTHING_TO_DO = re.compile(
@@ -30,7 +30,7 @@ class _Log:
     def __init__(self, path: str) -> None:
         if not os.path.isfile(path):
             raise InputError(f"{path} is not a file.", "Pass --log the bot's build log.")
-        text = _COLOUR.sub("", read_bytes(path).decode("utf-8-sig", "replace"))
+        text = strip_colour(read_bytes(path)).decode("utf-8-sig", "replace")
         lines = text.splitlines()
         said = [match[1].strip() for match in map(_PROGRESS.search, lines) if match]
         echoed = [name for line in lines for name in set(_ECHOED_OUTPUT.findall(line))]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from gpusleuth.formats.colour import strip_colour
 from gpusleuth.process import Exit
 from gpusleuth.testlog.masking import mask
 from gpusleuth.testlog.model import TestLog, TestResult
@@ -31,7 +32,6 @@ _MESSAGE_LINES = 12
 _FAILURES_KEPT = 500
 #: Statuses with which some runner says that its filter matched nothing.
 _NOTHING_MATCHED = (0, 2, 4, 5, 8)
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _COMMAND_MISSING = re.compile(
     r"^\S*(?:sh|env|timeout)(?:: line \d+|: \d+)?: (?!.*error while loading).*"
     r"(?:not found|No such file(?: or directory)?|Permission denied)$"
@@ -88,7 +88,7 @@ def read_failed_build(log: Path, ended: Exit, root: Path, expect: str | None) ->
     found = re.finditer(_DIAGNOSTIC, _mapped(log), re.MULTILINE)
     diagnostics = [match[0] for match in itertools.islice(found, _LINES_KEPT)]
     text = edges_of(log).rpartition("== gpusleuth: ")[2].partition("\n")[2]
-    lines = [_COLOUR.sub("", line.decode(errors="replace")) for line in diagnostics]
+    lines = [strip_colour(line).decode(errors="replace") for line in diagnostics]
     if not lines:
         own = [line for line in text.splitlines() if not re.match(r"(g?make|ninja)\W", line)]
         lines = [line for line in own if ERROR_WORDS.search(line)] or own[-1:]
@@ -115,7 +115,7 @@ def edges_of(log: Path) -> str:
     else:
         head, tail = content[:_EDGE_BYTES], content[-_EDGE_BYTES:]
         kept = head.rpartition(b"\n")[0] + b"\n" + tail.partition(b"\n")[2]
-    return _COLOUR.sub("", kept.decode(errors="replace")).replace("\r\n", "\n")
+    return strip_colour(kept).decode(errors="replace").replace("\r\n", "\n")
 
 
 def _mapped(log: Path) -> bytes | mmap.mmap:

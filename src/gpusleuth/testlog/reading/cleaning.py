@@ -4,13 +4,11 @@ import binascii
 import re
 from collections.abc import Iterable, Iterator
 
+from gpusleuth.formats.colour import strip_colour
+
 #: Of a longer line, only this much of each end is read.
 LINE_END_BYTES = 8192
 
-# Colours and cursor moves; Jenkins's hidden console notes; titles and links.
-_ESCAPES = re.compile(
-    rb"\x1b(?:\[8mha:[\w+/=]*|\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)"
-)
 _NEVER_IN_TEXT = b"\0\xfe\xff"
 _PRINTABLE_HEADER = re.compile(rb"(?im)^Content-Transfer-Encoding: *quoted-printable")
 _PRINTABLE_ESCAPE = re.compile(rb"=3D|=20\r?\n|(?<=[^\n]{60})=\r?\n")
@@ -52,8 +50,7 @@ def _clean(text: bytes, is_quoted_printable: bool) -> bytes:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if is_quoted_printable:
         text = binascii.a2b_qp(_SOFT_BREAK.sub(b"", text)).removesuffix(b"\n") + b"\n"
-    if b"\x1b" in text:
-        text = _ESCAPES.sub(b"", text)
+    text = strip_colour(text)
     if b"\xa0" in text:
         text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
     return text
