@@ -8,8 +8,9 @@ import pytest
 from gpusleuth.flake.diagnosis import Diagnosis
 from gpusleuth.flake.experiments import Run, RunPlan, Seeds
 from gpusleuth.flake.history import History
-from gpusleuth.flake.rates import could_hide, rate_of
+from gpusleuth.flake.rates import rate_of
 from gpusleuth.flake.suite import Suite
+from gpusleuth.stats import could_hide
 
 VICTIM = "S.T0"
 

@@ -5,9 +5,10 @@ from typing import Literal
 from gpusleuth.flake.diagnosis import Classification
 from gpusleuth.flake.experiments import Seeds
 from gpusleuth.flake.history import TestHistory
-from gpusleuth.flake.rates import could_hide, rate_of
+from gpusleuth.flake.rates import rate_of
 from gpusleuth.flake.results import FlakeReport, PassingSeed, SeedValue, TestClass, TestVerdict
 from gpusleuth.flake.study import Study
+from gpusleuth.stats import could_hide
 from gpusleuth.units import count
 
 #: A study that was cut short calls no test stable that could still fail one time in ten.

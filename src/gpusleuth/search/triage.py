@@ -9,6 +9,7 @@ from gpusleuth.search.entries import Built, Ran, RestartedClean, TriageDone, has
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.verdicts import metric, signature
 from gpusleuth.search.verdicts.judge import Criterion, judge, judge_build_failure
+from gpusleuth.stats import could_hide
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.units import count, duration
 from gpusleuth.workspace.worktree import Revision
@@ -277,7 +278,7 @@ class _Triage:
         if self._settings.is_deterministic and not failed:
             return f"{name} does not show the regression."
         if not failed:
-            hidden = 1 - 0.05 ** (1 / runs)
+            hidden = could_hide(runs)
             return (
                 f"{name} passed all {runs} runs; a failure rate under {hidden:.0%} could still "
                 "hide."

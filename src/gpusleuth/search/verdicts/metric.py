@@ -13,6 +13,7 @@ import numpy as np
 from gpusleuth.bisect.result import Shift
 from gpusleuth.search.entries import Ran
 from gpusleuth.search.verdicts.judge import Criterion
+from gpusleuth.stats import mann_whitney_spread
 
 FEWEST_RUNS = 4
 MOST_RUNS = 150
@@ -47,7 +48,7 @@ def criterion_for(
     differences = np.subtract(bad[:turns], good[:turns])
     change = float(np.median(differences))
     lead = float(np.sign(np.subtract.outer(bad, good)).sum()) / 2
-    differ_overall = abs(lead) >= _SURE_Z * _spread_of_lead(good, bad)
+    differ_overall = abs(lead) >= _SURE_Z * mann_whitney_spread(len(good), len(bad))
     differ_in_each_turn = abs(np.sign(differences).sum()) >= _SURE_Z * math.sqrt(turns)
     do_not_overlap = abs(lead) == len(good) * len(bad) / 2
     if not change or not (differ_overall or differ_in_each_turn or (is_final and do_not_overlap)):
@@ -59,7 +60,8 @@ def criterion_for(
 def shift(before: Sequence[float], after: Sequence[float], whole: float) -> Shift:
     """The Hodges-Lehmann estimate and its 95% interval. `whole` is the shift between the ends."""
     differences = np.sort(np.subtract.outer(after, before), axis=None)
-    outside = max(0, math.floor(len(differences) / 2 - _Z_95 * _spread_of_lead(before, after)) - 1)
+    margin = _Z_95 * mann_whitney_spread(len(before), len(after))
+    outside = max(0, math.floor(len(differences) / 2 - margin) - 1)
     change, base = float(np.median(differences)), median(before)
     return Shift(
         before=base,
@@ -84,8 +86,3 @@ def describe_alike(good: Sequence[float], bad: Sequence[float]) -> str:
         f"{len(good)} and {len(bad)} runs. The difference is between {low:.3g} and {high:.3g} "
         "(95%)."
     )
-
-
-def _spread_of_lead(one: Sequence[float], other: Sequence[float]) -> float:
-    """The standard deviation of the Mann-Whitney statistic when nothing differs."""
-    return math.sqrt(len(one) * len(other) * (len(one) + len(other) + 1) / 12)
