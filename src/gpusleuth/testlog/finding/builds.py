@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from gpusleuth import process, tools
-from gpusleuth.errors import CommandFailed
+from gpusleuth.errors import CommandFailed, InputError
 from gpusleuth.formats import cmake_cache
 from gpusleuth.formats.build_folders import CTEST_FILE, NINJA_FILE
 from gpusleuth.formats.ninja_manifest import Manifest
@@ -78,8 +78,13 @@ class BuildFolder:
             raise CommandFailed(f"CTest's list of tests cannot be read: {error}") from None
 
     def _ninja_steps(self) -> tuple[dict[Path, Path], list[tuple[Path, list[Path]]]]:
+        try:
+            edges = Manifest(str(self.root.absolute())).edges
+        except InputError:
+            # One damaged folder must not hide the tests that the sources and other folders show.
+            return {}, []
         sources, links = {}, []
-        for edge in Manifest(str(self.root.absolute())).edges:
+        for edge in edges:
             output, inputs = edge.outputs[0], edge.inputs[: edge.explicit_inputs]
             if "_EXECUTABLE_LINKER" in edge.rule_name:
                 links.append((self.root / output, [self.root / name for name in inputs]))
