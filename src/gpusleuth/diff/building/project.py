@@ -14,6 +14,7 @@ from gpusleuth.diff.building.checkout import Side, SideCheckout
 from gpusleuth.diff.building.failure import build_failure
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener, Progress
+from gpusleuth.formats.shell import ARGUMENT, WORD, unquote
 from gpusleuth.git import Repository
 from gpusleuth.workspace.adopt import stages_from
 from gpusleuth.workspace.cmake_folder import CMakeFolder
@@ -22,11 +23,10 @@ from gpusleuth.workspace.recipe import Recipe, Stage
 from gpusleuth.workspace.slot import Slot, lease, slots_folder
 from gpusleuth.workspace.worktree import Revision
 
-_WORD = r"""(?:[^\s'";&|]|'[^']*'|"[^"]*"|\\.)+"""
 # A cmake that configures, with its arguments, up to the end of that command.
-_CONFIGURES = re.compile(rf"(?<![\w.-])cmake(?! +(?:--build|--install|-E|-P)\b)(?: +{_WORD})+")
-_BUILDS = re.compile(rf"(?<![\w.-])cmake +--build(?: +{_WORD})+")
-_NAMED_TARGETS = re.compile(rf" +(?:--target|-t)(?: +(?!-){_WORD})+")
+_CONFIGURES = re.compile(rf"(?<![\w.-])cmake(?! +(?:--build|--install|-E|-P)\b)(?: +{ARGUMENT})+")
+_BUILDS = re.compile(rf"(?<![\w.-])cmake +--build(?: +{ARGUMENT})+")
+_NAMED_TARGETS = re.compile(rf" +(?:--target|-t)(?: +(?!-){WORD})+")
 _DEVICE_CODE_SUFFIXES = (".cubin", ".fatbin", ".hsaco", ".co", ".ptx")
 
 
@@ -132,8 +132,8 @@ class ProjectBuild:
 
 
 def _build_dir(stage: Stage) -> str | None:
-    named = re.search(rf"(?:-B *|--build +)({_WORD})", f"{stage.configure} {stage.build}")
-    return stage.build_dir or (shlex.split(named[1])[0] if named else None)
+    named = re.search(rf"(?:-B *|--build +)({WORD})", f"{stage.configure} {stage.build}")
+    return stage.build_dir or (unquote(named[1]) if named else None)
 
 
 def _for_architectures(stage: Stage, names: Sequence[str]) -> Stage:

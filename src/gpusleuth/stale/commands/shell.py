@@ -1,22 +1,15 @@
-"""Split a rule's shell line into the programs that it runs, without running anything."""
+"""The programs that a rule's shell line runs, found without running anything."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpusleuth.formats.paths import absolute, name_of
+from gpusleuth.formats.shell import is_computed, tokens, unquote
 
 MAX_NESTING = 8
 SHELLS = frozenset({"sh", "bash", "dash"})
 
-_TOKEN = re.compile(
-    r"""\#[^\n]*+|\\\n
-    |(?P<redirect>\d?>&\d|\d?>>?|<)
-    |(?P<operator>[;&|\n()])
-    |(?P<word>(?>(?:[^\s'"\\;&|<>()]++|\\.|'[^']*+'|"(?>(?:[^"\\]++|\\.)*)")+))""",
-    re.X | re.S,
-)
-_QUOTING = re.compile(r"""\\(.)|'([^']*+)'|"((?>(?:[^"\\]++|\\.)*))\"""", re.S)
 _SPECIAL = re.compile(r"""['"\\$`*?]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 #: Words after which the rest of the line is a command of its own.
@@ -48,16 +41,16 @@ def in_turn(commands: Sequence[str]) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    return [_unquote(token[0]) for token in _TOKEN.finditer(text) if token["word"]]
+    return [unquote(t[0]) for t in tokens(text, enter_substitutions=True) if t["word"]]
 
 
 def invocations(command: str, cwd: str, depth: int = 0) -> Iterator[Invocation]:
     folders = [cwd]
     current, redirect = Invocation(cwd), ""
-    for token in _TOKEN.finditer(command + "\n"):
+    for token in tokens(command + "\n", enter_substitutions=True):
         kind, text = token.lastgroup, token[0]
-        if kind == "redirect":
-            redirect = "" if "&" in text else text
+        if kind == "redirection":
+            redirect = text
         elif kind == "word":
             _add_word(current, text, redirect)
             redirect = ""
@@ -76,26 +69,14 @@ def invocations(command: str, cwd: str, depth: int = 0) -> Iterator[Invocation]:
 
 def _add_word(invocation: Invocation, text: str, redirect: str) -> None:
     if _SPECIAL.search(text):
-        invocation.computed |= _is_computed(text)
-        text = _unquote(text)
+        invocation.computed |= is_computed(text)
+        text = unquote(text)
     if not redirect:
         invocation.words.append(text)
     elif redirect == "<":
         invocation.redirected_in.append(absolute(invocation.cwd, text))
-    else:
+    elif redirect.endswith(">"):
         invocation.redirected_out.append(absolute(invocation.cwd, text))
-
-
-def _is_computed(word: str) -> bool:
-    in_double_quotes = "".join(re.sub(r"\\.", "", part) for _, _, part in _QUOTING.findall(word))
-    return bool(re.search("[$`]", in_double_quotes) or re.search("[$`*?]", _QUOTING.sub("", word)))
-
-
-def _unquote(word: str) -> str:
-    def plain(match: re.Match[str]) -> str:
-        return match[1] or match[2] or re.sub(r'\\([$`"\\])', r"\1", match[3] or "")
-
-    return _QUOTING.sub(plain, word)
 
 
 def _drop_prefixes(invocation: Invocation) -> None:

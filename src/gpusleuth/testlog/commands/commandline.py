@@ -6,14 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from gpusleuth.formats import shell
+
 SEED_FIELD = "{seed}"
 
-_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)|\\."""
-_WORD = rf"(?:{_QUOTED}|[^\s;&|()<>])+"
-_TOKEN = re.compile(
-    rf"(?P<redirection>\d*(?:&>>?|[<>]&|>>|<<<|[<>])[ \t]*{_WORD})|(?P<end>[;&|()\n]|#.*)"
-    rf"|\\\n|(?P<word>{_WORD})"
-)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _PROGRAMS = {"pytest": "pytest", "py.test": "pytest", "ctest": "ctest", "lit": "lit"}
 _PROGRAM = re.compile(r"(?:llvm-)?(pytest|py\.test|ctest|lit)(?:-?[\d.]+|\.py)?")
@@ -35,7 +31,7 @@ class CommandLine:
 
     def __init__(self, text: str) -> None:
         # A comment would swallow whatever is put after the line.
-        self.text = _TOKEN.sub(lambda t: "" if t[0].startswith("#") else t[0], text).strip()
+        self.text = shell.without_comments(text).strip()
         commands = _commands(self.text)
         self.is_simple = len(commands) == 1
         self.words = max(reversed(commands), key=_likelihood, default=[])
@@ -107,19 +103,14 @@ class CommandLine:
 
 def _commands(text: str) -> list[list[Word]]:
     commands: list[list[Word]] = [[]]
-    for token in _TOKEN.finditer(text):
-        if token["end"]:
+    is_redirected = False
+    for token in shell.tokens(text):
+        if token["operator"]:
             commands.append([])
-        elif token["word"]:
-            commands[-1].append(Word(_unquoted(token["word"]), *token.span()))
+        elif token["word"] and not is_redirected:
+            commands[-1].append(Word(shell.unquote(token[0]), *token.span()))
+        is_redirected = bool(token["redirection"])
     return [words for words in commands if words]
-
-
-def _unquoted(word: str) -> str:
-    try:
-        return " ".join(shlex.split(word))
-    except ValueError:
-        return word
 
 
 def _named_runner(words: Sequence[Word]) -> tuple[str, int] | None:
