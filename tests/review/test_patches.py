@@ -3,7 +3,7 @@ import difflib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpusleuth.review.change import patches
+from gpusleuth.formats import patches
 
 LINES = st.lists(
     st.sampled_from(
@@ -32,7 +32,7 @@ HEADERS += [
 def test_a_diff_gives_the_new_lines_and_leads_back_to_the_old(old, new, context):
     diff = b"".join(difflib.diff_bytes(difflib.unified_diff, old, new, b"a/f", b"b/f", n=context))
     parsed = patches.parse(b"diff --git a/f b/f\n" + diff)
-    (hunks,) = (patch.hunks for patch in parsed)
+    (hunks,) = (patch.changes for patch in parsed)
     assert hunks.complete
     assert all(new[number - 1] == line for number, line in hunks.new_lines.items())
     assert patches.undo(new, hunks.edits) == b"".join(old)
@@ -41,4 +41,4 @@ def test_a_diff_gives_the_new_lines_and_leads_back_to_the_old(old, new, context)
 @given(st.lists(st.sampled_from(HEADERS) | st.binary(max_size=8)))
 def test_any_bytes_parse_without_a_crash(lines):
     for patch in patches.parse(b"\n".join(lines)):
-        assert all(edit.added or edit.removed for edit in patch.hunks.edits)
+        assert all(edit.added or edit.removed for edit in patch.changes.edits)

@@ -108,7 +108,7 @@ def _anchor_problems(comment: InlineComment, pull: PullRequest) -> Iterator[Prob
     elif comment.line not in file.anchors:
         yield Problem("line", "is neither an added or changed line nor next to a deletion")
     elif comment.suggestion:
-        line = file.full_patch.hunks.new_lines.get(comment.line)
+        line = file.full_patch.changes.new_lines.get(comment.line)
         if line is None:
             yield Problem("suggestion", "is for a file that has no lines in the diff")
         elif comment.suggestion.encode() == line.rstrip(b"\r\n"):

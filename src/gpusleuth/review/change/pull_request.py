@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpusleuth.formats import patches
+from gpusleuth.formats.patches import Edit, FilePatch
 from gpusleuth.records import Record
-from gpusleuth.review.change import patches
-from gpusleuth.review.change.patches import Edit, FilePatch
 from gpusleuth.review.change.snapshot import Snapshot
 
 #: Modes of a symbolic link and of a submodule.
@@ -36,7 +36,7 @@ class ChangedFile:
 
     @property
     def edits(self) -> list[Edit]:
-        return self.full_patch.hunks.edits
+        return self.full_patch.changes.edits
 
     @functools.cached_property
     def added(self) -> dict[int, bytes]:
@@ -50,7 +50,7 @@ class ChangedFile:
         """Lines that can carry a comment, best first: changed ones, then those by a deletion."""
         if self.patch.deleted:
             return []
-        shown = self.full_patch.hunks.new_lines
+        shown = self.full_patch.changes.new_lines
         gaps = [edit.line for edit in self.edits if not edit.added]
         beside = [number for gap in gaps for number in (gap, gap - 1) if number in shown]
         written = sorted(self.added, key=lambda number: not self.added[number].strip())

@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gpusleuth.formats.patches import path_text
 from gpusleuth.git import Repository
-from gpusleuth.review.change.patches import path_text
 
 MAX_FILE_BYTES = 4 << 20
 

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpusleuth.formats.patches import split_lines
 from gpusleuth.review.change import cpp, lexing
-from gpusleuth.review.change.patches import split_lines
 
 if TYPE_CHECKING:
     from tree_sitter import Node

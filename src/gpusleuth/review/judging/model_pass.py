@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import msgspec
 
+from gpusleuth.formats.patches import split_lines
 from gpusleuth.llm import Model, ModelFailed
 from gpusleuth.review.answering import gate
 from gpusleuth.review.answering.sanitiser import quote, quote_all
 from gpusleuth.review.answering.threads import Thread, rule_named_in
-from gpusleuth.review.change.patches import split_lines
 from gpusleuth.review.change.pull_request import PullRequest
 from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.checking import fingerprints

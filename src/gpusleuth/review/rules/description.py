@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from gpusleuth.formats.patches import Edit, split_lines
 from gpusleuth.review import globs
 from gpusleuth.review.answering.sanitiser import quote_all
-from gpusleuth.review.change.patches import Edit, split_lines
 from gpusleuth.review.change.pull_request import ChangedFile, PullRequest
 from gpusleuth.review.profile import Backport
 from gpusleuth.review.rules.base import Breach, Context, PullCheck

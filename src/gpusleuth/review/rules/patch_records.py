@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from gpusleuth.formats import patches
 from gpusleuth.review.answering.sanitiser import quote, quote_all
-from gpusleuth.review.change import patches
 from gpusleuth.review.change.pull_request import ChangedFile, PullCommit
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
 from gpusleuth.review.rules.history import TreeHistory, histories
@@ -197,7 +197,7 @@ def _changes(files: Iterable[patches.FilePatch], prefix: str) -> _Changes:
     changes: _Changes = {}
     for patch in files:
         lines = changes.setdefault(patch.path.removeprefix(prefix), _Lines())
-        for edit in patch.hunks.edits:
+        for edit in patch.changes.edits:
             lines.added += [line.rstrip(b"\r\n") for line in edit.added]
             lines.removed += [line.rstrip(b"\r\n") for line in edit.removed]
     return changes

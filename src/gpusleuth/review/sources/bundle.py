@@ -11,12 +11,12 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats import patches
+from gpusleuth.formats.patches import FilePatch
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.review import globs
 from gpusleuth.review.answering.sanitiser import quote
-from gpusleuth.review.change import patches
-from gpusleuth.review.change.patches import FilePatch
 from gpusleuth.review.change.pull_request import (
     NOT_A_FILE,
     ChangedFile,
@@ -171,10 +171,10 @@ class Bundle:
             return ChangedFile(patch)
         file = ChangedFile(patch, data)
         lines = dict(enumerate(patches.split_lines(data), 1))
-        for number, line in patch.hunks.new_lines.items():
+        for number, line in patch.changes.new_lines.items():
             if lines.get(number, b"\0").rstrip(b"\r\n") != line.rstrip(b"\r\n"):
                 raise _disagrees(f"line {number} of {quote(patch.path)} differs in diff.patch")
-        if not patch.hunks.complete or not self._undoes_to_old_blob(file):
+        if not patch.changes.complete or not self._undoes_to_old_blob(file):
             what = f"diff.patch is cut short in {quote(patch.path)}"
             raise InputError(f"The bundle is incomplete: {what}.", _REMEDY)
         return file

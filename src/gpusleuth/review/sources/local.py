@@ -4,9 +4,9 @@ import functools
 from dataclasses import dataclass
 
 from gpusleuth.errors import InputError
+from gpusleuth.formats import patches
+from gpusleuth.formats.patches import FilePatch
 from gpusleuth.git import PLAIN_DIFF, Repository
-from gpusleuth.review.change import patches
-from gpusleuth.review.change.patches import FilePatch
 from gpusleuth.review.change.pull_request import NOT_A_FILE, ChangedFile, PullCommit, PullRequest
 from gpusleuth.review.change.snapshot import MAX_FILE_BYTES, Snapshot, is_text, read_objects
 from gpusleuth.review.profile import Profile

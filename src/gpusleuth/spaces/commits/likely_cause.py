@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from unidiff.patch import Hunk, PatchSet
-
 from gpusleuth.bisect.result import Cause
 from gpusleuth.diff.result import DiffResult
+from gpusleuth.formats import patches
 from gpusleuth.testlog.read_outcome import ERROR_WORDS
 
 _MOST_CAUSES = 10
@@ -176,29 +175,36 @@ def _words(text: str) -> set[str]:
 
 
 def _hunks(diff: str) -> Iterator[_Hunk]:
-    # Split by hand, since a form feed or a lone CR in a source line is no line end to git.
-    for file in PatchSet(f"{line}\n" for line in diff.split("\n")):
-        path = file.path.strip('"')
-        if not file:
-            yield _Hunk(path, [1], [], [path], "", "")
-        for hunk in file:
-            yield _from_hunk(path, hunk)
+    for file in patches.parse(f"{diff}\n".encode()):
+        if not file.body:
+            yield _Hunk(file.path, [1], [], [file.path], "", "")
+        for hunk in file.hunks():
+            yield _from_hunk(file.path, hunk)
 
 
-def _from_hunk(path: str, hunk: Hunk) -> _Hunk:
-    changed, lead, number = [], [hunk.section_header], hunk.target_start
-    for line in hunk:
-        if line.is_added or line.is_removed:
-            changed.append((bool(_COMMENT.fullmatch(line.value.rstrip())), max(number, 1)))
+def _from_hunk(path: str, hunk: patches.Hunk) -> _Hunk:
+    lines = [line.decode() for line in hunk.lines]
+    changed, lead, number = [], [hunk.heading.decode()], hunk.new_start
+    for line in lines:
+        sign, text = line[0], line[1:]
+        if sign in "+-":
+            is_comment = bool(_COMMENT.fullmatch(text.rstrip()))
+            changed.append((is_comment, max(number, 1)))
         elif not changed:
             # After a closing brace, the heading names the function before this one.
-            lead = [] if line.value.startswith("}") else [*lead, line.value]
-        number += line.is_added or line.is_context
+            lead = [] if text.startswith("}") else [*lead, text]
+        if sign in "+ ":
+            number += 1
     return _Hunk(
         path,
         [number for _, number in sorted(changed)] or [1],
-        [line.value.rstrip() for line in hunk if line.is_removed],
-        [line.value.rstrip() for line in hunk if line.is_added],
+        [line[1:].rstrip() for line in lines if line.startswith("-")],
+        [line[1:].rstrip() for line in lines if line.startswith("+")],
         "\n".join(lead),
-        "".join(str(hunk).splitlines(keepends=True)[:_HUNK_LINES_SHOWN]),
+        "".join([_header(hunk), *lines][:_HUNK_LINES_SHOWN]),
     )
+
+
+def _header(hunk: patches.Hunk) -> str:
+    ranges = f"@@ -{hunk.old_start},{hunk.old_length} +{hunk.new_start},{hunk.new_length} @@"
+    return f"{ranges} {hunk.heading.decode()}\n" if hunk.heading else f"{ranges}\n"

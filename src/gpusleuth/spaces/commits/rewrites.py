@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from gpusleuth.formats import patches
 from gpusleuth.git import PLAIN_DIFF, Repository
 from gpusleuth.workspace.reverting import Revert
 
@@ -136,15 +137,12 @@ def _file_changes(repository: Repository, commits: str) -> Iterator[tuple[str, t
 
 def _hunks(patch: str) -> Iterator[_Hunk]:
     """A binary file counts as one line."""
-    for section in re.split(r"(?m)^diff --", patch)[1:]:
-        header, *bodies = re.split(r"(?m)^(@@+) .*\n", section)
-        path = re.sub(r'^(?:git .* "?b/|cc "?)', "", header.partition("\n")[0])
-        blobs = re.search(r"(?m)^index (\w+)\.\.(\w+)", header)
-        if blobs and "\nBinary files " in header:
-            yield _Hunk(path, [blobs[1]], [blobs[2]])
-        for marks, body in zip(bodies[::2], bodies[1::2], strict=True):
-            hunk, columns = _Hunk(path), len(marks) - 1
-            for line in body.split("\n"):
+    for file in patches.parse(patch.encode(), with_merges=True):
+        if file.binary and file.old_blob:
+            yield _Hunk(file.path, [file.old_blob], [file.new_blob])
+        for written in file.hunks():
+            hunk, columns = _Hunk(file.path), written.sign_columns
+            for line in map(bytes.decode, written.lines):
                 signs, text = line[:columns], line[columns:].strip()
                 # A lone brace or a blank line says nothing about whose it is.
                 if not re.search(r"\w", text):

@@ -5,12 +5,17 @@ import functools
 import io
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 _GIT_SECTION = re.compile(rb"^diff --git ", re.MULTILINE)
+_GIT_OR_MERGE_SECTION = re.compile(rb"^diff --(?:git|cc) ", re.MULTILINE)
 _PLAIN_SECTION = re.compile(rb"^--- .*\n\+\+\+ .*\n(?=@@ )", re.MULTILINE)
-_HUNK = re.compile(rb"^@@ -\d{1,9}(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@.*\n?", re.MULTILINE)
+_HUNK = re.compile(
+    rb"^(?P<marks>@@+)(?: -(?P<old_start>\d{1,9})(?:,(?P<old_length>\d{1,9}))?)+"
+    rb" \+(?P<new_start>\d{1,9})(?:,(?P<new_length>\d{1,9}))? @@+ ?(?P<heading>.*)\n?",
+    re.MULTILINE,
+)
 _HEADER = re.compile(
     rb"^(diff --git|---|\+\+\+|(?:rename|copy) (?:from|to)|index|(?:new|deleted) file mode"
     rb"|new mode|Binary files|GIT binary) (.*?)\r?$",
@@ -18,6 +23,20 @@ _HEADER = re.compile(
 )
 _INDEX = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)(?: (\d+))?")
 _QUOTED = re.compile(rb'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*)"')
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """As written. A merge's has a column of signs for each parent, and the last one's range."""
+
+    old_start: int
+    old_length: int
+    new_start: int
+    new_length: int
+    heading: bytes
+    sign_columns: int
+    #: With their signs and endings.
+    lines: list[bytes]
 
 
 @dataclass
@@ -30,7 +49,7 @@ class Edit:
 
 
 @dataclass
-class Hunks:
+class Changes:
     edits: list[Edit] = field(default_factory=list)
     #: Added and context lines, by their number in the new file.
     new_lines: dict[int, bytes] = field(default_factory=dict)
@@ -51,19 +70,34 @@ class FilePatch:
     new_blob: str = ""
     body: bytes = b""
 
-    @functools.cached_property
-    def hunks(self) -> Hunks:
-        hunks = Hunks()
+    def hunks(self) -> Iterator[Hunk]:
         headers = list(_HUNK.finditer(self.body))
         for header, following in itertools.zip_longest(headers, headers[1:]):
-            text = self.body[header.end() : following.start() if following else None]
-            _read_hunk(header, split_lines(text), hunks)
-        return hunks
+            end = following.start() if following else len(self.body)
+            yield Hunk(
+                old_start=int(header["old_start"]),
+                old_length=int(header["old_length"] or 1),
+                new_start=int(header["new_start"]),
+                new_length=int(header["new_length"] or 1),
+                heading=header["heading"],
+                sign_columns=len(header["marks"]) - 1,
+                lines=split_lines(self.body[header.end() : end]),
+            )
+
+    @functools.cached_property
+    def changes(self) -> Changes:
+        changes = Changes()
+        for hunk in self.hunks():
+            if hunk.sign_columns == 1:
+                _add_changes(hunk, changes)
+        return changes
 
 
-def parse(diff: bytes) -> list[FilePatch]:
+def parse(diff: bytes, *, with_merges: bool = False) -> list[FilePatch]:
     """Text before the first file, such as a mail header, is ignored."""
-    section = _GIT_SECTION if _GIT_SECTION.search(diff) else _PLAIN_SECTION
+    section = _GIT_OR_MERGE_SECTION if with_merges else _GIT_SECTION
+    if not section.search(diff):
+        section = _PLAIN_SECTION
     starts = [found.start() for found in section.finditer(diff)]
     return [_file_patch(diff[a:b]) for a, b in itertools.pairwise([*starts, len(diff)])]
 
@@ -133,26 +167,26 @@ def _unquote(name: bytes) -> str:
     return path_text(name)
 
 
-def _read_hunk(header: re.Match[bytes], lines: list[bytes], hunks: Hunks) -> None:
-    old_left, new_left = int(header[1] or 1), int(header[3] or 1)
+def _add_changes(hunk: Hunk, changes: Changes) -> None:
+    old_left, new_left = hunk.old_length, hunk.new_length
     # An empty range names the line before it.
-    number = int(header[2]) + (new_left == 0)
+    number = hunk.new_start + (new_left == 0)
     edit = None
-    for sign, text in _signed(lines):
+    for sign, text in _signed(hunk.lines):
         if old_left <= 0 and new_left <= 0 and (sign == b" " or text.rstrip() == b"-"):
             break  # A mail's signature, or blank lines after the patch.
         if sign == b" ":
             edit = None
         else:
             if edit is None:
-                hunks.edits.append(edit := Edit(number))
+                changes.edits.append(edit := Edit(number))
             (edit.added if sign == b"+" else edit.removed).append(text)
         old_left -= sign != b"+"
         if sign != b"-":
-            hunks.new_lines[number] = text
+            changes.new_lines[number] = text
             number += 1
             new_left -= 1
-    hunks.complete &= old_left == new_left == 0
+    changes.complete &= old_left == new_left == 0
 
 
 def _signed(lines: list[bytes]) -> Iterable[tuple[bytes, bytes]]:
