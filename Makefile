@@ -2,14 +2,21 @@
 PYTHON ?= python3
 PINNED = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH"
+PYTEST = pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-.PHONY: demo test lint bench programs
+.PHONY: demo test coverage lint bench programs
 
 demo: .venv-demo/ready
 	PATH="$(CURDIR)/.venv-demo/bin:$$PATH" gpusleuth demo
 
 test: .venv/ready programs
-	$(TOOLS) pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(TOOLS) $(PYTEST)
+
+coverage: .venv/ready programs
+	rm -rf build/coverage
+	$(TOOLS) coverage run -m $(PYTEST)
+	$(TOOLS) coverage combine --quiet
+	$(TOOLS) coverage report
 
 lint: .venv/ready
 	$(TOOLS) ruff check .
