@@ -27,22 +27,23 @@ BUILD_SECONDS = 3
 PLAN_ON_LARGE_GRAPH = """
 import sys, time
 from gpusleuth.bisect.options import settings_for
-from gpusleuth.spaces.commits.graph import GitSource
-from gpusleuth.search.entries import Learned, Marked
+from gpusleuth.spaces.commits.space import CommitSpace
+from gpusleuth.search.entries import TriageDone, Marked
 from gpusleuth.search.verdicts.judge import Criterion
-from gpusleuth.search.evidence.state import Ledger
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.search import Search
 from gpusleuth.events import SILENT
 started = time.perf_counter()
 settings = settings_for("start", "main", {"repo": sys.argv[1], "test": "true"}, SILENT)
-history = GitSource(settings).history()
-ledger = Ledger(settings, [Learned(Criterion())])
-search, times = Search(ledger, history), [time.perf_counter() - started]
+space = CommitSpace(settings)
+space.line(whole=True)
+state = SearchState(settings.for_search(space), space, [TriageDone(Criterion())])
+search, times = Search(state), [time.perf_counter() - started]
 for step in range(15):
     started = time.perf_counter()
     probe = search.decide([]).probes[0]
     times.append(time.perf_counter() - started)
-    ledger.apply(Marked(probe.revision, "good" if step % 2 else "bad"))
+    state.apply(Marked(probe.point, "good" if step % 2 else "bad"))
 print(times[0], max(times[1:]))
 """
 

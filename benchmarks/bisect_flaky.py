@@ -18,7 +18,7 @@ import numpy as np
 from harness import Figure
 from simulation import Graph, World, simulate
 
-from gpusleuth.spaces.settings import DEFAULT_SLOTS
+from gpusleuth.search.settings import DEFAULT_SLOTS
 
 COMMITS = 1024
 BUILD = 20

@@ -12,12 +12,13 @@ from gpusleuth.execute.pool import THIS_MACHINE
 from gpusleuth.search.actions import Batch, Conclusion
 from gpusleuth.search.entries import Built, Ran
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.search import Search
-from gpusleuth.search.space import History, Undoing
+from gpusleuth.search.space import Undoing
+from gpusleuth.spaces.commits.lines import CommitLines
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.workspace.recipe import Recipe, Stage, Test
-from gpusleuth.workspace.worktree import Revision
 
 PASS = Outcome(0, 1.0)
 FAIL = Outcome(1, 1.0, lines=("error: wrong sum",))
@@ -73,19 +74,23 @@ class Graph:
         return found
 
     def graph(self, tip, excluded):
-        inside = self.ancestors(tip.sha) - self.ancestors(excluded)
+        inside = self.ancestors(tip.inner_id) - self.ancestors(excluded)
         return {sha: self.parents_of[sha] for sha in sorted(inside, key=int, reverse=True)}
 
-    def parents(self, revision):
-        return self.parents_of[revision.sha]
+    def parents(self, point):
+        return self.parents_of[point.inner_id]
 
-    def is_cut_off(self, revision):
+    def is_cut_off(self, point):
         return False
 
     def undoing(self, end, revert):
         return Undoing(changes_something=True)
 
-    def bumps(self, previous, revision):
+    def commits_in(self, span):
+        excluded = [point.id for point in (span.after, span.beside) if point]
+        return sorted(self.ancestors(span.up_to.id) - self.ancestors(*excluded), key=int)
+
+    def bumps(self, previous, point):
         return []
 
     def touching(self, chain, paths):
@@ -113,12 +118,12 @@ class World:
         rate = self.after if sha in self.affected else self.before
         return FAIL if self.rng.random() < rate else PASS
 
-    def outcome_at(self, revision, clean, seed):
+    def outcome_at(self, point, clean, seed):
         """Without the culprit, a commit behaves like the first."""
-        is_mended = any(revert.commit == self.culprit for revert in revision.reverted)
-        return self.outcome("0" if is_mended else revision.sha, clean, seed)
+        is_mended = any(revert.culprit == self.culprit for revert in point.reverted)
+        return self.outcome("0" if is_mended else point.inner_id, clean, seed)
 
-    def note_build(self, revision):
+    def note_build(self, point):
         pass
 
 
@@ -144,14 +149,15 @@ def simulate(world, *, width=1, goal="test", command="test", decide=Search.decid
     graph = world.graph
     recipe = Recipe(stages=(Stage("build", build="build"),), test=Test(command))
     settings = Settings("", "0", graph.tip, goal, recipe, jobs=width, **options)
-    state, chooser = SearchState(settings), SlotChooser(settings, width)
-    history = History(graph, Revision("0"), Revision(graph.tip), paths=(), first_parent=False)
+    space = CommitLines(graph, Point("0"), Point(graph.tip), paths=(), first_parent=False)
+    state = SearchState(settings.for_search(space), space)
+    chooser = SlotChooser(state.settings, width)
     workers = [f"worker-{n}" for n in range(width)] if settings.scheduler else [THIS_MACHINE]
-    search, build_rounds = Search(state, history, width), 0
+    search, build_rounds = Search(state, width), 0
     for _ in range(20_000):
         action = decide(search, chooser.built(since=state.oldest_usable_build))
         if isinstance(action, Conclusion):
-            return Simulated(action, _named(graph, action), state, build_rounds)
+            return Simulated(action, _named(action), state, build_rounds)
         if not isinstance(action, Batch):
             state.apply(action)
             continue
@@ -165,31 +171,27 @@ def simulate(world, *, width=1, goal="test", command="test", decide=Search.decid
 
 
 def _probe(world, state, chooser, probe, use):
-    revision, purpose = probe.revision, probe.purpose
+    point, purpose = probe.point, probe.purpose
     if not use.is_ready_for(probe):
-        failure = BROKEN if revision.sha in world.unbuildable else None
+        failure = BROKEN if point.inner_id in world.unbuildable else None
         clean = probe.clean or use.slot is None
         slot = use.slot or str(len(chooser.uses))
         cost = world.build_cost
-        built = Built(revision, purpose, use.worker, slot, clean, cost, failure, fresh=probe.fresh)
+        built = Built(point, purpose, use.worker, slot, clean, cost, failure, fresh=probe.fresh)
         chooser.note(len(state.entries), built, use)
         state.apply(built)
-        world.note_build(revision)
+        world.note_build(point)
     for _ in range(probe.runs if use.holds else 0):
         seed = probe.seed or (world.rng.randrange(1, 10**5) if state.settings.has_seed else None)
         is_broken = use.worker == world.broken_worker
-        outcome = FAIL if is_broken else world.outcome_at(revision, use.clean, seed)
-        ran = Ran(revision, purpose, use.worker, use.clean, outcome, seed)
+        outcome = FAIL if is_broken else world.outcome_at(point, use.clean, seed)
+        ran = Ran(point, purpose, use.worker, use.clean, outcome, seed)
         state.apply(ran)
         if state.ends_batch(probe, ran):
             break
 
 
-def _named(graph, conclusion):
+def _named(conclusion):
     if (answer := conclusion.answer) is None:
         return set()
-    named = set() if answer.spans else {answer.new.sha}
-    for span in answer.spans:
-        excluded = [revision.sha for revision in (span.after, span.beside) if revision]
-        named |= graph.ancestors(span.up_to.sha) - graph.ancestors(*excluded)
-    return named
+    return {point.id for point in answer.candidates or [answer.new]}

@@ -1,5 +1,7 @@
 """Quantities as people read them."""
 
+import re
+
 
 def duration(seconds: float) -> str:
     if seconds < 10:
@@ -16,6 +18,11 @@ def size(byte_count: float) -> str:
         if byte_count >= scale:
             return f"{byte_count / scale:.1f} {unit}"
     return f"{byte_count:.0f} bytes"
+
+
+def short_id(text: str) -> str:
+    """A hash is cut to 12 digits. Any other id, such as a version, stays whole."""
+    return text[:12] if re.fullmatch("[0-9a-f]{40,}", text) else text
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -21,14 +21,14 @@ def world_of(kind, seed, **facts):
 def test_the_proof_is_culprit_parent_culprit_and_revert_on_new_builds():
     entries = simulate(World(LINE, "40", random.Random(0))).state.entries
     runs = [e for e in entries if isinstance(e, Ran) and e.purpose in ("confirm", "revert")]
-    assert [ran.revision.sha for ran in runs if ran.outcome.failed] == ["40", "40"]
-    assert (runs[0].revision.sha, runs[1].revision.sha, runs[-1].revision.sha) == (
+    assert [ran.point.inner_id for ran in runs if ran.outcome.failed] == ["40", "40"]
+    assert (runs[0].point.inner_id, runs[1].point.inner_id, runs[-1].point.inner_id) == (
         "40",
         "39",
         "100",
     )
     builds = [e for e in entries if isinstance(e, Built) and e.fresh]
-    assert [built.revision.sha for built in builds] == ["40", "39", "100"]
+    assert [built.point.inner_id for built in builds] == ["40", "39", "100"]
 
 
 @dataclass
@@ -68,10 +68,10 @@ def test_a_machine_that_stays_broken_stops_the_run(after):
 class SharedInstallWorld(World):
     """Every test runs what was built last."""
 
-    def note_build(self, revision):
-        self.installed = revision
+    def note_build(self, point):
+        self.installed = point
 
-    def outcome_at(self, revision, clean, seed):
+    def outcome_at(self, point, clean, seed):
         return super().outcome_at(self.installed, clean, seed)
 
 
@@ -121,10 +121,10 @@ class TwoFaultWorld(World):
     first: int = 0
     worked_around: int = 1000
 
-    def outcome_at(self, revision, clean, seed):
-        reverted = {int(revert.commit) for revert in revision.reverted}
-        has = {n for n in (self.first, int(self.culprit)) if n <= int(revision.sha)} - reverted
-        if int(revision.sha) >= self.worked_around:
+    def outcome_at(self, point, clean, seed):
+        reverted = {int(revert.culprit) for revert in point.reverted}
+        has = {n for n in (self.first, int(self.culprit)) if n <= int(point.inner_id)} - reverted
+        if int(point.inner_id) >= self.worked_around:
             has.discard(self.first)
         return FAIL if has and self.rng.random() < self.after else PASS
 
@@ -134,7 +134,7 @@ def test_two_culprits_are_both_named(after):
     for first in range(5, 70, 13):
         world = TwoFaultWorld(LINE, "80", random.Random(first), after=after, first=first)
         conclusion = simulate(world).conclusion
-        named = [one.new.sha for one in (conclusion.answer, *conclusion.other_culprits)]
+        named = [one.new.inner_id for one in (conclusion.answer, *conclusion.other_culprits)]
         assert named == [str(first), "80"]
 
 

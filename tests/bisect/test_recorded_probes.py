@@ -23,7 +23,7 @@ def probes_of(seed):
     world = World(graph, str(rng.randint(1, 120)), rng, *RATES[seed % 3], unbuildable=broken)
     simulated = simulate(world, width=1 + 2 * (seed % 5 == 4))
     seen = [entry for entry in simulated.state.entries if isinstance(entry, Built | Ran)]
-    names = [f"{type(entry).__name__}:{entry.purpose}:{entry.revision.sha}" for entry in seen]
+    names = [f"{type(entry).__name__}:{entry.purpose}:{entry.point.inner_id}" for entry in seen]
     counted = [f"{name}x{len(list(same))}" for name, same in itertools.groupby(names)]
     return " ".join([*counted, simulated.conclusion.status, *sorted(simulated.named)])
 

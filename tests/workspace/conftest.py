@@ -5,6 +5,7 @@ import pytest
 
 from gpusleuth.execute import probe
 from gpusleuth.workspace.recipe import Recipe, Stage, Test
+from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.worktree import NO_PINS, Revision
 
 
@@ -20,14 +21,16 @@ class Probes:
     def build(self, commit, slot=None, fresh=False):
         self.log = next(self._logs)
         request = probe.BuildRequest(
-            self.job, Revision(commit), slot, False, str(self.log), fresh=fresh
+            self.job, Setup(Revision(commit)), slot, False, str(self.log), fresh=fresh
         )
         return probe.build(request, threading.Event())
 
     def run(self, commit, slot):
         self.log = next(self._logs)
         command = self.job.recipe.test.command
-        request = probe.RunRequest(self.job, Revision(commit), slot, command, str(self.log), 60)
+        request = probe.RunRequest(
+            self.job, Setup(Revision(commit)), slot, command, str(self.log), 60
+        )
         return probe.run(request, threading.Event()).outcome
 
     def printed(self, commit, slot="1", fresh=False):

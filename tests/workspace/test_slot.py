@@ -3,6 +3,7 @@ import pytest
 from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.workspace.recipe import Recipe, Stage
+from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.slot import Slot, lease
 from gpusleuth.workspace.worktree import Revision
 
@@ -13,7 +14,7 @@ INSTALL = 'install -D -p lib/* -t "$DESTDIR$GPUSLEUTH_PREFIX/lib"'
 def build(repo, tmp_path):
     def build(recipe, commit, **options):
         slot = Slot(storage.home() / "slot", Repository(repo.root), recipe)
-        built = slot.build(Revision(commit), log=tmp_path / "log", **options)
+        built = slot.build(Setup(Revision(commit)), log=tmp_path / "log", **options)
         assert built.failed is None, (tmp_path / "log").read_text()
         return slot
 

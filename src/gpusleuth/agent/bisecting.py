@@ -12,9 +12,8 @@ from gpusleuth import process, storage
 from gpusleuth.agent import arguments
 from gpusleuth.agent.answers import Json
 from gpusleuth.agent.calls import GPUSLEUTH, POLL_SECONDS, Call, Outcome, complaint, failure, tail
-from gpusleuth.bisect.store import Store
+from gpusleuth.bisect.store import Store, owner_of
 from gpusleuth.errors import GpusleuthError, InputError
-from gpusleuth.git import Repository
 
 #: The exit statuses of a run that has concluded or paused.
 _ORDERLY = (0, 3)
@@ -67,12 +66,12 @@ class _Run:
 
     def __init__(self, call: Call, name: str | None) -> None:
         self._call = call
-        self._repository = Repository.around(call.repo)
-        self._log_folder = storage.space_for(self._repository.root) / "detached"
+        self._owner = owner_of(call.repo)
+        self._log_folder = storage.space_for(self._owner) / "detached"
         self.name = name or self._latest_name()
 
     def open(self) -> Store:
-        return Store.open(self._repository, self.name)
+        return Store.open(self._owner, self.name)
 
     def is_running(self) -> bool:
         store = self._stored(self.name)
@@ -113,13 +112,13 @@ class _Run:
         began = (store.folder / "started").stat().st_mtime if store else 0
         later = [name for name, log in logs.items() if log.stat().st_mtime > began]
         gone = [name for name in later if not self._stored(name)]
-        return max(gone) if gone else Store.open(self._repository).name
+        return max(gone) if gone else Store.open(self._owner).name
 
     def _logs(self) -> dict[str, Path]:
         return {log.stem: log for log in self._log_folder.glob("*.log")}
 
     def _stored(self, name: str | None) -> Store | None:
         try:
-            return Store.open(self._repository, name)
+            return Store.open(self._owner, name)
         except GpusleuthError:
             return None

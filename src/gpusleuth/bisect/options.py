@@ -13,7 +13,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.events import Listener
 from gpusleuth.git import Repository
 from gpusleuth.spaces.commits import ends
-from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.spaces.commits.space import CommitSpace
 from gpusleuth.spaces.settings import (
     Settings,
 )
@@ -118,7 +118,7 @@ def _check_pins(repository: Repository, settings: Settings) -> None:
 def _narrowed(settings: Settings, chosen: Sequence[str], repository: Repository) -> Settings:
     paths = tuple(chosen or _inputs(settings, repository))
     narrowed = replace(settings, paths=paths, chosen_paths=tuple(chosen))
-    if not narrowed.paths or GitSource(narrowed).history().touching:
+    if not narrowed.paths or CommitSpace(narrowed).touching_paths:
         return narrowed
     if chosen:
         raise InputError(

@@ -5,6 +5,8 @@ from typing import Literal
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.records import Record, Result
 from gpusleuth.search.answers import Check
+from gpusleuth.search.verdicts.metric import Shift
+from gpusleuth.spaces.explanation import Cause, Culprit, Link, Mention
 
 Status = Literal[
     "found",
@@ -20,27 +22,6 @@ Status = Literal[
     "paused",
 ]
 Mode = Literal["script", "interactive", "hybrid"]
-
-
-class Culprit(Record, frozen=True):
-    """Inside a submodule, `sha` is the submodule's own commit and `submodule` its path."""
-
-    sha: str
-    author: str
-    email: str
-    date: str
-    subject: str
-    submodule: str | None = None
-    message: str = ""
-    stat: str = ""
-    #: The whole diff, where it has under 100 lines.
-    diff: str | None = None
-
-
-class Mention(Record, frozen=True):
-    sha: str
-    subject: str
-    submodule: str | None = None
 
 
 class Step(Record, frozen=True):
@@ -63,39 +44,6 @@ class Step(Record, frozen=True):
     position: int | None = None
     #: The earlier commits that were reverted for this step.
     reverted: tuple[str, ...] = ()
-
-
-class Link(Record, frozen=True):
-    """One level of the answer. For a commit, `name` is its submodule, and `before` its parent."""
-
-    kind: str
-    name: str | None
-    before: str
-    after: str
-    confidence: float | None
-
-
-class Cause(Record, frozen=True):
-    """`by` names the model whose reading this is, where it is one."""
-
-    path: str
-    line: int
-    why: str
-    hunk: str = ""
-    by: str | None = None
-
-
-class Shift(Record, frozen=True):
-    """How `--metric` moved at the culprit: both medians, and the change with a 95% interval."""
-
-    before: float
-    after: float
-    change: float
-    interval: tuple[float, float]
-    relative: float | None
-    #: Of the change between the two ends.
-    share: float
-    runs: tuple[int, int]
 
 
 class Belief(Record, frozen=True):
@@ -124,6 +72,8 @@ class Plan(Record, frozen=True):
     #: Whether `disk_bytes` and `seconds` come from an earlier run's builds.
     measured: bool = False
     seconds: float | None = None
+    #: What is searched. `good`, `bad` and each `sha` hold the id of one.
+    noun: str = "commit"
 
 
 class KeptBuild(Record, frozen=True):

@@ -12,23 +12,24 @@ from gpusleuth.bisect.option_table import Options
 from gpusleuth.bisect.options import settings_for
 from gpusleuth.bisect.result import BisectResult, Removed
 from gpusleuth.bisect.running.probes import job_of
+from gpusleuth.bisect.running.search_loop import replay
 from gpusleuth.bisect.running.session import Session, discard_builds
-from gpusleuth.bisect.store import Store
+from gpusleuth.bisect.store import Store, owner_of
 from gpusleuth.bisect.summary import summarise
+from gpusleuth.bisect.summary.kept_builds import still_kept
 from gpusleuth.bisect.summary.model_opinion import with_reading
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.pool import open_pool
 from gpusleuth.execute.probe import DiscardRequest
-from gpusleuth.git import Repository
 from gpusleuth.search.entries import Built, Marked, TriageDone
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.tallies import marked_bounds
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
-from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.kinds import space_for
 from gpusleuth.spaces.settings import Settings
-from gpusleuth.workspace import in_place
-from gpusleuth.workspace.worktree import Revision
 
 _RepoPath = str | Path | None
 
@@ -58,7 +59,7 @@ def bisect(
 def plan(
     settings: Settings, emit_script: str | Path | None = None, listener: Listener = SILENT
 ) -> BisectResult:
-    result = summarise.planned(settings)
+    result = summarise.planned(space_for(settings))
     if emit_script is None:
         return result
     return writing.write(Path(emit_script), settings, result, listener)
@@ -69,7 +70,7 @@ def start(settings: Settings, name: str | None, listener: Listener) -> BisectRes
     with store.running():
         listener.note(f"Run {store.name}; its record and logs are in {store.folder}")
         try:
-            return Session(store, listener).run()
+            return Session(store, space_for(store.settings), listener).run()
         except InputError:
             # Left in place, a run that never got going would stand as the latest.
             if not any(isinstance(entry, TriageDone) for entry in store.entries()):
@@ -82,7 +83,7 @@ def learn_failure(settings: Settings, listener: Listener) -> Criterion | None:
     store = Store.create(replace(settings, in_place=False, interactive=False, scheduler=None))
     with store.running():
         try:
-            return Session(store, listener).triage()
+            return Session(store, space_for(store.settings), listener).triage()
         finally:
             storage.remove(store.folder)
 
@@ -95,22 +96,22 @@ def resume(
     listener: Listener = SILENT,
 ) -> BisectResult:
     """Go on with a stored run, by default the latest. `interactive` changes its mode."""
-    store = _open(repo, run)
+    store, space = _open(repo, run)
     if interactive is False and store.settings.goal == "manual":
         raise InputError("This run has no test, so only you can judge it.", "Leave out --script.")
     with store.running():
         ended = store.saved_result()
         if ended and ended.status != "machine-unhealthy":
-            in_place.recover(Repository(Path(store.settings.repository)), listener.warn)
-            return summarise.still_kept(ended)
-        return Session(store, listener).run(interactive=interactive)
+            space.recover(listener.warn)
+            return still_kept(ended)
+        return Session(store, space, listener).run(interactive=interactive)
 
 
 def report(
     run: str | None = None, *, repo: _RepoPath = None, model: str | None = None
 ) -> BisectResult:
     """A run as it stands. With `model`, that model's reading is added to the likely cause."""
-    result = _as_it_stands(_open(repo, run))
+    result = _as_it_stands(*_open(repo, run))
     return with_reading(result, model) if model else result
 
 
@@ -118,65 +119,56 @@ def mark(
     verdict: Verdict, revision: str | None = None, *, run: str | None = None, repo: _RepoPath = None
 ) -> BisectResult:
     """Overrule the verdict on a commit, by default the one probed last. This runs nothing."""
-    store = _open(repo, run)
-    state, source = SearchState(store.settings, store.entries()), GitSource(store.settings)
-    marked = Marked(_revision_to_mark(state, source, revision), verdict)
+    store, space = _open(repo, run)
+    state = replay(store, space)
+    marked = Marked(_point_to_mark(state, space, revision), verdict)
     state.apply(marked)
-    marked_bounds(state, source.history().whole)
+    marked_bounds(state, space.line(whole=True))
     store.append(marked)
-    return _as_it_stands(store)
+    return _as_it_stands(store, space)
 
 
 def stop(run: str | None = None, *, repo: _RepoPath = None) -> BisectResult:
     """Interrupt a run that another process is carrying out. It can be resumed."""
-    store = _open(repo, run)
+    store, space = _open(repo, run)
     store.stop()
-    return _as_it_stands(store)
+    return _as_it_stands(store, space)
 
 
 def reset(
     run: str | None = None, *, repo: _RepoPath = None, listener: Listener = SILENT
 ) -> Removed:
     """Delete a run's record, logs and builds."""
-    store = _open(repo, run)
+    store, space = _open(repo, run)
     settings = store.settings
     with store.running():
-        in_place.recover(Repository(Path(settings.repository)), listener.warn)
+        space.recover(listener.warn)
         try:
             with open_pool(scheduler=settings.scheduler, resource=settings.resource) as pool:
-                discard_builds(pool, DiscardRequest(job_of(store)))
+                discard_builds(pool, DiscardRequest(job_of(store, space)))
         except InputError as error:
             listener.warn(f"The builds on the workers were left there. {error.message}")
         storage.remove(store.folder)
     return Removed(store.name)
 
 
-def _open(repo: _RepoPath, run: str | None) -> Store:
-    return Store.open(Repository.around(repo), run)
+def _open(repo: _RepoPath, run: str | None) -> tuple[Store, Space]:
+    store = Store.open(owner_of(repo), run)
+    return store, space_for(store.settings)
 
 
-def _as_it_stands(store: Store) -> BisectResult:
+def _as_it_stands(store: Store, space: Space) -> BisectResult:
     is_running = store.is_running()
     if ended := store.saved_result():
-        return summarise.still_kept(ended)
-    state = SearchState(store.settings, store.entries())
-    result = summarise.summarise(store, state, GitSource(store.settings).history(), None)
+        return still_kept(ended)
+    result = summarise.summarise(store, replay(store, space), space, None)
     return replace(result, status="running", next_steps=()) if is_running else result
 
 
-def _revision_to_mark(state: SearchState, source: GitSource, typed: str | None) -> Revision:
-    settings = state.settings
-    probed = [entry.revision for entry in state.entries if isinstance(entry, Built)]
-    if typed is None:
-        if not probed:
-            raise InputError("No commit has been probed yet.", "Name the commit to mark.")
-        return next(iter(state.unreviewed), probed[-1])
-    if sha := source.origin.find_commit(typed):
-        is_before = sha != settings.old and source.origin.is_ancestor(sha, settings.old)
-        if is_before or not source.origin.is_ancestor(sha, settings.new):
-            raise InputError(f"{typed} is outside the range of this run.", "Check the revision.")
-        return Revision(sha)
-    for inside in (revision for revision in reversed(probed) if revision.submodules):
-        if sha := source.repository_of(inside).find_commit(typed):
-            return inside.at(sha)
-    raise source.origin.unknown_revision(typed)
+def _point_to_mark(state: SearchState, space: Space, typed: str | None) -> Point:
+    probed = [entry.point for entry in state.entries if isinstance(entry, Built)]
+    if typed is not None:
+        return space.parse(typed, probed)
+    if not probed:
+        raise InputError(f"No {space.noun} has been probed yet.", f"Name the {space.noun} to mark.")
+    return next(iter(state.unreviewed), probed[-1])

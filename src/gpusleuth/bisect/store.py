@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from gpusleuth.search.entries import Entry
 from gpusleuth.spaces.settings import Settings
 
 FORMAT = 1
+#: By format: what turns a record into the next format.
+_MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
 
 _FILE_NAME = "record.sqlite"
 _SCHEMA = f"""
@@ -36,6 +38,16 @@ _STOP_WAIT_SECONDS = 30.0
 _ENTRY = msgspec.json.Decoder(Entry)
 
 
+def owner_of(folder: str | Path | None) -> Path:
+    """The folder that runs started in `folder` belong to: the checkout around it, or itself."""
+    try:
+        return Repository.around(folder).root
+    except GpusleuthError:
+        if not Path(folder or ".").is_dir():
+            raise
+        return Path(folder or ".").resolve()
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -43,6 +55,10 @@ class Store:
         self._lock = FileLock(folder / "running.lock", thread_local=False)
         with self._database() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
+            while version in _MIGRATIONS:
+                _MIGRATIONS[version](database)
+                version += 1
+                database.execute(f"PRAGMA user_version = {version}")
         if version != FORMAT:
             raise InputError(
                 f"The run {self.name} has format {version}; this release reads format {FORMAT}.",
@@ -55,7 +71,7 @@ class Store:
         """The folder gets its name once it is complete, so a kill leaves no half-made run."""
         if name is not None and not _VALID_NAME.fullmatch(name):
             raise InputError(f"{name!r} cannot name a run.", "Use letters, digits and dashes.")
-        runs = _runs_folder(Repository(Path(settings.repository)))
+        runs = _runs_folder(Path(settings.repository))
         folder = runs / (name or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}")
         if folder.exists():
             raise InputError(f"There is already a run named {name}.", "Resume it, or reset it.")
@@ -69,15 +85,15 @@ class Store:
         return cls(draft.rename(folder))
 
     @classmethod
-    def open(cls, repository: Repository, name: str | None = None) -> "Store":
-        """The run of that name, or the latest."""
-        folders = _run_folders(repository)
+    def open(cls, owner: Path, name: str | None = None) -> "Store":
+        """The run of that name, or the latest, among those that belong to the folder `owner`."""
+        folders = _run_folders(owner)
         chosen = [folder for folder in folders if name in (None, folder.name)]
         if chosen:
             return cls(chosen[-1])
         if not folders:
             raise InputError(
-                f"No bisect of {repository.root} is stored.",
+                f"No bisect of {owner} is stored.",
                 "Start one with `gpusleuth bisect --good REV`.",
             )
         known = ", ".join(folder.name for folder in folders[-5:])
@@ -168,11 +184,11 @@ def _is_running(folder: Path) -> bool:
         return True
 
 
-def _runs_folder(repository: Repository) -> Path:
-    return storage.space_for(repository.root) / "runs"
+def _runs_folder(owner: Path) -> Path:
+    return storage.space_for(owner) / "runs"
 
 
-def _run_folders(repository: Repository) -> list[Path]:
+def _run_folders(owner: Path) -> list[Path]:
     """Oldest first."""
-    started = _runs_folder(repository).glob("[!.]*/started")
+    started = _runs_folder(owner).glob("[!.]*/started")
     return [file.parent for file in sorted(started, key=lambda file: int(file.read_text()))]

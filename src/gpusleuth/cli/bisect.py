@@ -86,7 +86,7 @@ def _accepted(
             return None if answer == "quit" else settings
         options = _edit_recipe(settings, options)
         try:
-            settings = settings_for(settings.good.commit, settings.bad.commit, options, listener)
+            settings = settings_for(settings.good, settings.bad, options, listener)
         except InputError as error:
             listener.warn(f"{error}\nThe plan stays as it was.")
 

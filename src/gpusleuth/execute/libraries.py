@@ -5,7 +5,6 @@ import os
 import re
 from pathlib import Path
 
-from gpusleuth.git import Repository
 from gpusleuth.workspace.slot import Slot
 
 _LIBRARY = re.compile(r"(.+\.so)(?:\.\d+)*")
@@ -18,8 +17,7 @@ _HEAD_BYTES = 4096
 
 def built_libraries(slot: Slot) -> dict[str, str]:
     """The folder of each shared library that the build made, by its name without a version."""
-    untracked = Repository(slot.root).paths("ls-files", "-z", "--others", "*.so", "*.so.*")
-    files = [slot.root / name for name in untracked] + sorted(slot.prefix.rglob("*.so*"))
+    files = slot.built_files("*.so", "*.so.*") + sorted(slot.prefix.rglob("*.so*"))
     return {
         name: str(file.parent)
         for file in files

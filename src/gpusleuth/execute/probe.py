@@ -1,6 +1,7 @@
-"""Build a commit in a slot, and run its test there. Requests and replies can cross a network."""
+"""Build a setup in a slot, and run its test there. Requests and replies can cross a network."""
 
 import contextlib
+import platform
 import re
 import shutil
 import tempfile
@@ -13,7 +14,7 @@ import msgspec
 from filelock import Timeout
 
 from gpusleuth import process, storage
-from gpusleuth.errors import CommandFailed
+from gpusleuth.errors import CommandFailed, InputError
 from gpusleuth.execute import disk, libraries, shipping, watching
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
@@ -22,8 +23,9 @@ from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
 from gpusleuth.workspace.in_place import UsersCheckout
 from gpusleuth.workspace.recipe import Recipe
+from gpusleuth.workspace.setup import OUTPUT, Setup
 from gpusleuth.workspace.slot import Slot
-from gpusleuth.workspace.worktree import Pins, Revision
+from gpusleuth.workspace.worktree import Checkout, Pins, PlainFolder
 
 #: The name of the slot whose checkout is the user's own.
 IN_PLACE = "in-place"
@@ -31,18 +33,24 @@ IN_PLACE = "in-place"
 #: Files that a worker made, by their path on the machine that asked for them.
 Files = dict[str, bytes]
 
+_IN_OUTPUT = f"{{{OUTPUT}}}/"
 _NO_NOTES: tuple[Note, ...] = ()
 
 
 class Job(Record, frozen=True):
-    """What all probes of a run share. `mirror` names the worker's copy of the repository."""
+    """What all probes of a run share."""
 
     run: str
-    repository: str
+    #: The folder that the run belongs to: the user's checkout, where there is one.
+    owner: str
     recipe: Recipe
     pins: Pins
     stages: tuple[str, ...] | None = None
+    #: Whether probes run on another machine, and the name of its copy of the repository.
+    is_remote: bool = False
     mirror: str | None = None
+    #: Where the commands run, if nothing is checked out.
+    working_folder: str | None = None
     may_trace: bool = True
 
 
@@ -50,7 +58,7 @@ class BuildRequest(Record, frozen=True):
     """With no `slot`, one is chosen that none of the `live_runs` owns."""
 
     job: Job
-    revision: Revision
+    setup: Setup
     slot: str | None
     clean: bool
     log: str
@@ -71,7 +79,7 @@ class BuildReply(Record, frozen=True):
 
 class RunRequest(Record, frozen=True):
     job: Job
-    revision: Revision
+    setup: Setup
     slot: str
     command: str
     log: str
@@ -80,7 +88,7 @@ class RunRequest(Record, frozen=True):
 
 
 class RunReply(Record, frozen=True):
-    """`outcome` is None when the slot no longer holds that revision."""
+    """`outcome` is None when the slot no longer holds that setup."""
 
     outcome: Outcome | None
     files: Files = {}
@@ -88,7 +96,7 @@ class RunReply(Record, frozen=True):
 
 class ArtifactRequest(Record, frozen=True):
     job: Job
-    revision: Revision
+    setup: Setup
     slot: str
     folder: str
 
@@ -101,23 +109,23 @@ class DiscardRequest(Record, frozen=True):
 def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
     job, files = request.job, Files()
     if request.fresh:
-        chosen = _fresh_slot(job, request.slot)
+        chosen = _fresh_slot(job, request.setup, request.slot)
     else:
-        chosen = _slot(job, request.slot, request.live_runs)
+        chosen = _slot(job, request.setup, request.slot, request.live_runs)
     with chosen as slot, _writing(job, request.log, files) as log:
         log.touch()
         slot.claim(job.run)
         watcher = watching.Watcher(
             job.run,
             slot,
-            request.revision,
+            request.setup,
             is_test=False,
             fresh=request.fresh,
             may_trace=job.may_trace,
         )
         try:
             built = slot.build(
-                request.revision,
+                request.setup,
                 log=log,
                 pins=job.pins,
                 clean=request.clean,
@@ -136,7 +144,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
         else:
             failure, notes = _review_build(job, slot, built, watcher, log)
     return BuildReply(
-        slot.folder.name, str(slot.root), built.clean, built.seconds, failure, files, notes
+        slot.folder.name, str(slot.output), built.clean, built.seconds, failure, files, notes
     )
 
 
@@ -176,8 +184,8 @@ def _no_verdict(why: str) -> Outcome:
 
 def run(request: RunRequest, stop: threading.Event) -> RunReply:
     job, files = request.job, Files()
-    with _slot(job, request.slot) as slot:
-        if not slot.holds(job.run, request.revision):
+    with _slot(job, request.setup, request.slot) as slot:
+        if not slot.holds(job.run, request.setup):
             return RunReply(None)
         with _writing(job, request.log, files) as log:
             outcome = _run_test(request, slot, log, stop)
@@ -185,14 +193,15 @@ def run(request: RunRequest, stop: threading.Event) -> RunReply:
 
 
 def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | None:
-    """None when the slot no longer holds that revision."""
+    """None when the slot no longer holds that setup."""
     files = Files()
-    with _slot(request.job, request.slot) as slot:
-        if not slot.holds(request.job.run, request.revision):
+    with _slot(request.job, request.setup, request.slot) as slot:
+        if not slot.holds(request.job.run, request.setup):
             return None
         for pattern in request.job.recipe.artifacts:
-            for source in filter(Path.is_file, slot.root.glob(pattern)):
-                name = str(Path(request.folder, source.relative_to(slot.root)))
+            root = slot.output if pattern.startswith(_IN_OUTPUT) else slot.root
+            for source in filter(Path.is_file, root.glob(pattern.removeprefix(_IN_OUTPUT))):
+                name = str(Path(request.folder, source.relative_to(root)))
                 with _writing(request.job, name, files) as copy:
                     shutil.copyfile(source, copy)
     return files
@@ -201,7 +210,7 @@ def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | N
 def discard(request: DiscardRequest, stop: threading.Event) -> None:
     """Delete the slots that the run used last, except those to keep."""
     job = request.job
-    parent = slots.slots_folder(_origin(job), job.recipe)
+    parent = _slots_folder(job)
     if not request.keep:
         watching.forget(parent, job.run)
     for folder in parent.glob("*"):
@@ -216,11 +225,11 @@ def _delete_if_ours(folder: Path, job: Job) -> None:
 
 
 def _origin(job: Job) -> Repository:
-    return shipping.mirror(job.mirror) if job.mirror else Repository(Path(job.repository))
+    return shipping.mirror(job.mirror) if job.mirror else Repository(Path(job.owner))
 
 
 def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event) -> Outcome:
-    env, built = slot.environment(), slot.state.libraries
+    env, built = slot.environment() | request.setup.test_env, slot.state.libraries
     traces = slot.folder / "loaded"
     storage.remove(traces)
     traces.mkdir()
@@ -233,14 +242,16 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
     watcher = watching.Watcher(
         job.run,
         slot,
-        request.revision,
+        request.setup,
         is_test=True,
         fresh=slot.state.fresh,
         may_trace=job.may_trace,
     )
     is_health_check = request.command == test.health != test.command
     runner = process.run_shell if is_health_check else watcher.run
-    command = slot.redirection.command(request.command, is_build=False)
+    command = slot.redirection.command(
+        request.setup.filled(request.command, slot.folder), is_build=False
+    )
     started = time.time()
     with slot.python_guarded():
         ended = runner(command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop)
@@ -267,33 +278,51 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
 
 
 @contextlib.contextmanager
-def _slot(job: Job, name: str | None, live_runs: tuple[str, ...] = ()) -> Iterator[Slot]:
+def _slot(
+    job: Job, setup: Setup, name: str | None, live_runs: tuple[str, ...] = ()
+) -> Iterator[Slot]:
     """The named slot, unless there is no name or one of the `live_runs` has taken it over."""
-    origin = _origin(job)
-    parent = slots.slots_folder(origin, job.recipe)
+    parent = _slots_folder(job)
     with contextlib.ExitStack() as held:
         if name is None or slots.read_state(parent / name).owner in live_runs:
             name = held.enter_context(slots.lease(parent, (job.run, *live_runs))).name
         else:
             held.enter_context(slots.lock_for(parent / name))
-        checkout = UsersCheckout(origin) if name == IN_PLACE else None
-        yield Slot(parent / name, origin, job.recipe, checkout, Path(job.repository))
+        yield _slot_at(parent / name, job, setup)
 
 
 @contextlib.contextmanager
-def _fresh_slot(job: Job, in_exchange_for: str | None) -> Iterator[Slot]:
-    origin = _origin(job)
-    parent = slots.slots_folder(origin, job.recipe)
+def _fresh_slot(job: Job, setup: Setup, in_exchange_for: str | None) -> Iterator[Slot]:
+    parent = _slots_folder(job)
     if in_exchange_for and in_exchange_for != IN_PLACE:
         _delete_if_ours(parent / in_exchange_for, job)
     with slots.lease_unused(parent) as folder:
-        yield Slot(folder, origin, job.recipe, None, Path(job.repository))
+        yield _slot_at(folder, job, setup)
+
+
+def _slot_at(folder: Path, job: Job, setup: Setup) -> Slot:
+    origin, users_folder = _origin(job), Path(job.working_folder or job.owner)
+    checkout: Checkout | None = None
+    if job.working_folder:
+        if not users_folder.is_dir():
+            raise InputError(
+                f"The commands run in {users_folder}, which does not exist on {platform.node()}.",
+                "Start the run in a folder that every worker has.",
+            )
+        checkout = PlainFolder(users_folder)
+    elif folder.name == IN_PLACE:
+        checkout = UsersCheckout(origin)
+    return Slot(folder, origin, setup.applied_to(job.recipe, folder), checkout, users_folder)
+
+
+def _slots_folder(job: Job) -> Path:
+    return slots.slots_folder(_origin(job).root, job.recipe)
 
 
 @contextlib.contextmanager
 def _writing(job: Job, destination: str, files: Files) -> Iterator[Path]:
     """The path to write to. On a worker, what is written there goes back with the reply."""
-    if job.mirror is None:
+    if not job.is_remote:
         Path(destination).parent.mkdir(parents=True, exist_ok=True)
         yield Path(destination)
         return

@@ -19,8 +19,8 @@ from gpusleuth.execute.shared_files import Author, SharedFiles
 from gpusleuth.testlog import read_outcome
 from gpusleuth.testlog.outcome import Note
 from gpusleuth.workspace import caches
+from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.slot import Slot, lock_for
-from gpusleuth.workspace.worktree import Revision
 
 #: So many builds are traced, each with its first test run, before there is any cause to.
 _FIRST_BUILDS = 2
@@ -58,7 +58,7 @@ class Watcher:
         self,
         run: str,
         slot: Slot,
-        revision: Revision,
+        setup: Setup,
         *,
         is_test: bool,
         fresh: bool,
@@ -76,7 +76,7 @@ class Watcher:
             with self._watch() as watch:
                 watch.builds += 1
                 slot.note_build_number(watch.builds)
-        self._author = Author(repr(revision), slot.state.build_number, is_test)
+        self._author = Author(repr(setup), slot.state.build_number, is_test)
 
     def run(
         self,

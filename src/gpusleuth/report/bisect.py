@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpusleuth.bisect.result import BisectResult, Culprit, Mention, Plan, Shift, Step
+from gpusleuth.bisect.result import BisectResult, Plan, Step
 from gpusleuth.report import diff
 from gpusleuth.report.document import (
     Block,
@@ -22,15 +22,17 @@ from gpusleuth.report.document import (
     prose,
     section,
 )
+from gpusleuth.search.verdicts.metric import Shift
+from gpusleuth.spaces.explanation import Culprit, Mention
 from gpusleuth.testlog.read_outcome import edges_of
-from gpusleuth.units import count, duration, size
+from gpusleuth.units import count, duration, short_id, size
 
 _TITLES = {
     "planned": "The plan",
     "good-fails": "Nothing to bisect: the good end fails too",
     "bad-passes": "Nothing to bisect: the bad end does not show the failure",
     "no-tests": "Could not tell: no test ran",
-    "no-culprit": "No commit is to blame: both ends behave alike",
+    "no-culprit": "No {noun} is to blame: both ends behave alike",
     "unbuildable": "Could not tell: an end does not build",
     "machine-unhealthy": "Stopped: the machine is unhealthy",
     "running": "Still running",
@@ -76,15 +78,25 @@ def _title(result: BisectResult) -> str:
         kind = "fix" if result.find_fix else "culprit"
         has_failed = any(check.outcome == "failed" for check in result.proof)
         doubt = " (but a check failed)" if has_failed else ""
-        return f"The {kind} is {culprit.sha[:12]}: {culprit.subject}{doubt}"
+        return f"The {kind} is {short_id(culprit.sha)}: {culprit.subject}{doubt}"
+    if result.chain:
+        link = result.chain[-1]
+        return (
+            f"The first {'good' if result.find_fix else 'bad'} {result.plan.noun} is {link.after}"
+        )
     if result.status == "ambiguous":
-        return f"Could not tell which of {count(len(result.candidates), 'commit')} it is"
-    return _TITLES[result.status]
+        return f"Could not tell which of {count(len(result.candidates), result.plan.noun)} it is"
+    return _TITLES[result.status].format(noun=result.plan.noun)
 
 
 def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
-    ends: list[Span] = [Code(plan.good[:12]), " (good) to ", Code(plan.bad[:12]), " (bad), "]
-    facts: list[tuple[str, Line]] = [("Range", [*ends, count(plan.commits, "commit")])]
+    ends: list[Span] = [
+        Code(short_id(plan.good)),
+        " (good) to ",
+        Code(short_id(plan.bad)),
+        " (bad), ",
+    ]
+    facts: list[tuple[str, Line]] = [("Range", [*ends, count(plan.commits, plan.noun)])]
     if status != "planned":
         return facts
     narrowed = (
@@ -92,7 +104,7 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
     )
     facts.append(("Steps", f"about {plan.steps}{narrowed}, besides the ends and 3 for the proof"))
     for stage in plan.stages:
-        how = "rebuilt as the commits change it" if stage.rebuilt else "built once"
+        how = f"rebuilt as the {plan.noun}s change it" if stage.rebuilt else "built once"
         facts.append(("Stage", f"{stage.name}: {how}"))
     disk = size(plan.disk_bytes) + ("" if plan.measured else " of sources, and their builds")
     time = f"about {duration(plan.seconds)}" if plan.seconds else "known once both ends are built"
@@ -126,7 +138,7 @@ def _shift(shift: Shift) -> str:
 
 def _mention(mention: Mention | Culprit) -> Line:
     inside = f" (in {mention.submodule})" if mention.submodule else ""
-    return [Code(mention.sha[:12]), f" {mention.subject}{inside}"]
+    return [Code(short_id(mention.sha)), f" {mention.subject}{inside}"]
 
 
 def _culprit(result: BisectResult, culprit: Culprit) -> list[Block]:
@@ -174,11 +186,20 @@ def _steps(result: BisectResult) -> list[Block]:
     if not result.steps:
         return []
     has_metric = any(step.metric is not None for step in result.steps)
-    columns = ["Commit", "Phase", "Verdict", "Failed", *["Median"] * has_metric, "Why", "Log"]
+    columns = [
+        result.plan.noun.capitalize(),
+        "Phase",
+        "Verdict",
+        "Failed",
+        *["Median"] * has_metric,
+        "Why",
+        "Log",
+    ]
     table = Table(columns, [_step_row(step, has_metric) for step in result.steps])
     logs = [
         Folded(
-            f"{step.sha[:12]}, {step.verdict}: {Path(step.log).name}", [Listing(_tail(step.log))]
+            f"{short_id(step.sha)}, {step.verdict}: {Path(step.log).name}",
+            [Listing(_tail(step.log))],
         )
         for step in result.steps[-_LOGS_SHOWN:]
         if step.log and step.verdict != "good" and Path(step.log).exists()
@@ -189,7 +210,7 @@ def _steps(result: BisectResult) -> list[Block]:
 def _step_row(step: Step, has_metric: bool) -> list[Line]:
     median = ["" if step.metric is None else f"{step.metric:.6g}"] if has_metric else []
     return [
-        Code(step.sha[:12]),
+        Code(short_id(step.sha)),
         step.phase,
         Strong(step.verdict, _VERDICT_TONES[step.verdict]),
         f"{step.failures}/{step.runs}" if step.runs else "",
@@ -215,6 +236,6 @@ def _record(result: BisectResult) -> list[Block]:
     ]
     for kept in result.kept:
         where = f"on {kept.worker}" if kept.bytes is None else size(kept.bytes)
-        facts.append((f"Build of {kept.sha[:12]}", [Code(kept.path), f" ({where})"]))
+        facts.append((f"Build of {short_id(kept.sha)}", [Code(kept.path), f" ({where})"]))
     facts.append(("To delete these", Code(f"gpusleuth bisect reset {result.run}")))
     return [Heading(f"Run {result.run}"), Facts(facts)]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.entries import Decision, Purpose
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.points import Point
 
 Ending = Literal[
     "found",
@@ -21,9 +21,9 @@ Ending = Literal[
 
 @dataclass(frozen=True)
 class Probe:
-    """Have `revision` built, and test it up to `runs` times."""
+    """Have `point` built, and test it up to `runs` times."""
 
-    revision: Revision
+    point: Point
     purpose: Purpose
     runs: int = 1
     until_failure: bool = False
@@ -44,7 +44,7 @@ class Batch:
 
     probes: tuple[Probe, ...]
     #: Builds worth keeping, the most valuable first.
-    keep: tuple[Revision, ...] = ()
+    keep: tuple[Point, ...] = ()
     #: Whether the probes are compared with each other, and so need the same machine.
     together: bool = False
     builds_left: int | None = None
@@ -62,7 +62,7 @@ class Conclusion:
 
 @dataclass(frozen=True)
 class Contradiction:
-    """Fresh evidence says that what the search went by was not about the commits."""
+    """Fresh evidence says that what the search went by was not about the points."""
 
     reason: str
 

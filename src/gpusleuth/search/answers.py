@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpusleuth.records import Record
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.points import Point, Removal
 
 CheckName = Literal[
     "culprit-fails",
@@ -26,30 +26,24 @@ class Check(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Span:
-    """The commits that `up_to` has and neither `after` nor `beside` does."""
-
-    after: Revision
-    up_to: Revision
-    beside: Revision | None = None
-
-
-@dataclass(frozen=True)
 class Answer:
     """Where the behaviour changes: `new` behaves like the new end, and each of `old` does not."""
 
-    new: Revision
-    old: tuple[Revision, ...]
-    #: Empty when `new` is the culprit; otherwise, the culprit is somewhere in these.
-    spans: tuple[Span, ...] = ()
-    #: The merges and submodule bumps that brought `new` in, outermost first.
-    via: tuple[Revision, ...] = ()
-    #: The commits in the spans that were skipped.
-    skipped: tuple[Revision, ...] = ()
+    new: Point
+    old: tuple[Point, ...]
+    #: The points of outer lines that brought `new` in, outermost first.
+    via: tuple[Point, ...] = ()
+    #: Empty when `new` is the culprit; otherwise, the culprit is one of these. Oldest first.
+    candidates: tuple[Point, ...] = ()
+    #: The points between `old` and `new` that gave no verdict.
+    skipped: tuple[Point, ...] = ()
+
+    def removal(self) -> Removal:
+        return Removal(self.new.inner_id, self.old[0].inner_id, self.new.path)
 
 
 class Proved(Record, frozen=True):
-    """A commit at which fresh builds have shown the behaviour to change."""
+    """A point at which fresh builds have shown the behaviour to change."""
 
     answer: Answer
     confidence: float

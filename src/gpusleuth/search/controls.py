@@ -13,9 +13,9 @@ def settle_open_check(state: SearchState) -> Action | None:
     if (worker := next(iter(health.checks), None)) is None:
         return None
     check = health.checks[worker]
-    held = [ran.revision for ran in check.held.values()]
+    held = [ran.point for ran in check.held.values()]
     has_failed = check.failed_controls >= state.health.patience(check).controls
-    wants_own_command = state.settings.recipe.test.health and not check.has_passed_own_command
+    wants_own_command = state.settings.has_health_command and not check.has_passed_own_command
     if wants_own_command and (has_failed or check.is_after_fault):
         probe = Probe(held[-1] if held else good, "health", worker=worker)
     elif has_failed:
@@ -46,10 +46,10 @@ def try_private_build(state: SearchState) -> Batch | None:
     settings = state.settings
     if not settings.in_place or state.private_builds_work is not None or state.is_restarted:
         return None
-    for revision in state.under_proof:
-        judged = state.evidence.at(revision).judged
+    for point in state.under_proof:
+        judged = state.evidence.at(point).judged
         private = {j.judgement.verdict for j in judged if j.seen.clean}
-        is_passing_side = (revision == state.under_proof[0]) == settings.find_fix
+        is_passing_side = (point == state.under_proof[0]) == settings.find_fix
         if "skip" in private or ("bad" in private and is_passing_side):
             probe = Probe(settings.good, "trial", fresh=True, seed=state.health.passing_seed)
             return Batch((probe,), keep=state.under_proof)
@@ -59,7 +59,7 @@ def try_private_build(state: SearchState) -> Batch | None:
 def _describe_failure(state: SearchState, check: OpenCheck) -> str:
     if check.is_after_fault:
         return "The health check failed after a time-out or a GPU fault, so that run is void."
-    if state.settings.recipe.test.health and not check.has_passed_own_command:
+    if state.settings.has_health_command and not check.has_passed_own_command:
         return "The good end began to fail, and --health fails too. The latest failures are void."
     return (
         "The good end passed earlier in this run and fails now, so the machine has changed, or a "

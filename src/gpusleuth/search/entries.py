@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec import field
+
 from gpusleuth.records import Record
 from gpusleuth.search.answers import Proved
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
 from gpusleuth.testlog.outcome import Note, Outcome
-from gpusleuth.workspace.worktree import Revision
 
 #: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
 #: `health`: runs the user's --health. `control`: runs the test at the good end, to the same end.
@@ -22,7 +24,7 @@ class _Entry(Record, frozen=True, tag=True, omit_defaults=True):
 
 
 class Built(_Entry, frozen=True):
-    revision: Revision
+    point: Point = field(name="revision")
     purpose: Purpose
     worker: str
     slot: str
@@ -38,7 +40,7 @@ class Built(_Entry, frozen=True):
 
 
 class Ran(_Entry, frozen=True):
-    revision: Revision
+    point: Point = field(name="revision")
     purpose: Purpose
     worker: str
     clean: bool
@@ -54,7 +56,7 @@ class TriageDone(_Entry, frozen=True, tag="Learned"):
 
 
 class RestartedClean(_Entry, frozen=True, tag="Restarted"):
-    """Nothing so far counts. Builds are fresh and made one at a time, and all commits suspects."""
+    """Nothing so far counts. Builds are fresh and made one at a time, and all points suspects."""
 
     reason: str
 
@@ -66,9 +68,9 @@ class SeedDropped(_Entry, frozen=True, tag="Unpinned"):
 
 
 class ProofBegan(_Entry, frozen=True):
-    """The search has an answer: the first of these commits, against the others."""
+    """The search has an answer: the first of these points, against the others."""
 
-    revisions: tuple[Revision, ...]
+    points: tuple[Point, ...]
 
 
 class SharingSeen(_Entry, frozen=True):
@@ -78,7 +80,7 @@ class SharingSeen(_Entry, frozen=True):
 class SearchedOn(_Entry, frozen=True):
     """The culprit does not explain the new end. It is kept reverted, or was fixed by `start`."""
 
-    start: Revision
+    start: Point
     culprit: Proved
     is_reverted: bool
 
@@ -86,14 +88,14 @@ class SearchedOn(_Entry, frozen=True):
 class Marked(_Entry, frozen=True):
     """The user's verdict, which overrules any run."""
 
-    revision: Revision
+    point: Point = field(name="revision")
     verdict: Verdict
 
 
 class Reviewed(_Entry, frozen=True):
-    """The user saw this commit's step and let its verdict stand."""
+    """The user saw this point's step and let its verdict stand."""
 
-    revision: Revision
+    point: Point = field(name="revision")
 
 
 class ModeSet(_Entry, frozen=True):

@@ -9,20 +9,20 @@ import numpy as np
 
 from gpusleuth.search import controls
 from gpusleuth.search.actions import Action, Batch, Conclusion, Contradiction, Probe
-from gpusleuth.search.answers import Answer, Proved, Span
+from gpusleuth.search.answers import Answer, Proved
 from gpusleuth.search.bayes import planner
 from gpusleuth.search.bayes.planner import Interval, PlannedProbe
 from gpusleuth.search.bayes.posterior import Posterior
 from gpusleuth.search.entries import Built, RestartedClean, has_shared_files
 from gpusleuth.search.evidence import workers
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Line, Place, Point
 from gpusleuth.search.proof.fresh_runs import prove
 from gpusleuth.search.proof.revert_check import RevertCheck
 from gpusleuth.search.proof.sequential import SequentialTest
-from gpusleuth.search.space import History, Line
+from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.tallies import OuterRuns, posterior_for, runs_around
 from gpusleuth.search.triage import triage
-from gpusleuth.workspace.worktree import Revision
 
 #: A run that gets this far ends with the range that it has narrowed down.
 MOST_RUNS = 5000
@@ -41,22 +41,21 @@ class _Level:
 
 
 class Search:
-    def __init__(self, state: SearchState, history: History, width: int = 1) -> None:
+    def __init__(self, state: SearchState, width: int = 1) -> None:
         self._state = state
         self._settings = state.settings
-        self._whole_history = history
         self._most_at_once = width
 
     @property
-    def _history(self) -> History:
-        return history_left(self._state, self._whole_history)
+    def _space(self) -> SearchSpace:
+        return self._state.space_left()
 
     @property
     def _width(self) -> int:
         return 1 if self._state.health.one_at_a_time else self._most_at_once
 
-    def decide(self, built: Collection[Revision]) -> Action:
-        """`built` holds the commits that can be tested now, with builds that count."""
+    def decide(self, built: Collection[Point]) -> Action:
+        """`built` holds the points that can be tested now, with builds that count."""
         action = controls.settle_open_check(self._state) or self._next_step(built)
         if isinstance(action, Contradiction):
             return self._start_over(action.reason)
@@ -99,11 +98,11 @@ class Search:
         if state.restarts >= _MOST_RESTARTS or state.private_builds_work is False:
             return self._whole_range(f"{reason} Searching again did not help.")
         return RestartedClean(
-            f"{reason} The search was repeated, with each commit built from clean at a new path "
-            "and with no cache."
+            f"{reason} The search was repeated, with each {state.space.noun} built from clean at a "
+            "new path and with no cache."
         )
 
-    def _next_step(self, built: Collection[Revision]) -> Action | Contradiction:
+    def _next_step(self, built: Collection[Point]) -> Action | Contradiction:
         if self._state.criterion is None:
             action = triage(self._state)
             return self._with_early_builds(action) if isinstance(action, Batch) else action
@@ -116,10 +115,10 @@ class Search:
         return self._answer(built, with_confirmation=False)
 
     def _answer(
-        self, built: Collection[Revision], *, with_confirmation: bool
+        self, built: Collection[Point], *, with_confirmation: bool
     ) -> Action | Contradiction:
-        state, history = self._state, self._history
-        found = self._descend(main_line(state, history), OuterRuns(), (), built, with_confirmation)
+        state = self._state
+        found = self._descend(state.main_line(), OuterRuns(), (), built, with_confirmation)
         if not isinstance(found, tuple):
             assert found is not None
             return found
@@ -134,55 +133,56 @@ class Search:
         checks = prove(state, answer, test)
         if isinstance(checks, Conclusion):
             if state.reverted:
-                return RevertCheck(state, history, test).without_further_culprit(answer)
+                return RevertCheck(state, test).without_further_culprit(answer)
             return self._whole_range(checks.reason)
         if not isinstance(checks, tuple):
             return checks
         confidence = self._confidence(levels)
-        if answer.spans and state.reverted:
-            return RevertCheck(state, history, test).without_further_culprit(answer)
-        if answer.spans:
+        if answer.candidates and state.reverted:
+            return RevertCheck(state, test).without_further_culprit(answer)
+        if answer.candidates:
             return Conclusion("ambiguous", "", answer, confidence, checks)
         if confidence < self._settings.confidence and not with_confirmation:
             # The proof's runs agreed on the whole, but raised a doubt about a neighbour.
             return self._answer(built, with_confirmation=True)
-        return RevertCheck(state, history, test).decide(Proved(answer, confidence, checks))
+        return RevertCheck(state, test).decide(Proved(answer, confidence, checks))
 
     def _is_exhausted(self) -> bool:
         return self._state.durations.run_count >= MOST_RUNS
 
     def _whole_range(self, reason: str) -> Conclusion:
-        old, new = Revision(self._settings.old), Revision(self._settings.new)
-        return Conclusion("ambiguous", reason, Answer(new, (old,), (Span(old, new),)))
+        line = self._state.space.line(whole=True)
+        everything = Place(line, 0, len(line.points) - 1)
+        return Conclusion("ambiguous", reason, self._state.space.answer_among([everything]))
 
     def _with_early_builds(self, batch: Batch) -> Batch:
         """While the good end builds, idle workers build the bad end and the first suspects."""
         ends, line = (
             (self._settings.good, self._settings.bad),
-            main_line(self._state, self._history),
+            self._state.main_line(),
         )
         if self._width == 1 or any(isinstance(entry, Built) for entry in self._state.entries):
             return dataclasses.replace(batch, keep=(*ends, *self._early_builds()))
         cuts = np.linspace(0, len(line.points) - 1, self._width).round().astype(int).tolist()
         others = dict.fromkeys([ends[1], *(line.points[cut] for cut in cuts[1:-1])])
         others.pop(ends[0], None)
-        return Batch((*batch.probes, *(Probe(revision, "triage", runs=0) for revision in others)))
+        return Batch((*batch.probes, *(Probe(point, "triage", runs=0) for point in others)))
 
-    def _early_builds(self) -> list[Revision]:
+    def _early_builds(self) -> list[Point]:
         first = self._state.entries[: 2 * self._width] if self._width > 1 else []
-        return [entry.revision for entry in first if isinstance(entry, Built)]
+        return [entry.point for entry in first if isinstance(entry, Built)]
 
     def _retries(self) -> tuple[Probe, ...]:
         """A build may have failed because of what an earlier one left, so it starts afresh."""
         probes = []
-        for revision, evidence in self._state.evidence.items():
-            if not evidence.skipped_tries or evidence.skip_reason or revision in self._state.marks:
+        for point, evidence in self._state.evidence.items():
+            if not evidence.skipped_tries or evidence.skip_reason or point in self._state.marks:
                 continue
             miss = evidence.skipped_tries[-1].seen
             # The proof and the revert check make their own retries.
             if miss.purpose not in ("confirm", "revert"):
                 rebuild = isinstance(miss, Built) or self._settings.goal == "build"
-                probes.append(Probe(revision, "search", clean=rebuild))
+                probes.append(Probe(point, "search", clean=rebuild))
         return tuple(probes)
 
     def _descend(
@@ -190,14 +190,14 @@ class Search:
         line: Line,
         known: OuterRuns,
         outer: tuple[_Level, ...],
-        built: Collection[Revision],
+        built: Collection[Point],
         with_confirmation: bool,
     ) -> Action | Contradiction | tuple[Answer, tuple[_Level, ...]] | None:
-        """None when the culprit is not among the commits that this line brought in."""
+        """None when the culprit is not among the points that this line brought in."""
         posterior = posterior_for(self._state, line, known, with_confirmation=with_confirmation)
         # The levels share the chance of a wrong answer that the user allows.
         confidence = 1 - (1 - self._settings.confidence) / 2 ** (len(outer) + 1)
-        at_hand = {line.positions[revision] for revision in built if revision in line.positions}
+        at_hand = {line.positions[point] for point in built if point in line.positions}
         costs = self._state.durations.costs()
         step = planner.plan(
             posterior, at_hand, costs, confidence, self._width, is_final=with_confirmation
@@ -211,51 +211,33 @@ class Search:
         )
         levels = (*outer, _Level(line, known, posterior, interval))
         is_single = interval.up_to - interval.after == 1
-        itself = len(line.points) - 1 if line.kind == "merge" else 0
-        if is_single and line.kind != "main" and interval.up_to == itself:
+        if is_single and interval.up_to == line.itself:
             return None
         if not is_single or interval.up_to == 0 or self._is_exhausted():
             return self._ambiguous_answer(levels), levels
         return self._enter(levels, built, with_confirmation)
 
     def _enter(
-        self, levels: tuple[_Level, ...], built: Collection[Revision], with_confirmation: bool
+        self, levels: tuple[_Level, ...], built: Collection[Point], with_confirmation: bool
     ) -> Action | Contradiction | tuple[Answer, tuple[_Level, ...]]:
         level = levels[-1]
         culprit = level.line.points[level.interval.up_to]
-        sides = [self._history.previous(level.line, level.interval.up_to)]
-        for branch in self._history.brought_in(sides[0], culprit):
+        sides = [self._space.before(level.line, level.interval.up_to)]
+        for branch in self._space.lines_inside(sides[0], culprit):
             known = runs_around(level.posterior, level.line, level.interval, branch)
             inside = self._descend(branch, known, levels, built, with_confirmation)
             if inside is not None:
                 return inside
-            if branch.kind == "merge":
-                sides.append(branch.points[-2])
+            if branch.side:
+                sides.append(branch.side)
         return Answer(culprit, tuple(sides), via=_via(levels)), levels
 
     def _ambiguous_answer(self, levels: Sequence[_Level]) -> Answer:
-        line, interval = levels[-1].line, levels[-1].interval
-        inside = line.points[interval.after + 1 : interval.up_to]
-        evidence = self._state.evidence
-        skipped = tuple(r for r in inside if r in evidence and evidence[r].skip_reason)
-        new, old = line.points[interval.up_to], line.points[max(interval.after, 0)]
-        spans = [Span(old, new)]
-        if line.kind != "main":
-            above = levels[-2]
-            entrance = above.line.points[above.interval.up_to]
-            beside = self._history.previous(above.line, above.interval.up_to)
-            if interval.after < 0:
-                # Even the line's start may be affected, which leaves all that came in with it.
-                spans = [*spans[: line.kind == "submodule"], Span(beside, entrance)]
-                new, old = entrance, beside
-            elif new == entrance:
-                spans = [
-                    Span(old, line.points[-2], beside),
-                    Span(beside, entrance, line.points[-2]),
-                ]
-            else:
-                spans = [Span(old, new, beside if line.kind == "merge" else None)]
-        return Answer(new, (old,), tuple(spans), _via(levels), skipped)
+        places = [Place(level.line, level.interval.after, level.interval.up_to) for level in levels]
+        between = places[-1].line.points[places[-1].after + 1 : places[-1].up_to]
+        skipped = [point for point in between if self._state.evidence.at(point).skip_reason]
+        answer = self._space.answer_among(places)
+        return dataclasses.replace(answer, via=_via(levels), skipped=tuple(skipped))
 
     def _batch(
         self,
@@ -283,7 +265,7 @@ class Search:
             return True
         if self._state.health.has_drifted:
             return True
-        return self._state.health.has_seen_fault and not self._settings.recipe.test.health
+        return self._state.health.has_seen_fault and not self._settings.has_health_command
 
     def _gives_up_on_culprit(self, posterior: Posterior) -> bool:
         if posterior.without_culprit < 0.5:
@@ -304,7 +286,7 @@ class Search:
         if self._settings.goal == "metric":
             return Contradiction("The ends measured differently at first, and alike later.")
         # Builds that share a cache or an install behave alike too.
-        may_share = self._settings.recipe.stages or has_shared_files(self._state.entries)
+        may_share = self._settings.has_build or has_shared_files(self._state.entries)
         if not self._state.is_restarted and (may_share or not self._are_ends_clean()):
             return Contradiction(reason)
         return Conclusion("no-culprit", reason, confidence=posterior.without_culprit)
@@ -323,16 +305,5 @@ class Search:
         return min(math.prod(chances), max(_HIGHEST_CONFIDENCE, self._settings.confidence))
 
 
-def history_left(state: SearchState, history: History) -> History:
-    """All of it, until a culprit turns out not to explain the new end."""
-    return history.after(state.start, [culprit.answer for culprit in state.reverted])
-
-
-def main_line(state: SearchState, history: History) -> Line:
-    """A mark or a disagreement can fall between the suspects, so either brings back all commits."""
-    is_marked_between = any(r not in history.narrowed.positions for r in state.marks)
-    return history.whole if state.is_restarted or is_marked_between else history.narrowed
-
-
-def _via(levels: Sequence[_Level]) -> tuple[Revision, ...]:
+def _via(levels: Sequence[_Level]) -> tuple[Point, ...]:
     return tuple(level.line.points[level.interval.up_to] for level in levels[:-1])

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from gpusleuth.search.actions import Batch, Probe
 from gpusleuth.search.entries import Ran, SeedDropped
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Criterion, judge
-from gpusleuth.workspace.worktree import Revision
 
 #: GoogleTest folds larger seeds into this range.
 _LARGEST = 99_999
@@ -64,9 +64,9 @@ def failing_at_both_ends(state: SearchState) -> list[int]:
 
 
 def check_pin(
-    state: SearchState, criterion: Criterion, passing: Revision
+    state: SearchState, criterion: Criterion, passing: Point
 ) -> Batch | SeedDropped | None:
-    """A commit that only changes what a seed draws can make it hit an older fault.
+    """A point that only changes what a seed draws can make it hit an older fault.
 
     So the side that passes under the pinned seed must pass under others too.
     """
@@ -82,8 +82,8 @@ def check_pin(
             return Batch((Probe(settings.good, "seed", seed=ran.seed),), keep=(passing,))
         if at_good[0].outcome.succeeded:
             return SeedDropped(
-                f"{passing.sha[:12]} passes with seed {criterion.seed} but fails with seed "
-                f"{ran.seed}, so the search was repeated with a new seed for each run."
+                f"{state.space.label(passing)} passes with seed {criterion.seed} but fails with "
+                f"seed {ran.seed}, so the search was repeated with a new seed for each run."
             )
     left = _sweep_size(state) - len(swept)
     if left > 0 and sum(ran.outcome.seconds for ran in swept) < settings.triage_seconds:
@@ -102,5 +102,5 @@ def _candidates(failures: Sequence[Ran]) -> list[int]:
     return list(dict.fromkeys(ran.seed for ran in failures if ran.seed))[:_MOST_CANDIDATES]
 
 
-def _with_seed(state: SearchState, revision: Revision, seed: int | None) -> list[Ran]:
-    return [ran for ran in state.runs_at(revision) if ran.seed == seed]
+def _with_seed(state: SearchState, point: Point, seed: int | None) -> list[Ran]:
+    return [ran for ran in state.runs_at(point) if ran.seed == seed]

@@ -8,8 +8,7 @@ from gpusleuth.search.bayes.planner import Interval
 from gpusleuth.search.bayes.posterior import Observed, Posterior, Tally
 from gpusleuth.search.bayes.priors import rate_model
 from gpusleuth.search.evidence.state import SearchState
-from gpusleuth.search.space import Line
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.points import Line
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,8 @@ def posterior_for(
     settings, last = state.settings, len(line.points) - 1
     after, up_to = marked_bounds(state, line)
     tallies, skipped = {}, {}
-    for revision, evidence in state.evidence.items():
-        if (position := line.positions.get(revision)) is None or revision in state.marks:
+    for point, evidence in state.evidence.items():
+        if (position := line.positions.get(point)) is None or point in state.marks:
             continue
         is_overruled = position < (after or 0) or (up_to is not None and position > up_to)
         if not is_overruled or position in (0, last):
@@ -37,15 +36,15 @@ def posterior_for(
                 skipped[position] = evidence.skip_reason
     if recovery := last_recovery(tallies, find_fix=settings.find_fix):
         tallies = {at: tally for at, tally in tallies.items() if not 0 < at < recovery[1]}
-    for revision, verdict in state.marks.items():
-        if verdict == "skip" and revision in line.positions:
-            skipped[line.positions[revision]] = revision.sha
-    may_lack_culprit = line.kind == "main" and (after, up_to) == (None, None)
-    may_lack_culprit &= line.points[0] == Revision(settings.old) and not state.reverted
+    for point, verdict in state.marks.items():
+        if verdict == "skip" and point in line.positions:
+            skipped[line.positions[point]] = point.inner_id
+    may_lack_culprit = not line.is_inner and (after, up_to) == (None, None)
+    may_lack_culprit &= line.points[0] == settings.old and not state.reverted
     if settings.is_deterministic:
         # The ends of a line are settled, and a second look at either would show nothing new.
         up_to = last if up_to is None else up_to
-        after = 0 if after is None and line.kind == "main" else after
+        after = 0 if after is None and not line.is_inner else after
     observed = Observed(
         last,
         tallies,
@@ -80,19 +79,19 @@ def last_recovery(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int,
 
 
 def marked_bounds(state: SearchState, line: Line) -> tuple[int | None, int | None]:
-    """The newest commit marked as old behaviour, and the oldest marked as new."""
+    """The newest point marked as old behaviour, and the oldest marked as new."""
     like_old = "bad" if state.settings.find_fix else "good"
     marks = {
-        line.positions[revision]: verdict
-        for revision, verdict in state.marks.items()
-        if verdict != "skip" and revision in line.positions
+        line.positions[point]: verdict
+        for point, verdict in state.marks.items()
+        if verdict != "skip" and point in line.positions
     }
     after = max((position for position, v in marks.items() if v == like_old), default=None)
     up_to = min((position for position, v in marks.items() if v != like_old), default=None)
-    low = after if after is not None else 0 if line.kind == "main" else -1
+    low = after if after is not None else -1 if line.is_inner else 0
     high = len(line.points) - 1 if up_to is None else up_to
     if low >= high:
-        older, newer = line.points[high].sha[:12], line.points[low].sha[:12]
+        older, newer = state.space.label(line.points[high]), state.space.label(line.points[low])
         raise InputError(
             f"The verdicts on {older} and {newer} contradict each other or the ends of the range.",
             "Mark one of them again, or start a new bisect with other ends.",

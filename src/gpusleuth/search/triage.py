@@ -6,13 +6,14 @@ from gpusleuth.errors import InputError
 from gpusleuth.search import controls, seeds
 from gpusleuth.search.actions import Action, Batch, Conclusion, Ending, Probe
 from gpusleuth.search.entries import Built, Ran, RestartedClean, TriageDone, has_shared_files
+from gpusleuth.search.evidence.observations import values_of
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts import metric, signature
 from gpusleuth.search.verdicts.judge import Criterion, judge, judge_build_failure
 from gpusleuth.stats import could_hide
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.units import count, duration
-from gpusleuth.workspace.worktree import Revision
 
 #: A test that fails one time in ten passes this many runs once in a thousand.
 RUNS_TO_SEE_A_FAILURE = 66
@@ -49,15 +50,15 @@ class _Triage:
             return self._learn_metric()
         return self._learn_failure()
 
-    def _probe(self, revision: Revision, runs: int = 1, *, until_failure: bool = False) -> Batch:
-        retry = bool(self._state.failed_builds_at(revision))
-        return Batch((Probe(revision, "triage", runs, until_failure, clean=retry),))
+    def _probe(self, point: Point, runs: int = 1, *, until_failure: bool = False) -> Batch:
+        retry = bool(self._state.failed_builds_at(point))
+        return Batch((Probe(point, "triage", runs, until_failure, clean=retry),))
 
-    def _stop(self, status: Ending, reason: str, *ends: Revision) -> Action:
+    def _stop(self, status: Ending, reason: str, *ends: Point) -> Action:
         """Never on the word of a build that might be stale, or that another has replaced."""
         state = self._state
         is_clean = all(any(ran.clean for ran in state.runs_at(end)) for end in ends)
-        built = {entry.revision for entry in state.entries if isinstance(entry, Built)}
+        built = {entry.point for entry in state.entries if isinstance(entry, Built)}
         was_alone = len(built) <= (1 if self._good in ends else 2)
         if state.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
             return Conclusion(status, reason)
@@ -69,11 +70,11 @@ class _Triage:
         """A bad end that passes may have been answered from what the good end left behind."""
         if status != "bad-passes":
             return True
-        is_serial = (self._settings.jobs or 1) == 1 and not self._settings.scheduler
+        is_serial = self._settings.jobs == 1 and not self._settings.is_remote
         return is_serial and not has_shared_files(self._state.entries)
 
-    def _name(self, end: Revision) -> str:
-        return f"The {'good' if end == self._good else 'bad'} end {end.commit[:12]}"
+    def _name(self, end: Point) -> str:
+        return f"The {'good' if end == self._good else 'bad'} end {self._state.space.label(end)}"
 
     def _may_run_again(self, runs: Sequence[Ran], most: int) -> bool:
         if self._settings.is_deterministic:
@@ -81,7 +82,7 @@ class _Triage:
         spent = sum(ran.outcome.seconds for ran in runs)
         return len(runs) < 2 or (len(runs) < most and spent < self._settings.triage_seconds)
 
-    def _check_runs(self, end: Revision, runs: Sequence[Ran]) -> Action | None:
+    def _check_runs(self, end: Point, runs: Sequence[Ran]) -> Action | None:
         """Whether the end builds, and its test runs at all."""
         failed = self._state.failed_builds_at(end)
         if len(failed) >= 2 and (failure := failed[-1].failure):
@@ -127,8 +128,7 @@ class _Triage:
         if at_bad[-1] and at_bad[-1].command_missing:
             raise InputError(
                 f"A command was not found at either end: {detail}",
-                "Check its spelling and PATH. Commands run in a private worktree, so give a script "
-                "that is not committed by its absolute path.",
+                f"Check its spelling and PATH. {self._state.space.where_commands_run}".strip(),
             )
         if outcome.not_run:
             return None
@@ -154,7 +154,7 @@ class _Triage:
         )
 
     def _learn_metric(self) -> Action:
-        good, bad = metric.values_of(self._at_good), metric.values_of(self._at_bad)
+        good, bad = values_of(self._at_good), values_of(self._at_bad)
         in_budget = all(
             self._may_run_again(r, metric.MOST_RUNS) for r in (self._at_good, self._at_bad)
         )
@@ -178,7 +178,7 @@ class _Triage:
         return Batch(tuple(Probe(end, "triage", runs) for end in ends), together=True)
 
     def _learn_failure(self) -> Action:
-        expect = self._settings.recipe.test.expect
+        expect = self._settings.expect
         failed = [ran for ran in self._at_bad if ran.outcome.failed]
         failures = [ran for ran in failed if ran.outcome.expected or not expect]
         most = RUNS_TO_SEE_A_FAILURE
@@ -246,7 +246,7 @@ class _Triage:
             learned, times_seen = signature.of_build(failures[0]), 1
         else:
             learned, times_seen = signature.learn(failures, passes)
-        expect = self._settings.recipe.test.expect
+        expect = self._settings.expect
         names = list(dict.fromkeys(test.name for test in learned.tests))
         passed = {name for outcome in passes for name in outcome.passed}
         # Tests that the good end lacks cannot have regressed since.
@@ -284,6 +284,6 @@ class _Triage:
                 "hide."
             )
         how = signature.describe_failure(failed[-1].outcome)
-        if self._settings.recipe.test.expect and not failed[-1].outcome.expected:
+        if self._settings.expect and not failed[-1].outcome.expected:
             return f"{name} fails, but its output does not match --expect: {how}"
         return f"{name} failed once in {runs} runs, and never again: {how}"

@@ -1,23 +1,27 @@
 """What a run was asked to do. It is stored with the run, so a resumed run asks the same."""
 
-from typing import Literal
+from typing import Any
 
 from gpusleuth.records import Record
+from gpusleuth.search.settings import (
+    DEFAULT_CONFIDENCE,
+    DEFAULT_SLOTS,
+    DEFAULT_TRIAGE_SECONDS,
+    Goal,
+    SearchSettings,
+)
+from gpusleuth.search.space import SearchSpace
 from gpusleuth.workspace.recipe import Recipe
-from gpusleuth.workspace.worktree import Pins, Revision
-
-#: What decides a commit: the test, a number that it prints, the build, the machine code, the user.
-Goal = Literal["test", "metric", "build", "kernel", "manual"]
+from gpusleuth.workspace.worktree import Pins
 
 SEED_PLACEHOLDER = "{seed}"
-DEFAULT_CONFIDENCE = 0.99
-DEFAULT_SLOTS = 4
-DEFAULT_TRIAGE_SECONDS = 1800.0
+COMMITS = "commits"
 
 
 class Settings(Record, frozen=True, omit_defaults=True):
-    """`old` is an ancestor of `new`, and the good end unless a fix is sought."""
+    """`old` and `new` name the ends. `old` is the good one, unless a fix is sought."""
 
+    #: The folder that the run belongs to. For commits, it is their checkout.
     repository: str
     old: str
     new: str
@@ -44,25 +48,48 @@ class Settings(Record, frozen=True, omit_defaults=True):
     scheduler: str | None = None
     resource: str | None = None
     skipped_checks: tuple[str, ...] = ()
+    #: The kind of space, and what that reads beyond the fields above. It must be plain JSON.
+    kind: str = COMMITS
+    arguments: dict[str, Any] = {}
+    #: Where the commands run, for a kind that checks nothing out.
+    working_folder: str | None = None
 
     @property
-    def good(self) -> Revision:
-        return Revision(self.new if self.find_fix else self.old)
+    def good(self) -> str:
+        return self.new if self.find_fix else self.old
 
     @property
-    def bad(self) -> Revision:
-        return Revision(self.old if self.find_fix else self.new)
+    def bad(self) -> str:
+        return self.old if self.find_fix else self.new
 
     @property
     def pins(self) -> Pins:
-        return Pins(self.bad.commit, self.recipe.test.pin)
+        return Pins(self.bad, self.recipe.test.pin)
 
     @property
     def has_seed(self) -> bool:
         is_run = self.goal in ("test", "metric")
         return is_run and SEED_PLACEHOLDER in (self.recipe.test.command or "")
 
-    @property
-    def is_deterministic(self) -> bool:
-        """Whether one look at a commit settles it."""
-        return self.goal in ("build", "kernel", "manual")
+    def for_search(self, space: SearchSpace) -> SearchSettings:
+        test = self.recipe.test
+        return SearchSettings(
+            old=space.old,
+            new=space.new,
+            goal=self.goal,
+            find_fix=self.find_fix,
+            confidence=self.confidence,
+            triage_seconds=self.triage_seconds,
+            timeout=test.timeout,
+            expect=test.expect,
+            skipped_checks=self.skipped_checks,
+            has_build=bool(self.recipe.stages),
+            has_seed=self.has_seed,
+            has_health_command=test.health is not None,
+            always_clean=self.always_clean,
+            in_place=self.in_place,
+            interactive=self.interactive,
+            slots=self.slots,
+            jobs=self.jobs or 1,
+            is_remote=self.scheduler is not None,
+        )

@@ -1,8 +1,16 @@
 """What one run of a test showed: raw facts, with no verdict on them."""
 
+import re
 from typing import Literal
 
 from gpusleuth.records import Record
+
+ERROR_WORDS = re.compile(
+    r"error|fail|fatal|assert|mismatch|expect|fault|exception|abort|panic|wrong|incorrect|invalid"
+    r"|illegal|differ|corrupt|exceed|overflow|refused|denied|unable|cannot|can't|could not|not ok"
+    r"|not found|timed? ?out|unreachable|unavailable|\b(?:bad|lost|reset|missing|broken|nan)\b",
+    re.IGNORECASE,
+)
 
 
 class FailedTest(Record, frozen=True):

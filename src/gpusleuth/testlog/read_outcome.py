@@ -13,15 +13,8 @@ from gpusleuth.formats.colour import strip_colour
 from gpusleuth.process import Exit
 from gpusleuth.testlog.masking import mask
 from gpusleuth.testlog.model import TestLog, TestResult
-from gpusleuth.testlog.outcome import FailedTest, Outcome
+from gpusleuth.testlog.outcome import ERROR_WORDS, FailedTest, Outcome
 from gpusleuth.testlog.reader import read_log
-
-ERROR_WORDS = re.compile(
-    r"error|fail|fatal|assert|mismatch|expect|fault|exception|abort|panic|wrong|incorrect|invalid"
-    r"|illegal|differ|corrupt|exceed|overflow|refused|denied|unable|cannot|can't|could not|not ok"
-    r"|not found|timed? ?out|unreachable|unavailable|\b(?:bad|lost|reset|missing|broken|nan)\b",
-    re.IGNORECASE,
-)
 
 #: What `git bisect run` scripts return for a commit that cannot be tested.
 SKIP_STATUS = 125

@@ -19,10 +19,12 @@ from gpusleuth.workspace import caches, environment, prefix, python_layer, unuse
 from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs
 from gpusleuth.workspace.recipe import Recipe, Stage, is_under
 from gpusleuth.workspace.redirection import Redirection
+from gpusleuth.workspace.setup import OUTPUT, Setup
 from gpusleuth.workspace.worktree import (
     NO_PINS,
     Checkout,
     Pins,
+    PlainFolder,
     Revision,
     Trees,
     Worktree,
@@ -50,7 +52,9 @@ class SlotState(msgspec.Struct):
 
     #: The run that used the slot last.
     owner: str = ""
-    built: Revision | None = None
+    #: What was built whole, and what of that the build commands saw.
+    setup: Setup | None = None
+    build_key: str = ""
     trees: Trees = {}
     current_stages: list[str] = []
     installed: prefix.Stamps = {}
@@ -59,6 +63,7 @@ class SlotState(msgspec.Struct):
     libraries_checked: bool = False
     #: Whether the last build, and so its test runs, did without compiler caches.
     fresh: bool = False
+    env: dict[str, str] = {}
     #: Among the builds of its run on this machine.
     build_number: int = 0
     python: dict[str, str] | None = None
@@ -86,6 +91,8 @@ class Slot:
         self.recipe = recipe
         self.checkout = checkout or Worktree(folder / "src", origin, recipe.sparse)
         self.root = self.checkout.root
+        #: Where the build leaves its files.
+        self.output = folder / OUTPUT if isinstance(checkout, PlainFolder) else self.root
         self.prefix = folder / "prefix"
         self.state = read_state(folder)
         steps = [step for s in recipe.stages for step in (s.configure, s.build) if step]
@@ -93,18 +100,24 @@ class Slot:
         self.python = python_layer.PythonLayer(folder)
 
     def environment(self) -> dict[str, str]:
-        env = environment.for_commands(self.recipe, self.root, self.prefix)
+        env = environment.for_commands(self.recipe, self.root, self.prefix) | self.state.env
         env |= self.redirection.search_paths(os.environ | env)
         if self.state.python is not None:
             env |= self.python.entered(os.environ | env, self.state.python)
         return env | caches.BYPASS if self.state.fresh else env
 
-    def holds(self, owner: str, revision: Revision) -> bool:
-        return (self.state.owner, self.state.built) == (owner, revision)
+    def holds(self, owner: str, setup: Setup) -> bool:
+        return (self.state.owner, self.state.setup) == (owner, setup)
+
+    def built_files(self, *patterns: str) -> list[Path]:
+        if isinstance(self.checkout, PlainFolder):
+            return [file for pattern in patterns for file in sorted(self.output.rglob(pattern))]
+        untracked = Repository(self.root).paths("ls-files", "-z", "--others", *patterns)
+        return [self.root / name for name in untracked]
 
     def build(
         self,
-        revision: Revision,
+        setup: Setup,
         *,
         log: Path,
         pins: Pins = NO_PINS,
@@ -116,25 +129,33 @@ class Slot:
     ) -> Build:
         """Check out and build. `stages` names those to rebuild, in place of the touched ones."""
         started = time.monotonic()
-        self.state.built = None
+        build_key = repr((self.recipe.build_key(), setup.revision, setup.env))
+        held, self.state.setup = self.state.setup, None
+        if held not in (None, setup) and self.state.build_key == build_key and not (clean or fresh):
+            self.state.setup = setup
+            self._save()
+            return Build(time.monotonic() - started, clean=setup.revision is None)
         self._save()
         clean = self.checkout.is_private and (clean or fresh or not self.state.trees)
+        # With no sources of its own to move on, a build always starts from nothing.
+        clean = clean or setup.revision is None
         if clean:
             self._wipe()
-        self._move_to(revision, pins, stages, log)
-        self.state.fresh = fresh
+        if setup.revision:
+            self._move_to(setup.revision, pins, stages, log)
+        self.state.fresh, self.state.env = fresh, setup.env
         self._prepare_environment(log)
         with self.python_guarded():
             failed = self._run_stages(log, clean, functools.partial(runner, stop=stop))
         if failed is None:
-            self.state.built = revision
+            self.state.setup, self.state.build_key = setup, build_key
             self._save()
         return Build(time.monotonic() - started, clean, failed)
 
     def claim(self, owner: str) -> None:
         """A new owner builds on what is here, but takes none of it to be up to date."""
         if self.state.owner != owner:
-            self.state.owner, self.state.built, self.state.current_stages = owner, None, []
+            self.state.owner, self.state.setup, self.state.current_stages = owner, None, []
             self._save()
 
     def note_libraries(self, libraries: dict[str, str], *, checked: bool = False) -> None:
@@ -158,13 +179,15 @@ class Slot:
                 self.python.stop_if_bypassed(env, commands, self.redirection.places, started)
 
     def _wipe(self) -> None:
-        assert isinstance(self.checkout, Worktree)
         self.state = SlotState(self.state.owner, build_number=self.state.build_number)
         self._save()
-        self.checkout.clean()
+        if isinstance(self.checkout, Worktree):
+            self.checkout.clean()
         # A build folder may also lie beside the checkout, as `../build`.
         for entry in set(self.folder.iterdir()) - {self.root, self.folder / _STATE_FILE}:
             storage.remove(entry)
+        if isinstance(self.checkout, PlainFolder):
+            self.output.mkdir()
 
     def _move_to(
         self, revision: Revision, pins: Pins, stages: Collection[str] | None, log: Path
@@ -192,7 +215,9 @@ class Slot:
         self.state.python = None
         env = os.environ | self.environment()
         # A build folder of the user's must not come to name a Python that we will delete.
-        is_python_project = any((self.root / name).exists() for name in python_layer.PROJECT_FILES)
+        is_python_project = any(
+            (self.output / name).exists() for name in python_layer.PROJECT_FILES
+        )
         if env.get(python_layer.SWITCH) != "0" and (self.checkout.is_private or is_python_project):
             self.state.python = self.python.prepare(env, self.redirection.places)
         script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
@@ -225,7 +250,7 @@ class Slot:
             return None if ended.ok else FailedStep(stage.name, step, command, ended.status)
 
         if stage.name not in self.state.current_stages:
-            is_warm = stage.build_dir is not None and (self.root / stage.build_dir).exists()
+            is_warm = stage.build_dir is not None and (self.output / stage.build_dir).exists()
             borrowed = is_warm and not self.checkout.is_private and stage.install is None
             # The user's own warm folder keeps its configuration, unless the prefix must be ours.
             configure = None if borrowed else stage.configure
@@ -255,9 +280,9 @@ def read_state(folder: Path) -> SlotState:
         return SlotState()
 
 
-def slots_folder(origin: Repository, recipe: Recipe) -> Path:
+def slots_folder(owner: Path, recipe: Recipe) -> Path:
     """Runs whose recipes build alike share the slots in here."""
-    return storage.space_for(origin.root) / "builds" / recipe.build_key()
+    return storage.space_for(owner) / "builds" / recipe.build_key()
 
 
 def lock_for(folder: Path) -> FileLock:

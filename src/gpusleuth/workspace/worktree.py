@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
@@ -30,28 +28,6 @@ class Revision(Record, frozen=True):
     submodules: tuple[tuple[str, str], ...] = ()
     #: Earlier commits to revert there, oldest first.
     reverted: tuple[Revert, ...] = ()
-
-    @property
-    def path(self) -> str:
-        """The submodule under study; empty for the top repository."""
-        return self.submodules[-1][0] if self.submodules else ""
-
-    @property
-    def sha(self) -> str:
-        """The commit under study."""
-        return self.submodules[-1][1] if self.submodules else self.commit
-
-    def at(self, sha: str) -> "Revision":
-        """The same, with another commit under study."""
-        if not self.submodules:
-            return replace(self, commit=sha)
-        return replace(self, submodules=(*self.submodules[:-1], (self.path, sha)))
-
-    def entering(self, path: str, sha: str) -> "Revision":
-        return replace(self, submodules=(*self.submodules, (path, sha)))
-
-    def reverting(self, revert: Revert) -> "Revision":
-        return replace(self, reverted=(*self.reverted, revert))
 
     def reverts_in(self, path: str) -> list[Revert]:
         return [revert for revert in self.reverted if revert.path == path]
@@ -75,6 +51,18 @@ class Checkout(Protocol):
     is_private: bool
 
     def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees: ...
+
+
+class PlainFolder:
+    """Where nothing is checked out, commands run in a folder of the user's."""
+
+    is_private = False
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
+        return {}
 
 
 class Worktree:

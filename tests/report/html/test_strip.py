@@ -4,10 +4,11 @@ from report import hostile
 from report.html.reading import holds_only_our_elements, scrolls_sideways, texts
 from support import gpusleuth
 
-from gpusleuth.bisect.result import Belief, BisectResult, Culprit, Mention, Plan, Step
+from gpusleuth.bisect.result import Belief, BisectResult, Plan, Step
 from gpusleuth.report.bisect import describe
 from gpusleuth.report.html.page import render
 from gpusleuth.report.html.strip import chance
+from gpusleuth.spaces.explanation import Culprit, Mention
 
 pytestmark = pytest.mark.needs("chromium")
 

@@ -18,11 +18,11 @@ def ask_about(
     """None pauses the run."""
     suggested = state.judgement_of(seen)
     output = edges_of(folder / seen.log).splitlines()[-_LINES_SHOWN:] if seen.log else []
-    listener.note("\n".join([f"--- {seen.revision.sha[:12]}: {folder / seen.log}", *output]))
+    listener.note("\n".join([f"--- {state.space.label(seen.point)}: {folder / seen.log}", *output]))
     if suggested:
         listener.note(f"Suggested verdict: {suggested.verdict} ({suggested.reason})")
     elif isinstance(seen, Built):
-        listener.note(f"This commit is ready for you in {seen.folder}")
+        listener.note(f"This {state.space.noun} is ready for you in {seen.folder}")
     choices = [*_VERDICTS, *(["auto"] if state.settings.goal != "manual" else []), "quit"]
     answer = listener.ask(Question("Verdict", choices, suggested.verdict if suggested else None))
     if answer == "auto":
@@ -31,11 +31,11 @@ def ask_about(
         return None
     if suggested and answer == suggested.verdict:
         return let_stand(state, seen)
-    return Marked(seen.revision, _VERDICTS[answer])
+    return Marked(seen.point, _VERDICTS[answer])
 
 
 def let_stand(state: SearchState, seen: Built | Ran) -> Entry | None:
     """An accepted verdict is still evidence like any other, and is confirmed from clean."""
     if (suggested := state.judgement_of(seen)) is None:
         return None
-    return Marked(seen.revision, "skip") if suggested.verdict == "skip" else Reviewed(seen.revision)
+    return Marked(seen.point, "skip") if suggested.verdict == "skip" else Reviewed(seen.point)

@@ -9,8 +9,8 @@ from gpusleuth.execute.pool import THIS_MACHINE
 from gpusleuth.execute.probe import IN_PLACE
 from gpusleuth.search.actions import Batch, Probe
 from gpusleuth.search.entries import Built
-from gpusleuth.spaces.settings import Settings
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.points import Point
+from gpusleuth.search.settings import SearchSettings
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class SlotUse:
 
     worker: str
     slot: str | None = None
-    holds: Revision | None = None
+    holds: Point | None = None
     clean: bool = False
     fresh: bool = False
     #: The number of its build in the record.
@@ -29,17 +29,17 @@ class SlotUse:
     def is_ready_for(self, probe: Probe) -> bool:
         is_good_enough = (self.clean or not probe.clean) and (self.fresh or not probe.fresh)
         is_recent = self.built_at >= probe.built_since
-        return self.holds == probe.revision and is_good_enough and is_recent
+        return self.holds == probe.point and is_good_enough and is_recent
 
 
 class SlotChooser:
-    def __init__(self, settings: Settings, width: int = 1) -> None:
+    def __init__(self, settings: SearchSettings, width: int = 1) -> None:
         self._in_place = settings.in_place
-        self._limit = settings.slots if settings.scheduler else max(settings.slots, width + 1)
+        self._limit = settings.slots if settings.is_remote else max(settings.slots, width + 1)
         self._clock = itertools.count(1)
         self.uses = [SlotUse(THIS_MACHINE, IN_PLACE)] if settings.in_place else []
 
-    def built(self, *, since: int) -> list[Revision]:
+    def built(self, *, since: int) -> list[Point]:
         return [use.holds for use in self.uses if use.holds and use.built_at >= since]
 
     def note(self, number: int, built: Built, use: SlotUse | None = None) -> None:
@@ -49,7 +49,7 @@ class SlotChooser:
             known = (s for s in self.uses if s.worker == built.worker and s.slot in slots)
             use = next(known, None) or self._add(built.worker)
         use.slot, use.clean, use.fresh = built.slot, built.clean, built.fresh
-        use.holds, use.built_at = None if built.failure else built.revision, number
+        use.holds, use.built_at = None if built.failure else built.point, number
 
     def keep_only(self, workers: Sequence[str]) -> None:
         self.uses = [use for use in self.uses if use.worker in workers]
@@ -82,7 +82,7 @@ class SlotChooser:
     def _slot_to_build(
         self, probe: Probe, batch: Batch, workers: Sequence[str], assigned: dict[SlotUse, Probe]
     ) -> SlotUse | None:
-        if self._in_place and not probe.clean and not probe.revision.reverted:
+        if self._in_place and not probe.clean and not probe.point.reverted:
             return None if self.uses[0] in assigned else self.uses[0]
         load = Counter(use.worker for use in assigned)
         warm = {use.worker for use in self.uses if use.holds not in batch.keep}
@@ -90,7 +90,7 @@ class SlotChooser:
         own = [use for use in self.uses if use.worker == worker and use.slot != IN_PLACE]
         free = [use for use in own if use not in assigned]
         # The same folder again lets ccache answer, which keys on paths.
-        if same := [use for use in free if use.holds == probe.revision]:
+        if same := [use for use in free if use.holds == probe.point]:
             return same[0]
         if spare := [use for use in free if use.holds not in batch.keep]:
             return max(spare, key=lambda use: use.last_used)

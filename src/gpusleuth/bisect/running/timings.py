@@ -5,9 +5,8 @@ from pathlib import Path
 import msgspec
 
 from gpusleuth import storage
-from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.evidence.durations import Durations
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.slot import slots_folder
 
@@ -19,11 +18,9 @@ class Timings(Record, frozen=True):
     test: str | None
 
 
-def remember_timings(state: SearchState) -> None:
-    settings, costs = state.settings, state.durations.costs()
-    timings = Timings(
-        state.durations.build_seconds(True), costs.build, costs.run, settings.recipe.test.command
-    )
+def remember_timings(settings: Settings, durations: Durations) -> None:
+    costs, test = durations.costs(), settings.recipe.test.command
+    timings = Timings(durations.build_seconds(True), costs.build, costs.run, test)
     if timings.build:
         storage.write_whole(_file(settings), msgspec.json.encode(timings))
 
@@ -39,4 +36,4 @@ def earlier_timings(settings: Settings) -> Timings | None:
 
 
 def _file(settings: Settings) -> Path:
-    return slots_folder(Repository(Path(settings.repository)), settings.recipe).with_suffix(".json")
+    return slots_folder(Path(settings.repository), settings.recipe).with_suffix(".json")

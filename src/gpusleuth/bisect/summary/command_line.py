@@ -8,7 +8,7 @@ from gpusleuth.spaces.settings import Settings
 
 def of(settings: Settings) -> str:
     """What flags cannot express is left to the file that `--recipe` names."""
-    ends = ["--good", settings.good.commit[:12], "--bad", settings.bad.commit[:12]]
+    ends = ["--good", settings.good[:12], "--bad", settings.bad[:12]]
     words = ["--repo", settings.repository, *ends, *option_words(settings, Options)]
     return shlex.join(["gpusleuth", "bisect", *words])
 

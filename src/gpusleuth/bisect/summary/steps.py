@@ -8,11 +8,12 @@ from typing import Literal
 
 from gpusleuth.bisect.result import Step
 from gpusleuth.search.entries import Built, Marked, Purpose, Ran
+from gpusleuth.search.evidence.observations import values_of
 from gpusleuth.search.evidence.state import SearchState
-from gpusleuth.search.verdicts import metric
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Judgement, Verdict, judge_build_failure
 from gpusleuth.search.verdicts.signature import describe_failure
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.units import short_id
 
 _PHASES: dict[Purpose, Literal["triage", "search", "confirm"]] = {
     "triage": "triage",
@@ -34,19 +35,19 @@ class _Visit:
 def steps_of(
     state: SearchState,
     folder: Path,
-    positions: Mapping[Revision, int] | None = None,
+    positions: Mapping[Point, int] | None = None,
     since: int = 0,
 ) -> list[Step]:
     visits: list[_Visit | Marked] = []
-    current: dict[tuple[Revision, str], _Visit] = {}
+    current: dict[tuple[Point, str], _Visit] = {}
     for number, entry in enumerate(state.entries[since:], since):
         if isinstance(entry, Marked):
             visits.append(entry)
         elif isinstance(entry, Built):
-            current[entry.revision, entry.worker] = _Visit(entry)
-            visits.append(current[entry.revision, entry.worker])
+            current[entry.point, entry.worker] = _Visit(entry)
+            visits.append(current[entry.point, entry.worker])
         elif isinstance(entry, Ran) and entry.purpose in _PHASES:
-            visit = current.get((entry.revision, entry.worker))
+            visit = current.get((entry.point, entry.worker))
             if visit is not None and number not in state.warm_ups:
                 # As it counts, its metric may have been corrected for drift.
                 counted = state.counted.get(number)
@@ -56,12 +57,12 @@ def steps_of(
 
 
 def _step(
-    state: SearchState, visit: _Visit | Marked, folder: Path, positions: Mapping[Revision, int]
+    state: SearchState, visit: _Visit | Marked, folder: Path, positions: Mapping[Point, int]
 ) -> Step | None:
     if isinstance(visit, Marked):
-        where = visit.revision
+        where = visit.point
         return Step(
-            where.sha,
+            where.inner_id,
             visit.verdict,
             "your mark",
             0,
@@ -82,36 +83,35 @@ def _step(
     counted = [judgement.verdict for _, judgement in judged if judgement.verdict != "skip"]
     failures = counted.count("bad")
     verdict: Verdict = "skip" if not counted else "bad" if failures else "good"
-    if 0 < failures < len(counted) and _is_baseline(state, built.revision, failures / len(counted)):
+    if 0 < failures < len(counted) and _is_baseline(state, built.point, failures / len(counted)):
         verdict = "good"
     telling, judgement = next(pair for pair in reversed(judged) if pair[1].verdict == verdict)
     reason = judgement.reason
     if 0 < failures < len(counted):
         reason = f"shows the regression in {failures} of {len(counted)} runs"
-    if verdict != "skip" and (
-        skipped_tries := [j.reason for _, j in judged if j.verdict == "skip"]
-    ):
-        reason += f" (retried after {skipped_tries[-1]})"
-    if state.marks.get(built.revision, verdict) != verdict:
-        verdict, reason = state.marks[built.revision], f"your mark overrules this: {reason}"
-    reverted = tuple(revert.commit for revert in built.revision.reverted)
+    retried = [judgement.reason for _, judgement in judged if judgement.verdict == "skip"]
+    if verdict != "skip" and retried:
+        reason += f" (retried after {retried[-1]})"
+    if state.marks.get(built.point, verdict) != verdict:
+        verdict, reason = state.marks[built.point], f"your mark overrules this: {reason}"
+    reverted = tuple(removal.culprit for removal in built.point.reverted)
     if reverted:
-        reason = f"with {' and '.join(sha[:12] for sha in reverted)} reverted: {reason}"
-    values = metric.values_of(runs)
+        reason = f"with {' and '.join(map(short_id, reverted))} reverted: {reason}"
+    values = values_of(runs)
     return Step(
-        sha=built.revision.sha,
+        sha=built.point.inner_id,
         verdict=verdict,
         reason=reason,
         runs=len(counted),
         failures=failures,
         log=str(folder / (telling.log or built.log)),
         phase=_PHASES.get(judged[0][0].purpose, "search"),
-        submodule=built.revision.path or None,
+        submodule=built.point.path or None,
         clean=built.clean,
         seconds=round(built.seconds + sum(ran.outcome.seconds for ran in runs), 3),
         build_log=str(folder / built.log),
         metric=statistics.median(values) if values else None,
-        position=positions.get(built.revision),
+        position=positions.get(built.point),
         reverted=reverted,
     )
 
@@ -128,8 +128,8 @@ def _judgement(state: SearchState, number: int, seen: Ran) -> Judgement:
     return Judgement("good", "passed")
 
 
-def _is_baseline(state: SearchState, revision: Revision, rate: float) -> bool:
+def _is_baseline(state: SearchState, point: Point, rate: float) -> bool:
     """Whether some failures are no more than the good end's, as far as the ends tell."""
     ends = [state.evidence.get(end) for end in (state.settings.good, state.settings.bad)]
     good, bad = (e.total.failures / e.total.runs if e and e.total.runs else 0.0 for e in ends)
-    return revision == state.settings.good or (good > 0 and rate < (good + bad) / 2)
+    return point == state.settings.good or (good > 0 and rate < (good + bad) / 2)

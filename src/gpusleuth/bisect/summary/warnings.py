@@ -1,9 +1,9 @@
 """Warnings that follow from a run's settings and its record."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from gpusleuth.bisect.result import Step
+from gpusleuth.search.answers import Check
 from gpusleuth.search.entries import (
     Built,
     Interrupted,
@@ -13,8 +13,9 @@ from gpusleuth.search.entries import (
     SeedDropped,
 )
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Line
 from gpusleuth.search.proof.isolation_checks import details
-from gpusleuth.search.space import Line
+from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.tallies import last_recovery
 from gpusleuth.search.timeouts import LONGER_LIMIT_FACTOR
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER, Settings
@@ -24,14 +25,6 @@ LONG_BUILD_SECONDS = 30 * 60
 
 
 def before_start(settings: Settings) -> Iterator[str]:
-    recipe = settings.recipe
-    commands = [c for stage in recipe.stages for c in (stage.configure, stage.build, stage.install)]
-    checkout = re.compile(rf"{re.escape(settings.repository)}(?![\w.-])")
-    if not settings.in_place and any(checkout.search(command or "") for command in commands):
-        yield (
-            f"A build command names your checkout, {settings.repository}, which does not move with "
-            "the commit under test. Paths relative to the root do."
-        )
     if settings.goal == "metric" and (settings.jobs or 1) > 1 and not settings.scheduler:
         yield "With --jobs, probes share this machine and may disturb each other's --metric."
 
@@ -53,7 +46,7 @@ def on_record(state: SearchState) -> Iterator[str]:
             f"{SEED_PLACEHOLDER} to its seed option, and gpusleuth will pin a seed that fails."
         )
     signature = state.criterion.signature if state.criterion else None
-    if signature and signature.timed_out and settings.recipe.test.timeout is None:
+    if signature and signature.timed_out and settings.timeout is None:
         yield (
             f"The bad end counts as a hang, since it ran {LONGER_LIMIT_FACTOR} times as long as "
             "the time-out that the good end's time gives. If it is only slow, give --timeout."
@@ -62,13 +55,13 @@ def on_record(state: SearchState) -> Iterator[str]:
         if isinstance(entry, RestartedClean | SeedDropped):
             yield entry.reason
         elif isinstance(entry, SearchedOn):
-            yield _describe_searching_on(entry)
+            yield _describe_searching_on(entry, state.space)
         elif isinstance(entry, Interrupted) and entry.worker:
             yield f"The worker {entry.worker} was lost, and its probe was run again elsewhere."
     if state.health.has_seen_sharing:
         yield (
-            "A test changed its result when another commit was built, as it does when builds "
-            "install into one place. From then on, only the latest build was tested."
+            f"A test changed its result when another {state.space.noun} was built, as it does when "
+            "builds install into one place. From then on, only the latest build was tested."
         )
     if state.health.has_drifted:
         yield (
@@ -82,13 +75,13 @@ def on_record(state: SearchState) -> Iterator[str]:
     yield from details(state.entries, "moved-aside")[:5]
 
 
-def _describe_searching_on(entry: SearchedOn) -> str:
-    culprit = entry.culprit.answer.new.sha[:12]
+def _describe_searching_on(entry: SearchedOn, space: SearchSpace) -> str:
+    culprit = space.label(entry.culprit.answer.new)
     if entry.is_reverted:
         return f"Reverting {culprit} was not enough, so the search went on with it reverted."
     return (
         f"The change came more than once: {culprit} brought it, and it was gone again at "
-        f"{entry.start.sha[:12]}. The search went on from there."
+        f"{space.label(entry.start)}. The search went on from there."
     )
 
 
@@ -96,11 +89,18 @@ def on_recovery(state: SearchState, line: Line) -> Iterator[str]:
     evidence, positions = state.evidence, line.positions
     tallies = {positions[r]: seen.total for r, seen in evidence.items() if r in positions}
     if recovery := last_recovery(tallies, find_fix=state.settings.find_fix):
-        earlier, later = (line.points[position].sha[:12] for position in recovery)
+        earlier, later = (state.space.label(line.points[position]) for position in recovery)
         yield (
             f"The change came more than once: {earlier} shows it, and the later {later} does not. "
-            "Only the commits after that were searched."
+            f"Only the {state.space.noun}s after that were searched."
         )
+
+
+def on_proof(proof: Sequence[Check]) -> Iterator[str]:
+    for check in proof:
+        is_missed = check.outcome == "impossible" and check.check in ("revert", "fresh-builds")
+        if check.outcome == "failed" or is_missed:
+            yield check.why
 
 
 def on_skips(steps: Sequence[Step]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from gpusleuth.workspace.adopt import stages_from
 from gpusleuth.workspace.cmake_folder import CMakeFolder
 from gpusleuth.workspace.outdated import CMAKE_FILES
 from gpusleuth.workspace.recipe import Recipe, Stage
+from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.slot import Slot, lease, slots_folder
 from gpusleuth.workspace.worktree import Revision
 
@@ -67,7 +68,7 @@ class ProjectBuild:
             recipe = replace(recipe, stages=tuple(stages))
         stages = [_for_architectures(stage, names) for stage in self._up_to_target(recipe.stages)]
         recipe = replace(recipe, stages=tuple(stages))
-        with lease(slots_folder(self._repository, recipe)) as folder:
+        with lease(slots_folder(self._repository.root, recipe)) as folder:
             checkout = SideCheckout(folder / "src", self._repository, recipe.sparse)
             slot = Slot(folder, self._repository, recipe, checkout)
             slot.claim(f"diff-{uuid.uuid4().hex}")
@@ -77,7 +78,7 @@ class ProjectBuild:
                 )
                 checkout.side = side
                 log = out / f"{side.name}.log"
-                if slot.build(Revision(side.commit), log=log).failed:
+                if slot.build(Setup(Revision(side.commit)), log=log).failed:
                     raise build_failure(side, log)
                 for file in self._products(slot):
                     copy = out / side.name / _shown_path(file, slot)

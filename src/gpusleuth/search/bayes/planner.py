@@ -19,7 +19,7 @@ _NEGLIGIBLE_NATS = 1e-9
 _SURE_OF_NO_CULPRIT = 0.98
 #: With a steady test, a doubt this small is not worth a rebuild: the confirmation brings one.
 _LEFT_TO_CONFIRMATION = 0.9
-#: Looking one batch ahead leaves a built commit too soon, since coming back costs another build.
+#: Looking one batch ahead leaves a built point too soon, since coming back costs another build.
 #: So a build counts for this much more than it takes. The value was tuned in simulation.
 _BUILD_COST_FACTOR = 1.7
 #: What one more batch costs, so that a rare failure is not hunted one run at a time.
@@ -89,7 +89,7 @@ def plan(
 
 
 def credible_interval(posterior: Posterior, confidence: float) -> Interval:
-    """The narrowest range between probed commits that leaves little chance on either side."""
+    """The narrowest range between probed points that leaves little chance on either side."""
     cumulative = np.cumsum(posterior.mass[:-1])
     tail = (1 - confidence) / 2 * cumulative[-1]
     first, last = np.searchsorted(cumulative, [tail, cumulative[-1] - tail])
@@ -118,7 +118,7 @@ def _candidates(posterior: Posterior, gaps: Sequence[Gap], built: Collection[int
     quantiles = posterior.quantiles(_QUANTILES)
     wanted = {*np.floor(quantiles).astype(int).tolist(), *np.ceil(quantiles).astype(int).tolist()}
     wanted |= {0, observed.last - 1, observed.last, *built}
-    # The neighbours of a likely commit hold little mass, but only they can confirm it.
+    # The neighbours of a likely point hold little mass, but only they can confirm it.
     likeliest = int(np.argmax(posterior.mass[:-1]))
     for probed in posterior.probed_positions[max(likeliest - 1, 0) : likeliest + 1].tolist():
         wanted |= {probed - 1, probed, probed + 1}

@@ -41,14 +41,14 @@ class Observed:
 
     last: int
     tallies: Mapping[int, Tally] = field(default_factory=dict)
-    #: Commits that give no verdict, each with a key that is equal for equal causes.
+    #: Points that give no verdict, each with a key that is equal for equal causes.
     skipped: Mapping[int, str] = field(default_factory=dict)
     #: The user's word: the culprit comes after the first, and no later than the second.
     marked: tuple[int | None, int | None] = (None, None)
-    #: Runs off this line, on commits known to be older or newer than the culprit.
+    #: Runs off this line, on points known to be older or newer than the culprit.
     known_before: Tally = field(default_factory=Tally)
     known_after: Tally = field(default_factory=Tally)
-    #: The prior weight of position 0, and the extra weight of the last. Each commit has 1.
+    #: The prior weight of position 0, and the extra weight of the last. Each point has 1.
     first_weight: float = 0.0
     last_weight: float = 0.0
     may_lack_culprit: bool = True
@@ -75,7 +75,7 @@ class Posterior:
         return float(self.mass[-1])
 
     def share_at_or_before(self, positions: Array) -> Array:
-        """For each position and row, the share of the row's commits at or before the position."""
+        """For each position and row, the share of the row's points at or before the position."""
         upper = self._prior_to_probed
         lower = np.concatenate([[0.0], upper[:-1]])
         share = (self._prior_up_to(positions)[:, None] - lower) / np.maximum(upper - lower, 1e-12)

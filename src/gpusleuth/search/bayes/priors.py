@@ -22,7 +22,7 @@ _NEVER = 1e-9
 
 @dataclass(frozen=True)
 class RunPattern:
-    """A batch of runs on one commit."""
+    """A batch of runs on one point."""
 
     runs: int
     until_failure: bool
@@ -66,7 +66,7 @@ class RateModel:
 
 @functools.cache
 def rate_model(*, exact: bool, find_fix: bool) -> RateModel:
-    """`exact` is for questions with one true answer per commit, such as whether it builds."""
+    """`exact` is for questions with one true answer per point, such as whether it builds."""
     shifts = {(0.0, 1.0): 1.0} if exact else _plausible_shifts()
     alike = () if exact else _ALIKE
     pairs = np.array([*shifts, *zip(alike, alike, strict=True)])

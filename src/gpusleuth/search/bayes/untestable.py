@@ -1,4 +1,4 @@
-"""Commits that cannot be tested come in stretches: whatever breaks a build stays until mended."""
+"""Points that cannot be tested come in stretches: whatever breaks a build stays until mended."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpusleuth.search.bayes.posterior import Posterior
 
-#: Every commit of a stretch up to this long is tried before the answer is `ambiguous`.
+#: Every point of a stretch up to this long is tried before the answer is `ambiguous`.
 LONGEST_TRIED_IN_FULL = 16
 #: A longer one is sampled until no untried gap exceeds this share of it.
 _LARGEST_GAP = 0.3
@@ -15,11 +15,11 @@ _TESTABLE_INSIDE = 0.05
 
 @dataclass(frozen=True)
 class Gap:
-    """The untried commits between two neighbouring probes, at least one of them skipped."""
+    """The untried points between two neighbouring probes, at least one of them skipped."""
 
     low: int
     high: int
-    #: How long the stretch that ends at each side is known to be; 0 at a testable commit.
+    #: How long the stretch that ends at each side is known to be; 0 at a testable point.
     low_stretch: int
     high_stretch: int
     is_inside: bool
@@ -62,7 +62,7 @@ def gaps_of(posterior: Posterior) -> list[Gap]:
 
 
 def intervals_of(posterior: Posterior) -> list[tuple[int, int]]:
-    """Each (after, up_to) that no probe can split: one commit, or a stretch and the next."""
+    """Each (after, up_to) that no probe can split: one point, or a stretch and the next."""
     observed = posterior.observed
     given_up = {gap.low for gap in gaps_of(posterior) if gap.is_given_up}
     intervals = []

@@ -1,12 +1,12 @@
-"""Count the verdicts on each commit, and decide when one that gives none is tried no more."""
+"""Count the verdicts on each point, and decide when one that gives none is tried no more."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpusleuth.search.bayes.posterior import Tally
 from gpusleuth.search.entries import Built, Ran
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Judgement
-from gpusleuth.workspace.worktree import Revision
 
 
 class Judged(NamedTuple):
@@ -18,7 +18,7 @@ class Judged(NamedTuple):
 
 @dataclass
 class Evidence:
-    """The verdicts on one commit."""
+    """The verdicts on one point."""
 
     judged: list[Judged] = field(default_factory=list)
     total: Tally = field(default_factory=Tally)
@@ -35,22 +35,22 @@ class Evidence:
         return Tally(*(a - b for a, b in zip(self.total, self.confirming, strict=True)))
 
 
-class EvidenceByPoint(dict[Revision, Evidence]):
+class EvidenceByPoint(dict[Point, Evidence]):
     def __init__(self) -> None:
         super().__init__()
-        #: The errors that had a commit skipped, and those that went away by themselves.
+        #: The errors that had a point skipped, and those that went away by themselves.
         self._permanent_errors: set[str] = set()
         self.transient_errors: set[str] = set()
 
-    def at(self, revision: Revision) -> Evidence:
-        return self.get(revision) or Evidence()
+    def at(self, point: Point) -> Evidence:
+        return self.get(point) or Evidence()
 
     def has_mixed_verdicts(self) -> bool:
         return any(0 < seen.total.failures < seen.total.runs for seen in self.values())
 
     def add(self, judged: Judged, *, is_confirming: bool) -> None:
         seen, verdict = judged.seen, judged.judgement.verdict
-        evidence = self.setdefault(seen.revision, Evidence())
+        evidence = self.setdefault(seen.point, Evidence())
         evidence.judged.append(judged)
         if verdict == "skip":
             self._add_skipped_try(evidence, judged)
@@ -75,7 +75,7 @@ class EvidenceByPoint(dict[Revision, Evidence]):
         elif reason in self.transient_errors or (isinstance(seen, Ran) and seen.outcome.timed_out):
             tries = 2
         elif isinstance(seen, Built) and seen.purpose == "revert":
-            # Later commits often need what was reverted.
+            # Later points often need what was reverted.
             tries = 1
         if len(evidence.skipped_tries) >= tries:
             evidence.skip_reason = reason

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from gpusleuth.search.entries import Built, Ran
 from gpusleuth.search.evidence.durations import Durations
 from gpusleuth.search.evidence.observations import Observations
-from gpusleuth.spaces.settings import Settings
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.points import Point
+from gpusleuth.search.settings import SearchSettings
 
 #: Where a build is this quick, a bad spell of the machine is waited out with a few more.
 _QUICK_BUILD_SECONDS = 10.0
@@ -51,7 +51,7 @@ class OpenCheck:
 class Health:
     """The methods that take in an entry return the runs that count from now on."""
 
-    def __init__(self, settings: Settings, seen: Observations, durations: Durations) -> None:
+    def __init__(self, settings: SearchSettings, seen: Observations, durations: Durations) -> None:
         self._settings = settings
         self._seen = seen
         self._durations = durations
@@ -63,7 +63,7 @@ class Health:
         self.has_recovered = False
         #: Whether the metric has moved at the good end, so that each run needs a control.
         self.has_drifted = False
-        #: Whether the good end has passed while another commit's build was the latest.
+        #: Whether the good end has passed while another point's build was the latest.
         self.are_builds_separate = False
         self.has_seen_sharing = False
         #: Whether only the latest build may be tested.
@@ -74,10 +74,10 @@ class Health:
         self.passing_worker: str | None = None
         self.passing_seed: int | None = None
         self.last_sound_control = -1
-        self._has_passed: set[tuple[Revision, str]] = set()
-        #: By worker: the last entry that showed it sound, and the commit that it built last.
+        self._has_passed: set[tuple[Point, str]] = set()
+        #: By worker: the last entry that showed it sound, and the point that it built last.
         self._sound_at: dict[str, int] = {}
-        self._built_last: dict[str, Revision] = {}
+        self._built_last: dict[str, Point] = {}
 
     def is_held(self, number: int) -> bool:
         return any(number in check.held for check in self.checks.values())
@@ -92,7 +92,7 @@ class Health:
         return Patience(controls, int(could_be_sharing or not check.is_after_fault))
 
     def note_build(self, number: int, built: Built) -> None:
-        self.latest_build, self._built_last[built.worker] = number, built.revision
+        self.latest_build, self._built_last[built.worker] = number, built.point
         if built.purpose not in ("health", "control"):
             return
         check = self._check_of(built.worker)
@@ -106,7 +106,7 @@ class Health:
                 self._close(number, built.worker, "unsound")
 
     def take_run(self, number: int, ran: Ran) -> dict[int, Ran]:
-        if ran.purpose == "health" and self._settings.recipe.test.health:
+        if ran.purpose == "health" and self._settings.has_health_command:
             return self._take_own_command(number, ran)
         if ran.purpose in ("health", "control"):
             return self._take_control(number, ran)
@@ -119,12 +119,12 @@ class Health:
         return {}
 
     def note_pass(self, number: int, ran: Ran) -> None:
-        self._has_passed.add((ran.revision, ran.worker))
+        self._has_passed.add((ran.point, ran.worker))
         self.passes.append(number)
         self.passing_worker = ran.worker
-        if ran.revision == self._settings.good:
+        if ran.point == self._settings.good:
             self.passing_seed = ran.seed
-        # A machine that has become faster makes every commit measure well.
+        # A machine that has become faster makes every point measure well.
         if self._settings.goal != "metric" or self.has_drifted or self._seen.criterion is None:
             self._sound_at[ran.worker] = max(number, self._sound_at.get(ran.worker, -1))
 
@@ -132,20 +132,20 @@ class Health:
         self._sound_at = dict.fromkeys(self._built_last, number)
 
     def note_sharing(self) -> None:
-        """Runs on any build but the latest may have tested another commit."""
+        """Runs on any build but the latest may have tested another point."""
         self.has_seen_sharing = self.one_at_a_time = True
         latest = self._built_last.values()
         self._seen.make_void(
             number
             for number, seen in self._seen.counted.items()
-            if number > self.latest_build and seen.revision not in latest
+            if number > self.latest_build and seen.point not in latest
         )
 
     def restart(self, number: int) -> None:
         """Only what passed on a clean build is still known to pass."""
         self.one_at_a_time, self.latest_build = True, number
         self._has_passed = {
-            (seen.revision, seen.worker)
+            (seen.point, seen.worker)
             for seen in self._seen.counted.values()
             if isinstance(seen, Ran) and seen.clean and seen.outcome.succeeded
         }
@@ -180,12 +180,12 @@ class Health:
         settings, evidence = self._settings, self._seen.evidence
         if settings.is_deterministic:
             return False
-        has_control = any(revision == settings.good for revision, _ in self._has_passed)
+        has_control = any(point == settings.good for point, _ in self._has_passed)
         if ran.outcome.casts_doubt_on_machine:
-            return has_control or settings.recipe.test.health is not None
+            return has_control or settings.has_health_command
         if self.has_drifted and self._seen.criterion:
             return True
-        has_passed_here = (ran.revision, ran.worker) in self._has_passed
+        has_passed_here = (ran.point, ran.worker) in self._has_passed
         if not has_control or not has_passed_here or ran.purpose in ("seed", "sweep"):
             return False
         judgement = self._seen.judgement_of(ran)
@@ -207,7 +207,7 @@ class Health:
     def _take_control(self, number: int, control: Ran) -> dict[int, Ran]:
         worker = control.worker
         check = self._check_of(worker)
-        is_latest_build = self._built_last.get(worker) == control.revision
+        is_latest_build = self._built_last.get(worker) == control.point
         if self._shows_sound_machine(control):
             return self._close(number, worker, self._diagnose(check, is_latest_build), control)
         patience = self.patience(check)

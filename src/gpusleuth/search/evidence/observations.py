@@ -5,8 +5,13 @@ from collections.abc import Iterable
 
 from gpusleuth.search.entries import Built, Ran
 from gpusleuth.search.evidence.counts import EvidenceByPoint, Judged
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Criterion, Judgement, judge, judge_build_failure
-from gpusleuth.workspace.worktree import Revision
+
+
+def values_of(runs: Iterable[Ran]) -> list[float]:
+    values = (ran.outcome.measurement for ran in runs)
+    return [value for value in values if value is not None]
 
 
 class Observations:
@@ -18,20 +23,20 @@ class Observations:
         self.void: set[int] = set()
         self.criterion: Criterion | None = None
         self.evidence = EvidenceByPoint()
-        #: The commits of the latest proof, and the number of the entry that began it.
-        self.under_proof: tuple[Revision, ...] = ()
+        #: The points of the latest proof, and the number of the entry that began it.
+        self.under_proof: tuple[Point, ...] = ()
         self.proof_began = 0
         #: A seed that was pinned and then given up. Its runs are no fair sample.
         self.misleading_seed: int | None = None
-        self._at: dict[Revision, list[Built | Ran]] = defaultdict(list)
+        self._at: dict[Point, list[Built | Ran]] = defaultdict(list)
 
-    def runs_at(self, revision: Revision) -> list[Ran]:
-        return [seen for seen in self._at[revision] if isinstance(seen, Ran)]
+    def runs_at(self, point: Point) -> list[Ran]:
+        return [seen for seen in self._at[point] if isinstance(seen, Ran)]
 
-    def failed_builds_at(self, revision: Revision) -> list[Built]:
+    def failed_builds_at(self, point: Point) -> list[Built]:
         """Those since it last built."""
         failed: list[Built] = []
-        for seen in self._at[revision]:
+        for seen in self._at[point]:
             if isinstance(seen, Built) and seen.failure:
                 failed.append(seen)
             else:
@@ -43,6 +48,13 @@ class Observations:
         if isinstance(seen, Built):
             return judge_build_failure(seen.failure) if seen.failure else None
         return judge(seen.outcome, self.criterion) if self.criterion else None
+
+    def last_failure(self, point: Point) -> Ran | None:
+        """The latest run there that showed the regression."""
+        for judged in reversed(self.evidence.at(point).judged):
+            if isinstance(judged.seen, Ran) and judged.judgement.verdict == "bad":
+                return judged.seen
+        return None
 
     def has_passed(self, ran: Ran) -> bool:
         judgement = self.judgement_of(ran)
@@ -64,7 +76,7 @@ class Observations:
             self._weigh(number, seen)
 
     def _weigh(self, number: int, seen: Built | Ran) -> None:
-        self._at[seen.revision].append(seen)
+        self._at[seen.point].append(seen)
         if self.criterion is None or (judgement := self.judgement_of(seen)) is None:
             return
         if isinstance(seen, Ran) and not self._is_fair_sample(seen, self.criterion):

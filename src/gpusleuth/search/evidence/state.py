@@ -1,4 +1,4 @@
-"""Replay a run's entries into what is known about each commit."""
+"""Replay a run's entries into what is known about each point."""
 
 import statistics
 from collections.abc import Iterable
@@ -11,19 +11,22 @@ from gpusleuth.search.answers import Proved
 from gpusleuth.search.entries import Built, Entry, Ran
 from gpusleuth.search.evidence.durations import CHEAP_SECONDS, Durations
 from gpusleuth.search.evidence.health import Health
-from gpusleuth.search.evidence.observations import Observations
+from gpusleuth.search.evidence.observations import Observations, values_of
+from gpusleuth.search.points import Line, Point
+from gpusleuth.search.settings import SearchSettings
+from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.timeouts import Timeouts
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
-from gpusleuth.search.verdicts.metric import values_of
-from gpusleuth.spaces.settings import Settings
-from gpusleuth.workspace.worktree import Revision
 
 _MOST_FAILED_TRIALS = 4
 
 
 class SearchState(Observations):
-    def __init__(self, settings: Settings, recorded: Iterable[Entry] = ()) -> None:
+    def __init__(
+        self, settings: SearchSettings, space: SearchSpace, recorded: Iterable[Entry] = ()
+    ) -> None:
         super().__init__()
+        self.space = space
         self.settings = settings
         self.entries: list[Entry] = []
         self.durations = Durations(clean_only=settings.always_clean)
@@ -32,19 +35,19 @@ class SearchState(Observations):
         self.may_pin_seed = settings.has_seed and settings.goal == "test"
         self.restarts = 0
         #: Where the search went on after a culprit that did not explain the new end.
-        self.start = Revision(settings.old)
+        self.start = settings.old
         self.reverted: list[Proved] = []
         #: With --in-place: whether the good end passes elsewhere too. None until that is tried.
         self.private_builds_work: bool | None = None
         self._failed_trials = 0
         #: The first run of a benchmark on each build only fills the caches.
         self.warm_ups: set[int] = set()
-        self._is_cold: set[Revision] = set()
-        self.marks: dict[Revision, Verdict] = {}
+        self._is_cold: set[Point] = set()
+        self.marks: dict[Point, Verdict] = {}
         self.interactive = settings.interactive
         #: In interactive mode, the last observation of each step that the user has yet to see.
-        self.unreviewed: dict[Revision, Built | Ran] = {}
-        self._reviewed: set[Revision] = set()
+        self.unreviewed: dict[Point, Built | Ran] = {}
+        self._reviewed: set[Point] = set()
         for entry in recorded:
             self.apply(entry)
 
@@ -55,6 +58,17 @@ class SearchState(Observations):
     @property
     def oldest_usable_build(self) -> int:
         return self.health.latest_build if self.health.one_at_a_time else 0
+
+    def space_left(self) -> SearchSpace:
+        """All of it, until a culprit turns out not to explain the new end."""
+        return self.space.rest(self.start, [culprit.answer for culprit in self.reverted])
+
+    def main_line(self) -> Line:
+        """A mark or a contradiction can fall between the likely points, so it brings back all."""
+        space = self.space_left()
+        likely = space.line(whole=False).positions
+        is_marked_between = any(point not in likely for point in self.marks)
+        return space.line(whole=self.is_restarted or is_marked_between)
 
     def apply(self, entry: Entry) -> None:
         number = len(self.entries)
@@ -74,8 +88,8 @@ class SearchState(Observations):
                 self.may_pin_seed, self.under_proof = False, ()
                 self.misleading_seed = self.criterion.seed if self.criterion else None
                 self.judge_anew(None)
-            case entries.ProofBegan(revisions):
-                self.under_proof, self.proof_began = revisions, number
+            case entries.ProofBegan(points):
+                self.under_proof, self.proof_began = points, number
                 self.judge_anew(self.criterion)
             case entries.SharingSeen():
                 self.health.note_sharing()
@@ -84,13 +98,13 @@ class SearchState(Observations):
                 del self.reverted[len(start.reverted) :]
                 if is_reverted:
                     self.reverted.append(culprit)
-            case entries.Marked(revision, verdict):
-                if revision not in self.unreviewed and not revision.reverted:
+            case entries.Marked(point, verdict):
+                if point not in self.unreviewed and not point.reverted:
                     self._search_whole_range()
-                self.marks[revision] = verdict
-                self._review(revision)
-            case entries.Reviewed(revision):
-                self._review(revision)
+                self.marks[point] = verdict
+                self._review(point)
+            case entries.Reviewed(point):
+                self._review(point)
             case entries.ModeSet(interactive):
                 self.interactive = interactive
                 if not interactive:
@@ -112,10 +126,10 @@ class SearchState(Observations):
 
     def timeout_for(self, probe: Probe) -> float | None:
         """A step of the search may time out early, since no answer rests on that alone."""
-        is_retry = bool(self.evidence.at(probe.revision).skipped_tries)
+        is_retry = bool(self.evidence.at(probe.point).skipped_tries)
         if probe.purpose in ("search", "control", "health") and not is_retry:
             return self.timeouts.usual()
-        return self.timeouts.longer(probe.revision)
+        return self.timeouts.longer(probe.point)
 
     def _learn(self, number: int, criterion: Criterion) -> None:
         if criterion.threshold is not None:
@@ -126,12 +140,12 @@ class SearchState(Observations):
                 criterion = replace(criterion, baseline=statistics.median(values))
         self.judge_anew(criterion)
 
-    def _review(self, revision: Revision) -> None:
-        self._reviewed.add(revision)
-        self.unreviewed.pop(revision, None)
+    def _review(self, point: Point) -> None:
+        self._reviewed.add(point)
+        self.unreviewed.pop(point, None)
 
     def _search_whole_range(self) -> None:
-        self.start, self.reverted = Revision(self.settings.old), []
+        self.start, self.reverted = self.settings.old, []
 
     def _restart(self, number: int) -> None:
         self.restarts += 1
@@ -144,7 +158,7 @@ class SearchState(Observations):
     def _apply_build(self, number: int, built: Built) -> None:
         if built.failure is None:
             self.durations.note_build(built)
-            self._is_cold.add(built.revision)
+            self._is_cold.add(built.point)
         self.health.note_build(number, built)
         # Where the build is what is tested, a run is recorded for it.
         if self.settings.goal == "build" or built.purpose in ("health", "control"):
@@ -168,8 +182,8 @@ class SearchState(Observations):
             self.durations.note_run(ran)
             if self.timeouts.note(ran):
                 self._void_early_timeouts()
-        is_first = ran.revision in self._is_cold and ran.outcome.seconds < CHEAP_SECONDS
-        self._is_cold.discard(ran.revision)
+        is_first = ran.point in self._is_cold and ran.outcome.seconds < CHEAP_SECONDS
+        self._is_cold.discard(ran.point)
         if is_first and ran.outcome.measurement is not None and ran.purpose != "health":
             self.warm_ups.add(number)
             return
@@ -189,6 +203,6 @@ class SearchState(Observations):
         if isinstance(seen, Ran) and self.has_passed(seen):
             self.health.note_pass(number, seen)
         is_step = isinstance(seen, Ran) or seen.failure or self.settings.goal == "manual"
-        is_new = seen.purpose == "search" and seen.revision not in self._reviewed
+        is_new = seen.purpose == "search" and seen.point not in self._reviewed
         if self.interactive and is_step and is_new:
-            self.unreviewed[seen.revision] = seen
+            self.unreviewed[seen.point] = seen

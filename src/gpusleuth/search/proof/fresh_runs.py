@@ -14,16 +14,16 @@ from gpusleuth.search.bayes.posterior import Tally
 from gpusleuth.search.entries import ProofBegan, SharingSeen, has_shared_files
 from gpusleuth.search.evidence.counts import Judged
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.proof import shifts
 from gpusleuth.search.proof.sequential import MOST_RUNS_PER_POINT, SequentialTest, next_runs
 from gpusleuth.units import count
-from gpusleuth.workspace.worktree import Revision
 
 
 @dataclass
 class _Step:
     name: CheckName
-    revision: Revision
+    point: Point
     like_new: bool
     #: The number of the entry after which its runs count.
     began: int = 0
@@ -34,15 +34,15 @@ def prove(
     state: SearchState, answer: Answer, test: SequentialTest
 ) -> Action | Contradiction | tuple[Check, ...]:
     """The checks, once all have been made."""
-    revisions = (answer.new, *answer.old)
+    points = (answer.new, *answer.old)
     steps = [
         _Step("culprit-fails", answer.new, like_new=True),
         *(_Step("parent-passes", old, like_new=False) for old in answer.old),
         _Step("culprit-fails-again", answer.new, like_new=True),
     ]
     wanted = [step for step in steps if _left_out(state, step) is None]
-    if wanted and state.under_proof != revisions:
-        return ProofBegan(revisions)
+    if wanted and state.under_proof != points:
+        return ProofBegan(points)
     if step := _first_unfinished(state, wanted, test):
         return _carry_on(state, step, wanted, test)
     if wanted and (action := _check_further(state, answer)):
@@ -50,10 +50,10 @@ def prove(
     return tuple(_left_out(state, step) or _passed(state, step) for step in steps)
 
 
-def fresh_probe(state: SearchState, revision: Revision, runs: int) -> Probe:
-    """All go to one worker, or a difference between machines could pass for one between commits."""
+def fresh_probe(state: SearchState, point: Point, runs: int) -> Probe:
+    """All go to one worker, or a difference between machines could pass for one between points."""
     return Probe(
-        revision,
+        point,
         "confirm",
         runs,
         fresh=True,
@@ -62,7 +62,7 @@ def fresh_probe(state: SearchState, revision: Revision, runs: int) -> Probe:
     )
 
 
-def builds_to_keep(state: SearchState) -> tuple[Revision, ...]:
+def builds_to_keep(state: SearchState) -> tuple[Point, ...]:
     return (*state.under_proof, state.settings.good)
 
 
@@ -71,8 +71,10 @@ def _left_out(state: SearchState, step: _Step) -> Check | None:
         return skipped_on_request(step.name)
     if state.settings.goal == "manual":
         return Check(step.name, "impossible", "There is no test, so your marks decide.")
-    if step.revision in state.marks:
-        return Check(step.name, "skipped", f"Your mark on {step.revision.sha[:12]} stands for it.")
+    if step.point in state.marks:
+        return Check(
+            step.name, "skipped", f"Your mark on {state.space.label(step.point)} stands for it."
+        )
     return None
 
 
@@ -84,7 +86,7 @@ def _first_unfinished(
     for step in steps:
         step.began = began
         # The culprit's two turns share the evidence that it needs.
-        needed = test.enough / sum(other.revision == step.revision for other in steps)
+        needed = test.enough / sum(other.point == step.point for other in steps)
         for judged in _verdicts(state, step):
             step.tally = step.tally.plus(Tally(1, judged.judgement.verdict == "bad"))
             if test.support(step.tally, like_new=step.like_new) >= needed:
@@ -98,7 +100,7 @@ def _first_unfinished(
 def _verdicts(state: SearchState, step: _Step) -> list[Judged]:
     return [
         judged
-        for judged in state.evidence.at(step.revision).judged
+        for judged in state.evidence.at(step.point).judged
         if judged.number > step.began
         and judged.seen.purpose == "confirm"
         and judged.judgement.verdict != "skip"
@@ -108,8 +110,8 @@ def _verdicts(state: SearchState, step: _Step) -> list[Judged]:
 def _carry_on(
     state: SearchState, step: _Step, steps: Sequence[_Step], test: SequentialTest
 ) -> Action | Contradiction:
-    name, tally = step.revision.sha[:12], step.tally
-    skipped = state.evidence.at(step.revision).skip_reason
+    name, tally = state.space.label(step.point), step.tally
+    skipped = state.evidence.at(step.point).skip_reason
     is_refuted = test.support(tally, like_new=step.like_new) <= -test.surprise
     is_shaken = tally.runs > 0 and _is_steady_until(state, step)
     if step.name == "culprit-fails-again" and not state.health.one_at_a_time:
@@ -123,21 +125,21 @@ def _carry_on(
             f"Built from clean, {name} failed {tally.failures} of {count(tally.runs, 'run')}, "
             "which the search did not expect."
         )
-    probe = fresh_probe(state, step.revision, next_runs(tally))
+    probe = fresh_probe(state, step.point, next_runs(tally))
     if state.settings.is_deterministic:
         # Here the build is the observation, so each step needs its own.
-        probe = Probe(step.revision, "confirm", fresh=True, built_since=len(state.entries))
+        probe = Probe(step.point, "confirm", fresh=True, built_since=len(state.entries))
     probes = (probe, *_early_builds(state, step, steps))
-    left = {other.revision for other in steps[steps.index(step) :]}
+    left = {other.point for other in steps[steps.index(step) :]}
     return Batch(probes, builds_to_keep(state), together=True, builds_left=len(left) + 1)
 
 
 def _is_steady_until(state: SearchState, step: _Step) -> bool:
-    """Whether this step's runs are the first to disagree with others on the same commit."""
-    others = (seen for revision, seen in state.evidence.items() if revision != step.revision)
+    """Whether this step's runs are the first to disagree with others on the same point."""
+    others = (seen for point, seen in state.evidence.items() if point != step.point)
     if any(0 < seen.total.failures < seen.total.runs for seen in others):
         return False
-    judged = state.evidence.at(step.revision).judged
+    judged = state.evidence.at(step.point).judged
     earlier = {j.judgement.verdict for j in judged if j.number <= step.began}
     later = {j.judgement.verdict for j in judged if j.number > step.began}
     return len(earlier) == 1 and not later <= earlier
@@ -146,14 +148,12 @@ def _is_steady_until(state: SearchState, step: _Step) -> bool:
 def _early_builds(state: SearchState, step: _Step, steps: Sequence[_Step]) -> list[Probe]:
     """With --jobs, the parent builds beside the culprit, if builds are known to keep apart."""
     settings = state.settings
-    is_parallel = (
-        (settings.jobs or 1) > 1 and not settings.scheduler and not settings.is_deterministic
-    )
+    is_parallel = settings.jobs > 1 and not settings.is_remote and not settings.is_deterministic
     if not is_parallel or step is not steps[0] or len(state.entries) > state.proof_began + 1:
         return []
     if has_shared_files(state.entries):
         return []
-    return [fresh_probe(state, revision, 0) for revision in state.under_proof[1:2]]
+    return [fresh_probe(state, point, 0) for point in state.under_proof[1:2]]
 
 
 def _passed(state: SearchState, step: _Step) -> Check:
@@ -165,21 +165,21 @@ def _passed(state: SearchState, step: _Step) -> Check:
     else:
         shown = f"passed {count(runs, 'run')}"
     if step.name == "culprit-fails-again":
-        return Check(step.name, "passed", f"After that, {step.revision.sha[:12]} {shown}.")
+        return Check(step.name, "passed", f"After that, {state.space.label(step.point)} {shown}.")
     how = (
         "In your checkout" if state.private_builds_work is False else "At a new path, with no cache"
     )
-    return Check(step.name, "passed", f"{how}, {step.revision.sha[:12]} {shown}.")
+    return Check(step.name, "passed", f"{how}, {state.space.label(step.point)} {shown}.")
 
 
 def _check_further(state: SearchState, answer: Answer) -> Action | None:
-    if answer.spans:
+    if answer.candidates:
         return _retry_skipped(state, answer)
     if state.settings.goal == "metric":
         wanted = shifts.check_step(state, answer)
         if not isinstance(wanted, dict):
             return wanted
-        probes = [fresh_probe(state, revision, runs) for revision, runs in wanted.items()]
+        probes = [fresh_probe(state, point, runs) for point, runs in wanted.items()]
         return Batch(tuple(probes), builds_to_keep(state), together=True)
     assert state.criterion is not None
     passing = answer.new if state.settings.find_fix else answer.old[0]
@@ -188,14 +188,14 @@ def _check_further(state: SearchState, answer: Answer) -> Action | None:
 
 
 def _retry_skipped(state: SearchState, answer: Answer) -> Action | None:
-    """A stale build or a bad spell can make commits look untestable, so one of each kind is
+    """A stale build or a bad spell can make points look untestable, so one of each kind is
     tried again, from clean."""
     lasting = set()
     for evidence in state.evidence.values():
         if evidence.skipped_tries and evidence.skipped_tries[-1].number > state.proof_began:
             lasting.add(evidence.skip_reason)
-    for revision in answer.skipped:
-        if state.evidence[revision].skip_reason not in lasting and revision not in state.marks:
-            probe = Probe(revision, "search", clean=True, built_since=state.proof_began)
+    for point in answer.skipped:
+        if state.evidence[point].skip_reason not in lasting and point not in state.marks:
+            probe = Probe(point, "search", clean=True, built_since=state.proof_began)
             return Batch((probe,), builds_to_keep(state))
     return None

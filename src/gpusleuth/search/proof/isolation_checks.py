@@ -1,12 +1,12 @@
-"""The parts of the proof that say how far each build and run kept to its own commit."""
+"""The parts of the proof that say how far each build and run kept to its own point."""
 
 from collections.abc import Callable, Iterable
 
 from gpusleuth.search.answers import Answer, Check, CheckName, skipped_on_request
 from gpusleuth.search.entries import Built, Entry, Ran, notes_of
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.testlog.outcome import Topic
-from gpusleuth.workspace.worktree import Revision
 
 _FILES_NAMED = 3
 
@@ -88,18 +88,18 @@ def _flags(options: set[str]) -> str:
     return ", ".join(f"-D{option}" for option in sorted(options))
 
 
-def _builds_of(state: SearchState, revision: Revision) -> list[Built]:
+def _builds_of(state: SearchState, point: Point) -> list[Built]:
     """The last clean one, since a configure step that is left out warns of nothing."""
-    builds = [e for e in state.entries if isinstance(e, Built) and e.revision == revision]
+    builds = [e for e in state.entries if isinstance(e, Built) and e.point == point]
     return ([built for built in builds if built.clean] or builds)[-1:]
 
 
-def _proof_at(state: SearchState, revision: Revision) -> list[Built | Ran]:
+def _proof_at(state: SearchState, point: Point) -> list[Built | Ran]:
     """Its last fresh build for a proof, and the runs made on that."""
     found: list[Built | Ran] = []
     for entry in state.entries:
-        if isinstance(entry, Built | Ran) and (entry.revision, entry.purpose) == (
-            revision,
+        if isinstance(entry, Built | Ran) and (entry.point, entry.purpose) == (
+            point,
             "confirm",
         ):
             found = [entry] if isinstance(entry, Built) else [*found, entry]

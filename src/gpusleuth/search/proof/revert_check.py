@@ -13,26 +13,26 @@ from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
 from gpusleuth.search.answers import Answer, Check, Proved, skipped_on_request
 from gpusleuth.search.entries import Ran, SearchedOn
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.proof.fresh_runs import builds_to_keep
 from gpusleuth.search.proof.sequential import MOST_RUNS_PER_POINT, SequentialTest, next_runs
-from gpusleuth.search.space import History, Undoing, revert_of
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.space import Undoing
 
 MOST_CULPRITS = 3
 _MOST_REWRITES_TRIED = 3
 _FILES_NAMED = 3
 
-#: Which end a commit behaves like. `neither`: it gave no verdict.
+#: Which end a point behaves like. `neither`: it gave no verdict.
 _Behaviour = Literal["old", "new", "neither"]
 
 
 class RevertCheck:
-    def __init__(self, state: SearchState, history: History, test: SequentialTest) -> None:
+    def __init__(self, state: SearchState, test: SequentialTest) -> None:
         self._state = state
         self._settings = state.settings
-        self._history = history
+        self._space = state.space_left()
         self._test = test
-        self._end = history.whole.points[-1]
+        self._end = self._space.new
         if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
         else:
@@ -40,15 +40,17 @@ class RevertCheck:
 
     def decide(self, proved: Proved) -> Action:
         answer = proved.answer
+        undoing = self._space.undoing(answer)
+        if undoing is None:
+            return Conclusion("found", "", answer, proved.confidence, proved.checks)
         if check := self._reason_to_leave_out(answer):
             return self._conclude([*self._state.reverted, proved], check)
         if answer.new == self._end and not self._state.reverted:
-            why = "It is the last commit, so reverting it gives its parent."
+            why = f"It is the last {self._space.noun}, so reverting it gives its parent."
             return self._conclude([proved], Check("revert", "passed", why))
         if action := self._look_for_adaptation(answer):
             return action
-        undoing = self._history.undoing(answer)
-        without = self._end.reverting(revert_of(answer))
+        without = self._end.reverting(answer.removal())
         behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
         if isinstance(behaviour, Batch):
             return behaviour
@@ -61,11 +63,11 @@ class RevertCheck:
             return obstacle
         culprits = [*self._state.reverted, proved]
         if obstacle and self._state.reverted:
-            # It may only be the commit from which the first revert no longer applies.
+            # It may only be the point from which the first revert no longer applies.
             earlier = self._state.reverted
             obstacle = (
                 f"{self._with(earlier)}, {self._is_not_undone}, and the change comes back at "
-                f"{answer.new.sha[:12]}. That may be a second culprit. {obstacle}"
+                f"{self._space.label(answer.new)}. That may be a second culprit. {obstacle}"
             )
             return self._conclude(earlier, Check("revert", "failed", obstacle))
         if obstacle:
@@ -74,18 +76,19 @@ class RevertCheck:
             why = f"{self._with(culprits)}, {self._is_not_undone}. No more were sought."
             return self._conclude(culprits, Check("revert", "failed", why))
         entrance = (*answer.via, answer.new)[0]
-        line = self._history.whole
+        line = self._space.line(whole=True)
         return SearchedOn(line.points[line.positions[entrance] - 1], proved, is_reverted=True)
 
     def without_further_culprit(self, hidden: Answer) -> Action:
         """The search after a revert ended among `hidden`. Did the first culprit last that long?"""
         state, last_passing = self._state, hidden.old[0]
-        is_past_start = self._history.whole.positions.get(last_passing, 0) > 0
+        is_past_start = self._space.line(whole=True).positions.get(last_passing, 0) > 0
         if is_past_start and (action := self._go_on_if_fixed_by(last_passing)):
             return action
         why = (
             f"{self._with(state.reverted)}, {self._is_not_undone}. Another culprit lies after "
-            f"{last_passing.sha[:12]}, up to {hidden.new.sha[:12]}, and could not be singled out."
+            f"{self._space.label(last_passing)}, up to {self._space.label(hidden.new)}, "
+            "and could not be singled out."
         )
         return self._conclude(state.reverted, Check("revert", "failed", why))
 
@@ -101,13 +104,13 @@ class RevertCheck:
         return None
 
     def _look_for_adaptation(self, answer: Answer) -> Action | None:
-        """A commit that adapts other code to the culprit fixes it, and fails without it."""
-        if not self._state.reverted or answer.new.submodules or answer.new == self._end:
+        """A point that adapts other code to the culprit fixes it, and fails without it."""
+        if not self._state.reverted or answer.new.inside or answer.new == self._end:
             return None
         return self._go_on_if_fixed_by(answer.new)
 
-    def _go_on_if_fixed_by(self, revision: Revision) -> Action | None:
-        as_committed = replace(revision, reverted=())
+    def _go_on_if_fixed_by(self, point: Point) -> Action | None:
+        as_committed = replace(point, reverted=())
         behaviour = self._behaviour_of(as_committed)
         if isinstance(behaviour, Batch):
             return behaviour
@@ -121,15 +124,15 @@ class RevertCheck:
         """A change that was taken back and made again reverts as cleanly as one that stayed."""
         rewrites = [r for r in undoing.rewrites if r.takes_back or not is_explained]
         for rewrite in rewrites[: 1 if is_explained else _MOST_REWRITES_TRIED]:
-            behaviour = self._behaviour_of(rewrite.revision)
+            behaviour = self._behaviour_of(rewrite.point)
             if isinstance(behaviour, Batch):
                 return behaviour
             if behaviour == "old":
-                return SearchedOn(rewrite.revision, proved, is_reverted=False)
+                return SearchedOn(rewrite.point, proved, is_reverted=False)
         return None
 
     def _obstacle(
-        self, without: Revision, behaviour: _Behaviour, undoing: Undoing
+        self, without: Point, behaviour: _Behaviour, undoing: Undoing
     ) -> Batch | str | None:
         """Why the revert that did not help says nothing. None where it shows a second culprit."""
         if behaviour == "neither":
@@ -137,7 +140,7 @@ class RevertCheck:
             return f"With it reverted, the end of the range gives no verdict: {reason}."
         if not undoing.conflicts:
             return None
-        # What is left of the culprit may not matter, as with a change log that all commits edit.
+        # What is left of the culprit may not matter, as with a change log that all points edit.
         for place in undoing.partial_reverts:
             partly_reverted = self._behaviour_of(place)
             if isinstance(partly_reverted, Batch):
@@ -153,9 +156,9 @@ class RevertCheck:
                 return None
         why = f"It does not revert: later commits changed the same lines of {_files(undoing)}."
         rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]
-        unchanged = [r.revision for r in rewrites if self._behaviour_of(r.revision) == "new"]
+        unchanged = [r.point for r in rewrites if self._behaviour_of(r.point) == "new"]
         if unchanged:
-            why += f" That did not undo it at {' or '.join(r.sha[:12] for r in unchanged)}."
+            why += f" That did not undo it at {' or '.join(map(self._space.label, unchanged))}."
         return why
 
     def _conclude_with_those_needed(self, last: Proved, undoing: Undoing) -> Action:
@@ -164,7 +167,7 @@ class RevertCheck:
         earlier = needed[:-1]
         for left_in in [earlier, *([one] for one in earlier)] if earlier else []:
             rest = [culprit for culprit in needed if culprit not in left_in]
-            reverts = tuple(revert_of(culprit.answer) for culprit in rest)
+            reverts = tuple(culprit.answer.removal() for culprit in rest)
             behaviour = self._behaviour_of(replace(self._end, reverted=reverts))
             if isinstance(behaviour, Batch):
                 return behaviour
@@ -181,17 +184,18 @@ class RevertCheck:
         return Conclusion("found", "", first.answer, first.confidence, checks, others)
 
     def _with(self, culprits: Sequence[Proved]) -> str:
-        return f"With {' and '.join(one.answer.new.sha[:12] for one in culprits)} reverted"
+        labels = [self._space.label(culprit.answer.new) for culprit in culprits]
+        return f"With {' and '.join(labels)} reverted"
 
-    def _behaviour_of(self, revision: Revision) -> Batch | _Behaviour:
+    def _behaviour_of(self, point: Point) -> Batch | _Behaviour:
         """Or the runs that are still needed to tell."""
         state, test = self._state, self._test
         like_old = "bad" if self._settings.find_fix else "good"
-        if mark := state.marks.get(revision):
+        if mark := state.marks.get(point):
             return "neither" if mark == "skip" else "old" if mark == like_old else "new"
-        evidence = state.evidence.at(revision)
+        evidence = state.evidence.at(point)
         tally = evidence.total
-        is_end = replace(revision, reverted=()) == Revision(self._settings.new)
+        is_end = replace(point, reverted=()) == self._settings.new
         behaviour: _Behaviour
         if evidence.skip_reason or tally.runs >= MOST_RUNS_PER_POINT:
             behaviour = "neither"
@@ -200,18 +204,18 @@ class RevertCheck:
         elif test.support(tally, like_new=True) >= (test.surprise if is_end else test.enough):
             behaviour = "new"
         else:
-            return self._probe(revision, next_runs(tally), fresh=is_end)
+            return self._probe(point, next_runs(tally), fresh=is_end)
         has_passed = behaviour == ("new" if self._settings.find_fix else "old")
         if has_passed or self._settings.goal != "test":
             return behaviour
-        return self._rule_out_bad_spell(revision, fresh=is_end) or behaviour
+        return self._rule_out_bad_spell(point, fresh=is_end) or behaviour
 
-    def _rule_out_bad_spell(self, revision: Revision, *, fresh: bool) -> Batch | None:
-        """A commit that fails both before and after some test passed did not fail by a spell."""
+    def _rule_out_bad_spell(self, point: Point, *, fresh: bool) -> Batch | None:
+        """A point that fails both before and after some test passed did not fail by a spell."""
         state = self._state
         failures = [
             judged.number
-            for judged in state.evidence.at(revision).judged
+            for judged in state.evidence.at(point).judged
             if isinstance(judged.seen, Ran) and judged.judgement.verdict != "good"
         ]
         if not failures or any(
@@ -220,13 +224,13 @@ class RevertCheck:
             return None
         if max(state.health.passes, default=-1) < failures[0]:
             return controls.control(state)
-        return self._probe(revision, 1, fresh=fresh)
+        return self._probe(point, 1, fresh=fresh)
 
-    def _probe(self, revision: Revision, runs: int, *, fresh: bool) -> Batch:
+    def _probe(self, point: Point, runs: int, *, fresh: bool) -> Batch:
         state = self._state
-        is_rebuild = self._settings.is_deterministic or bool(state.failed_builds_at(revision))
+        is_rebuild = self._settings.is_deterministic or bool(state.failed_builds_at(point))
         probe = Probe(
-            revision,
+            point,
             "revert",
             runs,
             fresh=fresh,

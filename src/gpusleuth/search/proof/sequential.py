@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusleuth.search.bayes.posterior import Posterior, Tally
 
-#: A commit that is still undecided after this many runs fails at a rate between the ends'.
+#: A point that is still undecided after this many runs fails at a rate between the ends'.
 MOST_RUNS_PER_POINT = 1000
 
 

@@ -1,11 +1,12 @@
 """How far a metric moves at the culprit, and whether that is a step or part of a drift."""
 
-from gpusleuth.bisect.result import Shift
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.answers import Answer
+from gpusleuth.search.evidence.observations import values_of
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts import metric
-from gpusleuth.workspace.worktree import Revision
+from gpusleuth.search.verdicts.metric import Shift
 
 
 def measured_shift(state: SearchState, answer: Answer) -> Shift | None:
@@ -18,7 +19,7 @@ def measured_shift(state: SearchState, answer: Answer) -> Shift | None:
     return metric.shift(before, after, -whole if state.settings.find_fix else whole)
 
 
-def check_step(state: SearchState, answer: Answer) -> dict[Revision, int] | Conclusion | None:
+def check_step(state: SearchState, answer: Answer) -> dict[Point, int] | Conclusion | None:
     """None for a step; otherwise the further runs that each side needs, or why it is none.
 
     A steady drift crosses the midpoint somewhere too, but no commit there is to blame.
@@ -35,12 +36,12 @@ def check_step(state: SearchState, answer: Answer) -> dict[Revision, int] | Conc
     if shift and runs >= (metric.MOST_RUNS_FOR_EFFECT if state.is_cheap() else 2 * wanted):
         return Conclusion(
             "ambiguous",
-            f"The metric drifts over the range: {answer.new.sha[:12]}, where it passes halfway, "
-            f"accounts for only {max(shift.share, 0):.0%} of the change.",
+            f"The metric drifts over the range: {state.space.label(answer.new)}, where it passes "
+            f"halfway, accounts for only {max(shift.share, 0):.0%} of the change.",
         )
     # The side with fewer runs comes first, since only one may be probed at a time.
     return dict.fromkeys(sorted(pair, key=made.__getitem__), max(wanted - runs, runs // 2))
 
 
-def _values(state: SearchState, revision: Revision) -> list[float]:
-    return metric.values_of(ran for ran in state.runs_at(revision) if ran.purpose == "confirm")
+def _values(state: SearchState, point: Point) -> list[float]:
+    return values_of(ran for ran in state.runs_at(point) if ran.purpose == "confirm")

@@ -50,7 +50,7 @@ class Criterion(Record, frozen=True, omit_defaults=True):
 class Judgement:
     verdict: Verdict
     reason: str
-    #: Equal for commits that are skipped for the same fault, where `reason` may not be.
+    #: Equal for points that are skipped for the same fault, where `reason` may not be.
     fault: str | None = None
 
     @property

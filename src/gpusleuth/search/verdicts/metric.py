@@ -5,13 +5,12 @@ their midpoint. Noise then looks like a flaky test, which the search already han
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
 
-from gpusleuth.bisect.result import Shift
-from gpusleuth.search.entries import Ran
+from gpusleuth.records import Record
 from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.stats import mann_whitney_spread
 
@@ -20,7 +19,7 @@ MOST_RUNS = 150
 #: For the size of the effect, at the culprit and at its parent.
 RUNS_FOR_EFFECT = 10
 MOST_RUNS_FOR_EFFECT = 80
-#: A commit that accounts for less of the whole shift than this is one step of a drift.
+#: A point that accounts for less of the whole shift than this is one step of a drift.
 SMALLEST_SHARE = 0.3
 
 #: Strict, because the ends are compared again after every few runs.
@@ -28,9 +27,17 @@ _SURE_Z = 3.3
 _Z_95 = 1.96
 
 
-def values_of(runs: Iterable[Ran]) -> list[float]:
-    values = (ran.outcome.measurement for ran in runs)
-    return [value for value in values if value is not None]
+class Shift(Record, frozen=True):
+    """How `--metric` moved at the culprit: both medians, and the change with a 95% interval."""
+
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float]
+    relative: float | None
+    #: Of the change between the two ends.
+    share: float
+    runs: tuple[int, int]
 
 
 def are_constant(good: Sequence[float], bad: Sequence[float]) -> bool:

@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from gpusleuth.records import Record
-from gpusleuth.testlog.outcome import FailedTest, Outcome
-from gpusleuth.testlog.read_outcome import ERROR_WORDS
+from gpusleuth.testlog.outcome import ERROR_WORDS, FailedTest, Outcome
 from gpusleuth.units import count
 
 _KEY_LINES = 3
@@ -48,7 +47,7 @@ class Signature(Record, frozen=True, omit_defaults=True):
         if strange and not self.signal and all(map(_is_vague, self.key_lines)):
             return False
         shown = [line in outcome.lines for line in self.key_lines]
-        # A later commit may have added further errors to the bad end's.
+        # A later point may have added further errors to the bad end's.
         return all(shown) or (shown[0] and not strange)
 
     def describe(self) -> str:

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
-from gpusleuth.bisect.result import Cause, Culprit
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.git import PLAIN_DIFF
 from gpusleuth.search.answers import Answer
-from gpusleuth.search.entries import Ran
-from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.commits import likely_cause
-from gpusleuth.spaces.commits.graph import GitSource
+from gpusleuth.spaces.commits.graph import GitGraph
+from gpusleuth.spaces.explanation import Cause, Culprit
+from gpusleuth.spaces.settings import Settings
 from gpusleuth.testlog.read_outcome import edges_of
 
 SHORT_DIFF_LINES = 100
@@ -19,19 +18,18 @@ _TEST_BODY_LINES = 30
 _MOST_TESTS_LOOKED_UP = 3
 
 
-class Blame:
-    def __init__(self, state: SearchState, source: GitSource, answer: Answer, folder: Path) -> None:
-        self.settings = state.settings
-        self.revision, self.previous = answer.new, answer.old[0]
-        self.answer = answer
+class CulpritCommit:
+    def __init__(self, settings: Settings, git: GitGraph, end: SearchEnd, answer: Answer) -> None:
+        self.settings = settings
+        self.point, self.previous = answer.new, answer.old[0]
         #: The one of the two that shows the failure.
-        self.failing = self.previous if self.settings.find_fix else self.revision
-        self.repository = source.repository_of(self.revision)
-        self.commit = self.repository.commit(self.revision.sha)
-        self._state = state
-        self._folder = folder
+        self.failing = self.previous if settings.find_fix else self.point
+        self.failed_run = end.state.last_failure(self.failing)
+        self.repository = git.repository_of(self.point)
+        self.commit = self.repository.commit(self.point.inner_id)
+        self._folder = end.folder
 
-    def culprit(self) -> Culprit:
+    def described(self) -> Culprit:
         commit = self.commit
         is_short = self.diff.count("\n") < SHORT_DIFF_LINES
         return Culprit(
@@ -40,7 +38,7 @@ class Blame:
             commit.email,
             commit.date,
             commit.subject,
-            self.revision.path or None,
+            self.point.path or None,
             commit.message,
             self._git_diff("--stat=100", "--stat-count=40"),
             self.diff if is_short else None,
@@ -49,7 +47,7 @@ class Blame:
     def likely_cause(self, kernels: DiffResult | None) -> tuple[Cause, ...]:
         output = edges_of(self._folder / run.log) if (run := self.failed_run) and run.log else ""
         clues = likely_cause.Clues(self.failing_tests, output, self._test_sources(), kernels)
-        return likely_cause.rank(self.diff, clues, self.revision.path)
+        return likely_cause.rank(self.diff, clues, self.point.path)
 
     @cached_property
     def diff(self) -> str:
@@ -57,12 +55,7 @@ class Blame:
 
     @cached_property
     def changed_paths(self) -> list[str]:
-        return self.repository.changed_paths(self.previous.sha, self.revision.sha)
-
-    @cached_property
-    def failed_run(self) -> Ran | None:
-        judged = ((ran, self._state.judgement_of(ran)) for ran in self._state.runs_at(self.failing))
-        return next((ran for ran, j in reversed(list(judged)) if j and j.verdict == "bad"), None)
+        return self.repository.changed_paths(self.previous.inner_id, self.point.inner_id)
 
     @cached_property
     def failing_tests(self) -> list[str]:
@@ -77,10 +70,14 @@ class Blame:
             )
 
         has_names = self.failing_tests and not self.settings.pins.paths
-        return bool(has_names) and is_named(self.revision.sha) and not is_named(self.previous.sha)
+        return (
+            bool(has_names)
+            and is_named(self.point.inner_id)
+            and not is_named(self.previous.inner_id)
+        )
 
     def _git_diff(self, *options: str) -> str:
-        pair = (self.previous.sha, self.revision.sha)
+        pair = (self.previous.inner_id, self.point.inner_id)
         return self.repository.text("diff", *PLAIN_DIFF, "--find-renames", *options, *pair, "--")
 
     def _test_sources(self) -> Sequence[str]:
@@ -98,7 +95,7 @@ class Blame:
                 likely_cause.own_name(name),
             )
             found = self.repository.run(
-                *search, self.failing.sha, "--", ":(icase)*test*", check=False
+                *search, self.failing.inner_id, "--", ":(icase)*test*", check=False
             )
             sources += [
                 likely_cause.first_definition(block) for block in found.text.split("\n--\n")[:3]

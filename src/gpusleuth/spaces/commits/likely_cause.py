@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpusleuth.bisect.result import Cause
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.formats import patches
-from gpusleuth.testlog.read_outcome import ERROR_WORDS
+from gpusleuth.spaces.explanation import Cause
+from gpusleuth.testlog.outcome import ERROR_WORDS
 
 _MOST_CAUSES = 10
 _MOST_HUNKS = 5000

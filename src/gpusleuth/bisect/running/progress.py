@@ -1,0 +1,70 @@
+"""Tell the user what a search is doing, and how long it may take."""
+
+from pathlib import Path
+
+from gpusleuth.bisect.summary import warnings
+from gpusleuth.bisect.summary.steps import steps_of
+from gpusleuth.events import Listener, Progress
+from gpusleuth.search.actions import Batch
+from gpusleuth.search.entries import Built
+from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.units import count, duration, short_id
+
+_ACTIVITIES = {
+    "search": "Testing",
+    "confirm": "Proving on a fresh build of",
+    "revert": "Checking what explains the bad end at",
+    "health": "Health check at",
+    "control": "Checking the machine at",
+}
+#: The culprit, its parent, and the bad end with the culprit reverted.
+_FRESH_BUILDS = 3
+
+
+class Reporter:
+    def __init__(self, state: SearchState, folder: Path, listener: Listener) -> None:
+        self._state = state
+        self._folder = folder
+        self._listener = listener
+        self._warned: set[str] = set()
+
+    def before_batch(self, batch: Batch) -> None:
+        labels = ", ".join(self._state.space.label(probe.point) for probe in batch.probes)
+        activity = _ACTIVITIES.get(batch.probes[0].purpose, "Checking")
+        left = self._seconds_for(batch.builds_left) if batch.builds_left else None
+        self._listener.progress(Progress(f"{activity} {labels}", seconds_left=left))
+
+    def after_batch(self, first_entry: int) -> None:
+        state = self._state
+        if not any(isinstance(entry, Built) for entry in state.entries[first_entry:]):
+            return
+        if state.criterion:
+            for step in steps_of(state, self._folder, since=first_entry):
+                self._listener.note(f"{short_id(step.sha)}  {step.verdict:4}  {step.reason}")
+        self.warn()
+
+    def after_triage(self, regression: str, seed: int | None) -> None:
+        note, costs = self._listener.note, self._state.durations.costs()
+        note(f"The regression: {regression}")
+        if seed is not None:
+            note(f"Seed {seed} fails at the bad end and passes at the good: pinned.")
+        builds = len(self._state.space.line(whole=False).points).bit_length() + _FRESH_BUILDS
+        note(
+            f"A build took {duration(costs.build)} and a run {duration(costs.run)}: "
+            f"about {duration(self._seconds_for(builds))} for up to {count(builds, 'more build')}."
+        )
+
+    def warn(self) -> None:
+        for warning in warnings.on_record(self._state):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._listener.warn(warning)
+
+    def _seconds_for(self, builds: int) -> float:
+        """The last builds are those of the proof."""
+        durations = self._state.durations
+        costs = durations.costs()
+        runs = builds * durations.run_count / max(len(self._state.evidence), 1)
+        fresh = min(builds, _FRESH_BUILDS)
+        building = fresh * durations.build_seconds(True) + (builds - fresh) * costs.build
+        return building + runs * costs.run

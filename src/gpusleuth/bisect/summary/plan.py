@@ -1,0 +1,42 @@
+"""What a run would do, worked out without running any of the user's commands."""
+
+import math
+from pathlib import Path
+
+from gpusleuth import storage
+from gpusleuth.bisect.result import Plan, StagePlan
+from gpusleuth.bisect.running.timings import earlier_timings
+from gpusleuth.spaces.base import Space
+from gpusleuth.workspace.slot import slots_folder
+
+#: Both ends, and then the culprit, its parent and the revert for the proof.
+_CLEAN_BUILDS = 5
+_RUNS_PER_STEP = 2
+
+
+def plan_for(space: Space) -> Plan:
+    settings = space.settings
+    candidates = len(space.line(whole=False).points) - 1
+    steps = math.ceil(math.log2(candidates))
+    kept = sorted(slots_folder(Path(settings.repository), settings.recipe).glob("*[0-9]"))
+    slot_bytes = storage.bytes_under(kept[0]) if kept else space.bytes_per_slot()
+    rebuilt = space.rebuilt_stages() if settings.stages is None else settings.stages
+    seconds = None
+    if timings := earlier_timings(settings):
+        step = timings.clean_build if settings.always_clean else timings.build
+        seconds = _CLEAN_BUILDS * timings.clean_build + steps * step
+        seconds += (_CLEAN_BUILDS + steps) * _RUNS_PER_STEP * timings.run
+    ends = settings.for_search(space)
+    return Plan(
+        good=ends.good.id,
+        bad=ends.bad.id,
+        commits=space.point_count(),
+        line_length=len(space.line(whole=True).points) - 1,
+        suspects=candidates,
+        steps=steps,
+        stages=tuple(StagePlan(s.name, s.name in rebuilt) for s in settings.recipe.stages),
+        disk_bytes=max(settings.slots, settings.jobs or 1) * slot_bytes,
+        measured=bool(kept),
+        seconds=seconds,
+        noun=space.noun,
+    )

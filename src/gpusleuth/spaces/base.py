@@ -1,0 +1,104 @@
+"""What the command needs of a space, beyond what the search does: to prepare, and to explain."""
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpusleuth.diff.result import DiffResult
+from gpusleuth.errors import InputError
+from gpusleuth.execute.pool import Task
+from gpusleuth.search.actions import Conclusion
+from gpusleuth.search.answers import Answer, Check
+from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
+from gpusleuth.search.space import SearchSpace
+from gpusleuth.search.verdicts.metric import Shift
+from gpusleuth.spaces.explanation import Explanation, Link
+from gpusleuth.spaces.settings import Settings
+from gpusleuth.workspace.setup import Setup
+
+#: Work on one worker. It yields each task with its request, and is sent the reply.
+Steps = Generator[tuple[Task[Any, Any], object], Any, None]
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class SearchEnd:
+    """How a search ended, where it has an answer."""
+
+    state: SearchState
+    conclusion: Conclusion
+    answer: Answer
+    proof: Sequence[Check]
+    #: The run's folder, from which the logs' paths start.
+    folder: Path
+    kernels: DiffResult | None = None
+    shift: Shift | None = None
+
+
+class Space(SearchSpace):
+    """A kind of search. It is made anew from the stored settings whenever a run is opened."""
+
+    #: Whether its points are checked out. If not, commands run in the settings' working folder.
+    has_checkout = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def setup(self, point: Point) -> Setup: ...
+
+    def parse(self, text: str, probed: Sequence[Point]) -> Point:
+        """The point that the user names in `bisect mark`."""
+        for point in self.line(whole=True).points:
+            if text in (point.id, self.label(point)):
+                return point
+        raise InputError(
+            f"There is no {self.noun} {text!r} in this run.",
+            f"It goes from {self.label(self.old)} to {self.label(self.new)}.",
+        )
+
+    def explain(self, end: SearchEnd) -> Explanation:
+        if end.conclusion.status != "found":
+            return Explanation()
+        before, after = end.answer.old[0].id, end.answer.new.id
+        link = Link(self.settings.kind, None, before, after, end.conclusion.confidence)
+        return Explanation(chain=(link,))
+
+    def next_steps(self, status: str) -> Iterable[str]:
+        """Advice of this kind's own, for a run that ended without an answer."""
+        return ()
+
+    def warnings(self) -> Iterable[str]:
+        """About the settings, before anything runs."""
+        return ()
+
+    def point_count(self) -> int:
+        """With those on inner lines, as far as they are known."""
+        return len(self.line(whole=True).points) - 1
+
+    def rebuilt_stages(self) -> Sequence[str]:
+        """The stages that some step changes."""
+        return [stage.name for stage in self.settings.recipe.stages]
+
+    def bytes_per_slot(self) -> int:
+        """An estimate, for the plan of a first run."""
+        return 0
+
+    def mirror(self) -> str | None:
+        """The name under which workers keep what `ship` sends."""
+        return None
+
+    def ship(self, point: Point) -> Steps:
+        """Send a worker what it needs in order to prepare the point."""
+        yield from ()
+
+    def in_use(self, notify: Notify) -> contextlib.AbstractContextManager[object]:
+        """Held while probes run."""
+        return contextlib.nullcontext()
+
+    def recover(self, notify: Notify) -> None:
+        """Undo what a killed run left in the user's folders."""

@@ -1,0 +1,145 @@
+"""The commits of a repository as a space."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gpusleuth.errors import InputError
+from gpusleuth.execute import shipping
+from gpusleuth.search.points import Point
+from gpusleuth.spaces.base import Notify, SearchEnd, Space, Steps
+from gpusleuth.spaces.commits import next_steps
+from gpusleuth.spaces.commits.culprit import CulpritCommit
+from gpusleuth.spaces.commits.graph import GitGraph, revision_of
+from gpusleuth.spaces.commits.lines import CommitLines
+from gpusleuth.spaces.explanation import Explanation, Link, Mention
+from gpusleuth.spaces.settings import Settings
+from gpusleuth.workspace import in_place
+from gpusleuth.workspace.setup import Setup
+from gpusleuth.workspace.submodules import Module
+
+
+class CommitSpace(CommitLines, Space):
+    has_checkout = True
+
+    def __init__(self, settings: Settings) -> None:
+        Space.__init__(self, settings)
+        self._git = GitGraph(settings)
+        self._origin = self._git.origin
+        ends = Point(settings.old), Point(settings.new)
+        CommitLines.__init__(
+            self, self._git, *ends, paths=settings.paths, first_parent=settings.first_parent
+        )
+
+    def setup(self, point: Point) -> Setup:
+        return Setup(revision_of(point))
+
+    def parse(self, text: str, probed: Sequence[Point]) -> Point:
+        origin, old = self._origin, self.settings.old
+        if sha := origin.find_commit(text):
+            is_before = sha != old and origin.is_ancestor(sha, old)
+            if is_before or not origin.is_ancestor(sha, self.settings.new):
+                raise InputError(f"{text} is outside the range of this run.", "Check the revision.")
+            return Point(sha)
+        for point in reversed(probed):
+            if point.inside and (sha := self._git.repository_of(point).find_commit(text)):
+                return point.at(sha)
+        raise origin.unknown_revision(text)
+
+    def explain(self, end: SearchEnd) -> Explanation:
+        answer = end.answer
+        via = tuple(map(self._mention, answer.via))
+        if end.conclusion.status != "found":
+            return Explanation(via=via, reason=self._describe_shallow_cut(end))
+        first, *others = (
+            CulpritCommit(self.settings, self._git, end, one)
+            for one in (answer, *end.conclusion.other_culprits)
+        )
+        return Explanation(
+            chain=tuple(_link(one, end.conclusion.confidence) for one in (first, *others)),
+            culprit=first.described(),
+            other_culprits=tuple(other.described() for other in others),
+            via=via,
+            sides=tuple(map(self._mention, answer.old)) if len(answer.old) > 1 else (),
+            likely_cause=first.likely_cause(end.kernels),
+            warnings=tuple(next_steps.warnings_on_culprit(end, first)),
+            next_steps=tuple(next_steps.for_culprit(end, first)),
+        )
+
+    def next_steps(self, status: str) -> Iterable[str]:
+        return next_steps.for_status(status, self.settings)
+
+    def warnings(self) -> Iterator[str]:
+        checkout = self.settings.repository
+        names_checkout = re.compile(rf"{re.escape(checkout)}(?![\w.-])")
+        stages = self.settings.recipe.stages
+        commands = [step or "" for s in stages for step in (s.configure, s.build, s.install)]
+        if not self.settings.in_place and any(map(names_checkout.search, commands)):
+            yield (
+                f"A build command names your checkout, {checkout}, which does not move with "
+                "the commit under test. Paths relative to the root do."
+            )
+
+    def point_count(self) -> int:
+        return len(self.graph)
+
+    def rebuilt_stages(self) -> Sequence[str]:
+        """A stage may use what an earlier one made, so all after a touched one are rebuilt."""
+        chain = [point.id for point in self.line(whole=True).points]
+        stages = self.settings.recipe.stages
+        for index, stage in enumerate(stages):
+            if not stage.paths or self._git.touching(chain, stage.paths):
+                return [later.name for later in stages[index:]]
+        return []
+
+    def bytes_per_slot(self) -> int:
+        """From the user's files: asking git for sizes would make a partial clone fetch them all."""
+        total = 0
+        for path in self._origin.paths("ls-files", "-z", "--", *self.settings.recipe.sparse):
+            with contextlib.suppress(OSError):
+                total += os.lstat(Path(self.settings.repository, path)).st_size
+        return total
+
+    def mirror(self) -> str:
+        return shipping.mirror_name(self._origin)
+
+    def ship(self, point: Point) -> Steps:
+        origin, mirror = self._origin, self.mirror()
+        # The newer end brings the whole range with it, and the pinned files.
+        modules = [Module("", origin, self.settings.new), *self._git.modules(point)[1:]]
+        object_format = origin.text("rev-parse", "--show-object-format")
+        inquiry = shipping.Inquiry(mirror, object_format, tuple(m.commit for m in modules))
+        inventory: shipping.Inventory = yield shipping.take_inventory, inquiry
+        for module in modules:
+            if module.commit in inventory.lacking:
+                for chunk in shipping.chunks_of(module, mirror, inventory.tips):
+                    yield shipping.receive, chunk
+
+    def in_use(self, notify: Notify) -> contextlib.AbstractContextManager[object]:
+        if not self.settings.in_place:
+            return contextlib.nullcontext()
+        build_dirs = [s.build_dir for s in self.settings.recipe.stages if s.build_dir]
+        return in_place.borrowed(self._origin, notify, build_dirs)
+
+    def recover(self, notify: Notify) -> None:
+        in_place.recover(self._origin, notify)
+
+    def _mention(self, point: Point) -> Mention:
+        subject = self._git.repository_of(point).commit(point.inner_id).subject
+        return Mention(point.inner_id, subject, point.path or None)
+
+    def _describe_shallow_cut(self, end: SearchEnd) -> str:
+        answer = end.answer
+        if not (answer.via and answer.candidates and self._git.is_cut_off(answer.candidates[0])):
+            return ""
+        return (
+            f"The change came in with {self.label(answer.new)}, from commits that this shallow "
+            "clone may lack. Run `git fetch --unshallow`, and bisect again."
+        )
+
+
+def _link(culprit: CulpritCommit, confidence: float | None) -> Link:
+    point = culprit.point
+    return Link("commit", point.path or None, culprit.previous.inner_id, point.inner_id, confidence)

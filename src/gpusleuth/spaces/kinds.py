@@ -1,0 +1,16 @@
+"""Each kind of space, by the name that a run stores."""
+
+from collections.abc import Callable
+
+from gpusleuth.errors import InputError
+from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.commits.space import CommitSpace
+from gpusleuth.spaces.settings import COMMITS, Settings
+
+KINDS: dict[str, Callable[[Settings], Space]] = {COMMITS: CommitSpace}
+
+
+def space_for(settings: Settings) -> Space:
+    if settings.kind not in KINDS:
+        raise InputError(f"This release cannot search {settings.kind!r}.", "Upgrade gpusleuth.")
+    return KINDS[settings.kind](settings)
