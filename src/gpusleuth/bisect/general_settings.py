@@ -11,10 +11,8 @@ from gpusleuth.bisect.option_table import SearchOptions, with_defaults
 from gpusleuth.bisect.running import kernel_condition
 from gpusleuth.errors import InputError
 from gpusleuth.search.answers import CheckName
-from gpusleuth.spaces.settings import (
-    Goal,
-    Settings,
-)
+from gpusleuth.search.settings import Goal
+from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.recipe import Recipe, Stage
 

@@ -51,6 +51,8 @@ class Settings(Record, frozen=True, omit_defaults=True):
     #: The kind of space, and what that reads beyond the fields above. It must be plain JSON.
     kind: str = COMMITS
     arguments: dict[str, Any] = {}
+    #: What chooses that kind and its ends on the command line, after `gpusleuth bisect`.
+    words: tuple[str, ...] = ()
     #: Where the commands run, for a kind that checks nothing out.
     working_folder: str | None = None
 

@@ -2,12 +2,15 @@
 
 import shlex
 
-from gpusleuth.bisect.option_table import Options, declared_in
-from gpusleuth.spaces.settings import Settings
+from gpusleuth.bisect.option_table import Options, SearchOptions, declared_in
+from gpusleuth.spaces.settings import COMMITS, Settings
 
 
 def of(settings: Settings) -> str:
     """What flags cannot express is left to the file that `--recipe` names."""
+    if settings.kind != COMMITS:
+        words = [*settings.words, *option_words(settings, SearchOptions)]
+        return shlex.join(["gpusleuth", "bisect", *words])
     ends = ["--good", settings.good[:12], "--bad", settings.bad[:12]]
     words = ["--repo", settings.repository, *ends, *option_words(settings, Options)]
     return shlex.join(["gpusleuth", "bisect", *words])
