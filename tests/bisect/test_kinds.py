@@ -82,6 +82,18 @@ def test_machine_code_is_bisected_with_no_test(repo, when, culprit):
     assert ran.json["kernels"]["status"] == "changed"
 
 
+def test_jobs_give_each_run_of_the_test_a_gpu_to_itself(repo, tmp_path):
+    shas = histories.regression(repo, 12, 7)
+    test = (
+        f"gpu=$HIP_VISIBLE_DEVICES; echo $gpu >> {tmp_path}/used; "
+        f"mkdir {tmp_path}/busy$gpu || echo shared >> {tmp_path}/used; "
+        f"sleep .05; rmdir {tmp_path}/busy$gpu; {histories.TEST}"
+    )
+    env = {"HIP_VISIBLE_DEVICES": "2,5", "CUDA_VISIBLE_DEVICES": ""}
+    assert culprit_of(bisect(repo, shas[0], "--jobs", 3, test=test, env=env)) == shas[7]
+    assert set((tmp_path / "used").read_text().split()) == {"2", "5"}
+
+
 def test_jobs_probe_side_by_side_in_worktrees_of_their_own(repo, tmp_path):
     shas = histories.regression(repo, 40, 29)
     ran = bisect(repo, shas[0], "--jobs", 3, build=f"pwd >> {tmp_path}/places; {histories.BUILD}")

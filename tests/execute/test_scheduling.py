@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from gpusleuth.execute.pool import WorkerLost, open_pool
-from gpusleuth.execute.scheduling import GpuRequest, Job, OutOfTime, gpus_for, run_jobs
+from gpusleuth.execute.pool import WorkerLost
+from gpusleuth.execute.scheduling import GpuRequest, Job, OutOfTime, gpus_for, open_pool, run_jobs
 
 
 def echo(request, stop):

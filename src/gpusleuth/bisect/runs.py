@@ -20,8 +20,8 @@ from gpusleuth.bisect.summary.kept_builds import still_kept
 from gpusleuth.bisect.summary.model_opinion import with_reading
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
-from gpusleuth.execute.pool import open_pool
 from gpusleuth.execute.probe import DiscardRequest
+from gpusleuth.execute.scheduling import open_pool
 from gpusleuth.search.entries import Built, Marked, TriageDone
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point

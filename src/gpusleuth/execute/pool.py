@@ -1,13 +1,9 @@
 """Run a function on threads of this process or on Dask workers, behind one interface."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
-
-from gpusleuth import tools
-from gpusleuth.errors import InputError
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -56,22 +52,3 @@ class LocalPool:
     def close(self) -> None:
         self._stop.set()
         self._threads.shutdown(cancel_futures=True)
-
-
-@contextlib.contextmanager
-def open_pool(
-    *, jobs: int | None = None, scheduler: str | None = None, resource: str | None = None
-) -> Iterator[Pool]:
-    """Without `jobs`, one task runs at a time here, or one on each worker of the scheduler."""
-    pool: Pool
-    if scheduler:
-        tools.import_extra("distributed", "cluster")
-        from gpusleuth.execute.cluster import ClusterPool
-
-        pool = ClusterPool(scheduler, resource, jobs)
-    elif resource:
-        raise InputError("--resource chooses Dask workers.", "Add --scheduler ADDRESS.")
-    else:
-        pool = LocalPool(jobs or 1)
-    with contextlib.closing(pool):
-        yield pool

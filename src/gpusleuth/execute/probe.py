@@ -16,6 +16,7 @@ from filelock import Timeout
 from gpusleuth import process, storage
 from gpusleuth.errors import CommandFailed, InputError
 from gpusleuth.execute import disk, libraries, shipping, watching
+from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.testlog import read_outcome
@@ -77,7 +78,7 @@ class BuildReply(Record, frozen=True):
     notes: tuple[Note, ...] = ()
 
 
-class RunRequest(Record, frozen=True):
+class RunRequest(GpuRequest, frozen=True):
     job: Job
     setup: Setup
     slot: str
@@ -229,7 +230,8 @@ def _origin(job: Job) -> Repository:
 
 
 def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event) -> Outcome:
-    env, built = slot.environment() | request.setup.test_env, slot.state.libraries
+    env = request.env | slot.environment() | request.setup.test_env
+    built = slot.state.libraries
     traces = slot.folder / "loaded"
     storage.remove(traces)
     traces.mkdir()

@@ -1,20 +1,23 @@
-"""Run jobs side by side on a pool.
+"""Open a pool, and run jobs side by side on it.
 
 A job is a generator: it yields a task with its request, and is sent the reply. Jobs take turns
 task by task, and their own code runs on the caller's thread, so it needs no locks.
 """
 
+import contextlib
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from gpusleuth.execute.pool import THIS_MACHINE, Pool, Task, WorkerLost
+from gpusleuth import tools
+from gpusleuth.errors import InputError
+from gpusleuth.execute.pool import THIS_MACHINE, LocalPool, Pool, Task, WorkerLost
 from gpusleuth.records import Record
 
 Steps = Generator[tuple[Task[Any, Any], object], Any, None]
@@ -39,6 +42,25 @@ class Job:
     steps: Steps
     #: The worker that must run all its tasks. With None, any will do.
     worker: str | None = None
+
+
+@contextlib.contextmanager
+def open_pool(
+    *, jobs: int | None = None, scheduler: str | None = None, resource: str | None = None
+) -> Iterator[Pool]:
+    """Without `jobs`, one task runs at a time here, or one on each worker of the scheduler."""
+    pool: Pool
+    if scheduler:
+        tools.import_extra("distributed", "cluster")
+        from gpusleuth.execute.cluster import ClusterPool
+
+        pool = ClusterPool(scheduler, resource, jobs)
+    elif resource:
+        raise InputError("--resource chooses Dask workers.", "Add --scheduler ADDRESS.")
+    else:
+        pool = LocalPool(jobs or 1)
+    with contextlib.closing(pool):
+        yield pool
 
 
 def gpus_for(jobs: int | None) -> list[Gpu]:

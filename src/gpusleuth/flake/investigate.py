@@ -9,8 +9,7 @@ from typing import Literal
 
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
-from gpusleuth.execute.pool import open_pool
-from gpusleuth.execute.scheduling import Gpu, OutOfTime, gpus_for
+from gpusleuth.execute.scheduling import Gpu, OutOfTime, gpus_for, open_pool
 from gpusleuth.flake import known
 from gpusleuth.flake.adapters import ADAPTERS
 from gpusleuth.flake.executor import Executor

@@ -1,11 +1,9 @@
 """Carry out a batch of probes on a pool, and record each observation the moment it is made."""
 
-import concurrent.futures
 import hashlib
 import itertools
 import re
 import time
-from collections import Counter, deque
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -16,13 +14,14 @@ from gpusleuth.bisect.running.slots import SlotChooser, SlotUse
 from gpusleuth.bisect.store import Store
 from gpusleuth.errors import InputError
 from gpusleuth.execute import probe as tasks
-from gpusleuth.execute.pool import Pool, Task, WorkerLost
+from gpusleuth.execute.pool import Pool
+from gpusleuth.execute.scheduling import Gpu, Job, Steps, gpus_for, run_jobs
 from gpusleuth.search import seeds
 from gpusleuth.search.actions import Batch, Probe
 from gpusleuth.search.entries import Built, Entry, Interrupted, Ran
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
-from gpusleuth.spaces.base import Space, Steps
+from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER
 from gpusleuth.testlog.outcome import Outcome
 
@@ -63,6 +62,7 @@ class ProbeRunner:
         self._settings = store.settings
         self._space = space
         self._pool = pool
+        self._gpus = [] if self._settings.scheduler else gpus_for(self._settings.jobs)
         self._record = record
         self._job = job_of(store, space)
         self._numbers = itertools.count(len(state.entries) + 1)
@@ -76,41 +76,22 @@ class ProbeRunner:
     def run(self, batch: Batch) -> None:
         time.sleep(max(probe.wait_seconds for probe in batch.probes))
         assigned = self.chooser.assign(batch, self._pool.workers())
-        self._interleave([(self._probe(probe, use), use.worker) for probe, use in assigned])
+        jobs = [Job(self._probe(probe, use), use.worker) for probe, use in assigned]
+        # A difference between two GPUs must not pass for one between the probes.
+        self._run_jobs(jobs, self._gpus[:1] if batch.together else self._gpus)
 
     def save_artifacts(self, points: tuple[Point, ...]) -> list[Path]:
         """Copy what each point's build left into the run's folder, building it if need be."""
         for point in points:
             batch = Batch((Probe(point, "search", 0, clean=True),), keep=points)
             for probe, use in self.chooser.assign(batch, self._pool.workers()):
-                self._interleave([(self._probe_for_artifacts(probe, use), use.worker)])
+                self._run_jobs([Job(self._probe_for_artifacts(probe, use), use.worker)], self._gpus)
         return [self._artifacts_of(point) for point in points]
 
-    def _interleave(self, lanes: list[tuple[Steps, str]]) -> None:
-        """A remote worker has one GPU, so it gets one task at a time."""
-        per_worker = 1 if self._settings.scheduler else self._pool.capacity
-        waiting: deque[tuple[Steps, str, object]] = deque((*lane, None) for lane in lanes)
-        flying: dict[concurrent.futures.Future[Any], tuple[Steps, str]] = {}
-        ready: deque[tuple[Steps, str, tuple[Task[Any, Any], object]]] = deque()
-        while waiting or ready or flying:
-            while waiting:
-                lane, worker, reply = waiting.popleft()
-                try:
-                    ready.append((lane, worker, lane.send(reply)))
-                except StopIteration:
-                    continue
-            for lane, worker, (task, request) in [ready.popleft() for _ in range(len(ready))]:
-                if Counter(w for _, w in flying.values())[worker] < per_worker:
-                    flying[self._pool.submit(task, request, worker=worker)] = (lane, worker)
-                else:
-                    ready.append((lane, worker, (task, request)))
-            done, _ = concurrent.futures.wait(flying, return_when="FIRST_COMPLETED")
-            for future in done:
-                lane, worker = flying.pop(future)
-                try:
-                    waiting.append((lane, worker, future.result()))
-                except WorkerLost:
-                    self._record(Interrupted(worker))
+    def _run_jobs(self, jobs: list[Job], gpus: list[Gpu]) -> None:
+        run_jobs(
+            self._pool, jobs, gpus=gpus, on_lost=lambda worker: self._record(Interrupted(worker))
+        )
 
     def _probe(self, probe: Probe, use: SlotUse) -> Steps:
         built = None

@@ -15,7 +15,8 @@ from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.events import Listener, Progress
 from gpusleuth.execute import probe as tasks
-from gpusleuth.execute.pool import Pool, WorkerLost, open_pool
+from gpusleuth.execute.pool import Pool, WorkerLost
+from gpusleuth.execute.scheduling import open_pool
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.entries import Built
 from gpusleuth.search.verdicts.judge import Criterion
