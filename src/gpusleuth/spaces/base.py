@@ -2,14 +2,13 @@
 
 import contextlib
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import InputError
-from gpusleuth.execute.pool import Task
+from gpusleuth.execute.scheduling import Steps
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.evidence.state import SearchState
@@ -20,8 +19,6 @@ from gpusleuth.spaces.explanation import Explanation, Link
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.setup import Setup
 
-#: Work on one worker. It yields each task with its request, and is sent the reply.
-Steps = Generator[tuple[Task[Any, Any], object], Any, None]
 Notify = Callable[[str], None]
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from gpusleuth.errors import InputError
 from gpusleuth.execute import shipping
+from gpusleuth.execute.scheduling import Steps
 from gpusleuth.search.points import Point
-from gpusleuth.spaces.base import Notify, SearchEnd, Space, Steps
+from gpusleuth.spaces.base import Notify, SearchEnd, Space
 from gpusleuth.spaces.commits import next_steps
 from gpusleuth.spaces.commits.culprit import CulpritCommit
 from gpusleuth.spaces.commits.graph import GitGraph, revision_of
