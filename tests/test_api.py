@@ -1,10 +1,13 @@
 """A call through each function of `gpusleuth.api`, as a user's program would make it."""
 
+import inspect
 import json
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
+import msgspec
 import pytest
 from support import write_files
 
@@ -139,3 +142,18 @@ def test_review_its_rules_and_the_check_of_its_answer(repo, tmp_path):
 
 def test_doctor(private_home):
     assert api.doctor().home == str(private_home)
+
+
+def test_every_record_that_a_result_holds_is_exported():
+    exported = [getattr(api, name) for name in api.__all__]
+    functions = filter(inspect.isfunction, exported)
+    waiting = [typing.get_type_hints(function)["return"] for function in functions]
+    records = set()
+    while waiting:
+        kind = waiting.pop()
+        waiting += typing.get_args(kind)
+        if isinstance(kind, type(msgspec.Struct)) and kind not in records:
+            records.add(kind)
+            waiting += [field.type for field in msgspec.structs.fields(kind)]
+    assert api.Resources in records, "the walk reaches what lies four records deep"
+    assert records.difference(exported) == set()

@@ -29,7 +29,7 @@ def current():
     for command in RESULT_TYPES:
         for result in result_types(command):
             facts.add(f"cli gpusleuth {command} prints {result.__name__}")
-            facts.update(_record_facts(result))
+            facts.update(_record_facts(result, result.__name__))
     for tool in TOOLS:
         schema = schema_of(tool.takes)
         facts.update(f"mcp {tool.name} {fact}" for fact in json_facts(schema))
@@ -69,8 +69,8 @@ def _parameter_facts(parameter):
     yield from (f"may be {choice!r}" for choice in info["type"].get("choices", ()))
 
 
-def _record_facts(record):
-    return json_facts(schema_of(record), path=f"json {record.__name__}")
+def _record_facts(record, name):
+    return json_facts(schema_of(record), path=f"json {name}")
 
 
 def json_facts(schema, definitions=None, path=""):
@@ -105,7 +105,7 @@ def api_facts(module):
         describe = _class_facts if inspect.isclass(member) else _function_facts
         yield from (f"api {name} {fact}" for fact in describe(member))
         if inspect.isclass(member) and issubclass(member, msgspec.Struct):
-            yield from _record_facts(member)
+            yield from _record_facts(member, name)
 
 
 def _function_facts(function):
