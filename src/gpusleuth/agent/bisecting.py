@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gpusleuth import process, storage
 from gpusleuth.agent import arguments
 from gpusleuth.agent.answers import Json
-from gpusleuth.agent.calls import GPUSLEUTH, POLL_SECONDS, Call, Outcome, complaint, failure, tail
+from gpusleuth.agent.calls import GPUSLEUTH, POLL_SECONDS, Call, Finished, complaint, failure, tail
 from gpusleuth.bisect.store import Store, owner_of
 from gpusleuth.errors import GpusleuthError, InputError
 
@@ -91,7 +91,7 @@ class _Run:
     async def as_it_stands(self) -> Json:
         return self.answer(await self.ask("status", ["--", self.name]))
 
-    async def ask(self, subcommand: str, words: Sequence[str]) -> Outcome:
+    async def ask(self, subcommand: str, words: Sequence[str]) -> Finished:
         try:
             return await self._call.run(["bisect", subcommand], words)
         except GpusleuthError:
@@ -100,7 +100,7 @@ class _Run:
                 raise InputError(gone, complaint(log)) from None
             raise
 
-    def answer(self, outcome: Outcome) -> Json:
+    def answer(self, outcome: Finished) -> Json:
         """A run that stopped on an error is `paused` too, and only its output says so."""
         log = self._logs().get(self.name)
         is_unfinished = outcome.result["status"] in ("running", "paused")

@@ -41,7 +41,7 @@ ProgressReporter = Callable[[int, str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Finished:
     result: Json
     exit_status: int
     file: Path
@@ -62,7 +62,7 @@ class Call:
         self._report = report
         self._ticks = itertools.count(1)
 
-    async def run(self, command: Sequence[str], words: Sequence[str]) -> Outcome:
+    async def run(self, command: Sequence[str], words: Sequence[str]) -> Finished:
         """Raises the command's own complaint, if it gives no result."""
         file, log = self.folder / "result.json", self.folder / "progress.log"
         log.touch()
@@ -75,7 +75,7 @@ class Call:
                 await _interrupt(child)
         if child.returncode not in _ANSWERED or not file.stat().st_size:
             raise failure(child.returncode, log)
-        return Outcome(msgspec.json.decode(file.read_bytes()), child.returncode, file)
+        return Finished(msgspec.json.decode(file.read_bytes()), child.returncode, file)
 
     async def _follow(self, child: subprocess.Popen[bytes], log: Path) -> None:
         told = ""

@@ -100,7 +100,7 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
     if status != "planned":
         return facts
     narrowed = (
-        f" among {count(plan.suspects, 'suspect')}" if plan.suspects < plan.line_length else ""
+        f" among {count(plan.suspects, 'candidate')}" if plan.suspects < plan.line_length else ""
     )
     facts.append(("Steps", f"about {plan.steps}{narrowed}, besides the ends and 3 for the proof"))
     for stage in plan.stages:
