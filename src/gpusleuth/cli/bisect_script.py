@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gpusleuth.cli.common import example
+
 if TYPE_CHECKING:
     from gpusleuth.bisect.git_script.step import ScriptStep
 
@@ -19,7 +21,7 @@ def _step(settings: Path) -> "ScriptStep":
     return ScriptStep(settings, listener)
 
 
-@click.command(hidden=True)
+@click.command(hidden=True, epilog=example("gpusleuth bisect judge settings.json test.log 1 2.5"))
 @click.argument("settings", type=_FILE)
 @click.argument("log", type=_FILE)
 @click.argument("status", type=int)
@@ -33,14 +35,14 @@ def judge(settings: Path, log: Path, status: int, seconds: float) -> None:
     click.echo(judgement.verdict)
 
 
-@click.command(hidden=True)
+@click.command(hidden=True, epilog=example("gpusleuth bisect seed settings.json"))
 @click.argument("settings", type=_FILE)
 def seed(settings: Path) -> None:
     """Print the seed to test with."""
     click.echo(_step(settings).seed())
 
 
-@click.command(hidden=True)
+@click.command(hidden=True, epilog=example("gpusleuth bisect pin settings.json --undo"))
 @click.argument("settings", type=_FILE)
 @click.option("--undo", is_flag=True, help="Return the paths to this commit's versions.")
 def pin(settings: Path, undo: bool) -> None:
@@ -48,7 +50,7 @@ def pin(settings: Path, undo: bool) -> None:
     _step(settings).pin(undo=undo)
 
 
-@click.command(hidden=True)
+@click.command(hidden=True, epilog=example("gpusleuth bisect refresh settings.json"))
 @click.argument("settings", type=_FILE)
 def refresh(settings: Path) -> None:
     """Invalidate the outputs that the last step leaves stale, keeping copies."""

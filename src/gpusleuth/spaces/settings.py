@@ -27,7 +27,7 @@ class Settings(Record, frozen=True, omit_defaults=True):
     new: str
     goal: Goal
     recipe: Recipe
-    #: Only commits that touch one of these are suspects; empty for all commits.
+    #: Only commits that touch one of these are searched; empty for all commits.
     paths: tuple[str, ...] = ()
     #: Those given with `--path`, and the file that the recipe came from.
     chosen_paths: tuple[str, ...] = ()
