@@ -94,7 +94,8 @@ class Store:
         if not folders:
             raise InputError(
                 f"No bisect of {owner} is stored.",
-                "Start one with `gpusleuth bisect --good REV`.",
+                "Runs belong to the checkout or folder that they were started in: go there, or "
+                "pass --repo DIR. `gpusleuth bisect --good REV` starts one.",
             )
         known = ", ".join(folder.name for folder in folders[-5:])
         raise InputError(f"There is no run named {name!r}.", f"The latest are: {known}.")

@@ -56,7 +56,7 @@ class TriageDone(_Entry, frozen=True, tag="Learned"):
 
 
 class RestartedClean(_Entry, frozen=True, tag="Restarted"):
-    """Nothing so far counts. Builds are fresh and made one at a time, and every point is a candidate."""
+    """Nothing so far counts. All points are searched, with fresh builds, one at a time."""
 
     reason: str
 

@@ -156,7 +156,7 @@ class Search:
         return Conclusion("ambiguous", reason, self._state.space.answer_among([everything]))
 
     def _with_early_builds(self, batch: Batch) -> Batch:
-        """While the good end builds, idle workers build the bad end and the first points between."""
+        """While the good end builds, idle workers build the bad end and some points between."""
         ends, line = (
             (self._settings.good, self._settings.bad),
             self._state.main_line(),
