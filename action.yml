@@ -6,7 +6,7 @@ branding:
 
 inputs:
   command:
-    description: One of bisect, diff, flake, logs, review and stale.
+    description: One of bisect, diff, flake, logs, review and stale, or a search such as "bisect list".
     required: true
   base:
     description: The older revision. It is --base for diff and review, and --good for bisect.
@@ -80,7 +80,8 @@ runs:
 
         run_gpusleuth() {
           local words more older=--base newer=--head
-          words=("$INPUT_COMMAND" --yes --json --output "$folder/report.md")
+          read -ra words <<< "$INPUT_COMMAND"
+          words+=(--yes --json --output "$folder/report.md")
           if [[ $INPUT_COMMAND == bisect ]]; then older=--good newer=--bad; fi
           if [[ $INPUT_BASE ]]; then words+=("$older=$INPUT_BASE"); fi
           if [[ $INPUT_HEAD ]]; then words+=("$newer=$INPUT_HEAD"); fi

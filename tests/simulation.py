@@ -145,11 +145,14 @@ class Simulated:
         return sum(not purposes or entry.purpose in purposes for entry in entries)
 
 
-def simulate(world, *, width=1, goal="test", command="test", decide=Search.decide, **options):
-    graph = world.graph
+def simulate(
+    world, *, width=1, goal="test", command="test", decide=Search.decide, space=None, **options
+):
     recipe = Recipe(stages=(Stage("build", build="build"),), test=Test(command))
-    settings = Settings("", "0", graph.tip, goal, recipe, jobs=width, **options)
-    space = CommitLines(graph, Point("0"), Point(graph.tip), paths=(), first_parent=False)
+    settings = Settings("", "", "", goal, recipe, jobs=width, **options)
+    if space is None:
+        ends = Point("0"), Point(world.graph.tip)
+        space = CommitLines(world.graph, *ends, paths=(), first_parent=False)
     state = SearchState(settings.for_search(space), space)
     chooser = SlotChooser(state.settings, width)
     workers = [f"worker-{n}" for n in range(width)] if settings.scheduler else [THIS_MACHINE]

@@ -4,6 +4,7 @@ These names and their arguments stay as they are in every later release. Each re
 and `to_json` gives the object that the command prints with `--json`.
 """
 
+from gpusleuth.bisect.other_kinds import bisect_list
 from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Plan, Removed, StagePlan, Step
 from gpusleuth.bisect.runs import bisect
 from gpusleuth.bisect.runs import mark as bisect_mark
@@ -37,7 +38,7 @@ from gpusleuth.review.result import Finding as ReviewFinding
 from gpusleuth.review.result import Problem as AnswerProblem
 from gpusleuth.search.answers import Check as ProofCheck
 from gpusleuth.search.verdicts.metric import Shift
-from gpusleuth.spaces.explanation import Cause, Culprit, Link, Mention
+from gpusleuth.spaces.explanation import Attachment, Cause, Culprit, Link, Mention
 from gpusleuth.stale.check import stale
 from gpusleuth.stale.result import Explanation as StaleExplanation
 from gpusleuth.stale.result import Finding as StaleFinding
@@ -56,6 +57,7 @@ from gpusleuth.workspace.recipe import Test as RecipeTest
 __all__ = [
     "AnswerCheck",
     "AnswerProblem",
+    "Attachment",
     "Belief",
     "BisectResult",
     "Cause",
@@ -115,6 +117,7 @@ __all__ = [
     "ThreadUpdate",
     "Unchecked",
     "bisect",
+    "bisect_list",
     "bisect_mark",
     "bisect_report",
     "bisect_reset",

@@ -26,4 +26,7 @@ def short_id(text: str) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("s", "x", "sh", "ch")) else "s"
+    return f"{number:,} {plural or noun + ending}"

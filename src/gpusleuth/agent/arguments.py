@@ -91,6 +91,13 @@ class BisectStart(Arguments, frozen=True, kw_only=True):
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
 
+class BisectList(Arguments, frozen=True, kw_only=True):
+    positional = ("file",)
+
+    file: Annotated[str, _about("A file with one item on each line, the good one first.")]
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
 class BisectRun(Arguments, frozen=True, kw_only=True):
     positional = ("run",)
 

@@ -1,7 +1,7 @@
 """The bisect tools. A run goes on in a detached process, so it outlives the call and the client."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,11 +19,16 @@ from gpusleuth.errors import GpusleuthError, InputError
 _ORDERLY = (0, 3)
 
 
-async def start(call: Call, given: arguments.BisectStart) -> Json:
-    if given.dry_run:
-        return (await call.run(["bisect"], given.words())).answer()
-    run = _Run(call, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(4).hex()}")
-    return await run.detach(["--yes", f"--name={run.name}", *given.words()])
+def starter(*subcommand: str) -> Callable[[Call, arguments.Arguments], Awaitable[Json]]:
+    """The handler that starts a search of commits, or of the kind that `subcommand` names."""
+
+    async def start(call: Call, given: arguments.Arguments) -> Json:
+        if getattr(given, "dry_run", False):
+            return (await call.run(["bisect", *subcommand], given.words())).answer()
+        run = _Run(call, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(4).hex()}")
+        return await run.detach([*subcommand, "--yes", f"--name={run.name}", *given.words()])
+
+    return start
 
 
 async def status(call: Call, given: arguments.BisectStatus) -> Json:

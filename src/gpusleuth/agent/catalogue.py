@@ -9,7 +9,7 @@ import msgspec
 from gpusleuth.agent import arguments, bisecting
 from gpusleuth.agent.answers import Json
 from gpusleuth.agent.calls import Call
-from gpusleuth.bisect.option_table import Options
+from gpusleuth.bisect.option_table import Options, SearchOptions
 
 Handler = Callable[[Call, Any], Awaitable[Json]]
 
@@ -46,10 +46,18 @@ TOOLS = (
         "bisect_start",
         arguments.with_options(arguments.BisectStart, Options),
         "bisect",
-        bisecting.start,
+        bisecting.starter(),
         "Start finding the commit that broke a test, a build, a timing or a kernel. Builds in "
         "private worktrees, and allows for flaky tests. Returns at once with `run`; the run goes "
         "on after this client has gone. Poll bisect_status.",
+    ),
+    Tool(
+        "bisect_list",
+        arguments.with_options(arguments.BisectList, SearchOptions),
+        "bisect",
+        bisecting.starter("list"),
+        "Start finding the first bad one among ordered things, such as nightlies, image tags or "
+        "toolchain folders. {item} in the commands becomes a line of the file. Poll bisect_status.",
     ),
     Tool(
         "bisect_status",

@@ -1,11 +1,13 @@
 """Start, resume, inspect, mark and remove bisect runs."""
 
+import contextlib
 from pathlib import Path
 from typing import Unpack
 
 from msgspec.structs import replace
 
 from gpusleuth import storage
+from gpusleuth.bisect.chain import chain_as_it_stands, run_chain, searches_of
 from gpusleuth.bisect.git_script import writing
 from gpusleuth.bisect.keywords import takes_options
 from gpusleuth.bisect.option_table import Options
@@ -16,14 +18,12 @@ from gpusleuth.bisect.running.search_loop import replay
 from gpusleuth.bisect.running.session import Session, discard_builds
 from gpusleuth.bisect.store import Store, owner_of
 from gpusleuth.bisect.summary import summarise
-from gpusleuth.bisect.summary.kept_builds import still_kept
 from gpusleuth.bisect.summary.model_opinion import with_reading
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.probe import DiscardRequest
 from gpusleuth.execute.scheduling import open_pool
 from gpusleuth.search.entries import Built, Marked, TriageDone
-from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
 from gpusleuth.search.tallies import marked_bounds
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
@@ -70,7 +70,7 @@ def start(settings: Settings, name: str | None, listener: Listener) -> BisectRes
     with store.running():
         listener.note(f"Run {store.name}; its record and logs are in {store.folder}")
         try:
-            return Session(store, space_for(store.settings), listener).run()
+            return run_chain(store, listener)
         except InputError:
             # Left in place, a run that never got going would stand as the latest.
             if not any(isinstance(entry, TriageDone) for entry in store.entries()):
@@ -96,22 +96,18 @@ def resume(
     listener: Listener = SILENT,
 ) -> BisectResult:
     """Go on with a stored run, by default the latest. `interactive` changes its mode."""
-    store, space = _open(repo, run)
+    store = _open(repo, run)
     if interactive is False and store.settings.goal == "manual":
         raise InputError("This run has no test, so only you can judge it.", "Leave out --script.")
     with store.running():
-        ended = store.saved_result()
-        if ended and ended.status != "machine-unhealthy":
-            space.recover(listener.warn)
-            return still_kept(ended)
-        return Session(store, space, listener).run(interactive=interactive)
+        return run_chain(store, listener, interactive)
 
 
 def report(
     run: str | None = None, *, repo: _RepoPath = None, model: str | None = None
 ) -> BisectResult:
     """A run as it stands. With `model`, that model's reading is added to the likely cause."""
-    result = _as_it_stands(*_open(repo, run))
+    result = _as_it_stands(_open(repo, run))
     return with_reading(result, model) if model else result
 
 
@@ -119,56 +115,69 @@ def mark(
     verdict: Verdict, revision: str | None = None, *, run: str | None = None, repo: _RepoPath = None
 ) -> BisectResult:
     """Overrule the verdict on a commit, by default the one probed last. This runs nothing."""
-    store, space = _open(repo, run)
-    state = replay(store, space)
-    marked = Marked(_point_to_mark(state, space, revision), verdict)
+    store = _open(repo, run)
+    search, space, point = _point_to_mark(store, revision)
+    state, marked = replay(search, space), Marked(point, verdict)
     state.apply(marked)
     marked_bounds(state, space.line(whole=True))
-    store.append(marked)
-    return _as_it_stands(store, space)
+    search.append(marked)
+    return _as_it_stands(store)
 
 
 def stop(run: str | None = None, *, repo: _RepoPath = None) -> BisectResult:
     """Interrupt a run that another process is carrying out. It can be resumed."""
-    store, space = _open(repo, run)
+    store = _open(repo, run)
     store.stop()
-    return _as_it_stands(store, space)
+    return _as_it_stands(store)
 
 
 def reset(
     run: str | None = None, *, repo: _RepoPath = None, listener: Listener = SILENT
 ) -> Removed:
     """Delete a run's record, logs and builds."""
-    store, space = _open(repo, run)
+    store = _open(repo, run)
     settings = store.settings
     with store.running():
-        space.recover(listener.warn)
+        searches = [(search, space_for(search.settings)) for search in searches_of(store)]
+        for _, space in searches:
+            space.recover(listener.warn)
         try:
             with open_pool(scheduler=settings.scheduler, resource=settings.resource) as pool:
-                discard_builds(pool, DiscardRequest(job_of(store, space)))
+                for search, space in searches:
+                    discard_builds(pool, DiscardRequest(job_of(search, space)))
         except InputError as error:
             listener.warn(f"The builds on the workers were left there. {error.message}")
         storage.remove(store.folder)
     return Removed(store.name)
 
 
-def _open(repo: _RepoPath, run: str | None) -> tuple[Store, Space]:
-    store = Store.open(owner_of(repo), run)
-    return store, space_for(store.settings)
+def _open(repo: _RepoPath, run: str | None) -> Store:
+    return Store.open(owner_of(repo), run)
 
 
-def _as_it_stands(store: Store, space: Space) -> BisectResult:
+def _as_it_stands(store: Store) -> BisectResult:
     is_running = store.is_running()
-    if ended := store.saved_result():
-        return still_kept(ended)
-    result = summarise.summarise(store, replay(store, space), space, None)
-    return replace(result, status="running", next_steps=()) if is_running else result
+    result = chain_as_it_stands(store)
+    if is_running and result.status == "paused":
+        return replace(result, status="running", next_steps=())
+    return result
 
 
-def _point_to_mark(state: SearchState, space: Space, typed: str | None) -> Point:
+def _point_to_mark(store: Store, typed: str | None) -> tuple[Store, Space, Point]:
+    """In the latest search of the run that knows it."""
+    *later, first = reversed(list(searches_of(store)))
+    for search in later:
+        with contextlib.suppress(InputError):
+            return _point_in(search, typed)
+    return _point_in(first, typed)
+
+
+def _point_in(search: Store, typed: str | None) -> tuple[Store, Space, Point]:
+    space = space_for(search.settings)
+    state = replay(search, space)
     probed = [entry.point for entry in state.entries if isinstance(entry, Built)]
     if typed is not None:
-        return space.parse(typed, probed)
+        return search, space, space.parse(typed, probed)
     if not probed:
         raise InputError(f"No {space.noun} has been probed yet.", f"Name the {space.noun} to mark.")
-    return next(iter(state.unreviewed), probed[-1])
+    return search, space, next(iter(state.unreviewed), probed[-1])

@@ -1,13 +1,14 @@
 """A run on disk: its settings, the entries of its record, and its logs."""
 
 import contextlib
+import itertools
 import os
 import re
 import signal
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,6 +26,7 @@ FORMAT = 1
 #: By format: what turns a record into the next format.
 _MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
 
+_FURTHER = "further"
 _FILE_NAME = "record.sqlite"
 _SCHEMA = f"""
     CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
@@ -49,9 +51,11 @@ def owner_of(folder: str | Path | None) -> Path:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, run_folder: Path | None = None) -> None:
+        """`run_folder` is that of the run's first search, if this is a later one."""
         self.folder = folder
-        self.name = folder.name
+        self._run_folder = run_folder or folder
+        self.name = self._run_folder.name
         self._lock = FileLock(folder / "running.lock", thread_local=False)
         with self._database() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -68,21 +72,13 @@ class Store:
 
     @classmethod
     def create(cls, settings: Settings, name: str | None = None) -> "Store":
-        """The folder gets its name once it is complete, so a kill leaves no half-made run."""
         if name is not None and not _VALID_NAME.fullmatch(name):
             raise InputError(f"{name!r} cannot name a run.", "Use letters, digits and dashes.")
         runs = _runs_folder(Path(settings.repository))
         folder = runs / (name or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}")
         if folder.exists():
             raise InputError(f"There is already a run named {name}.", "Resume it, or reset it.")
-        runs.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=".", dir=runs))
-        (draft / "logs").mkdir()
-        (draft / "started").write_text(str(time.time_ns()))
-        with _connect(draft) as database:
-            database.executescript(_SCHEMA)
-            database.execute("INSERT INTO facts VALUES ('settings', ?)", [_encode(settings)])
-        return cls(draft.rename(folder))
+        return cls(_make_record(folder, settings))
 
     @classmethod
     def open(cls, owner: Path, name: str | None = None) -> "Store":
@@ -119,6 +115,27 @@ class Store:
         entry_count, result = msgspec.json.decode(saved, type=tuple[int, BisectResult])
         return None if self.entries(entry_count) else result
 
+    def save_error(self, error: str | None) -> None:
+        self._set_fact("error", error)
+
+    def saved_error(self) -> str | None:
+        error: str | None = msgspec.json.decode(self._fact("error") or "null")
+        return error
+
+    def further_searches(self) -> list["Store"]:
+        folders = sorted((self.folder / _FURTHER).glob("[0-9]*"), key=lambda path: int(path.name))
+        return [Store(folder, self._run_folder) for folder in folders]
+
+    def set_further_searches(self, wanted: Sequence[Settings]) -> None:
+        """Those that were begun for an answer since overruled are deleted."""
+        begun = self.further_searches()
+        for search, settings in itertools.zip_longest(begun, wanted):
+            if search and _encode(search.settings) != _encode(settings):
+                storage.remove(search.folder)
+        for number, settings in enumerate(wanted, 1):
+            if not (folder := self.folder / _FURTHER / str(number)).exists():
+                _make_record(folder, settings)
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         try:
@@ -144,7 +161,9 @@ class Store:
                 pass
 
     def other_live_runs(self) -> tuple[str, ...]:
-        others = (folder for folder in self.folder.parent.glob("[!.]*") if folder != self.folder)
+        others = (
+            folder for folder in self._run_folder.parent.glob("[!.]*") if folder.name != self.name
+        )
         return tuple(folder.name for folder in others if _is_running(folder))
 
     def _fact(self, name: str) -> str | None:
@@ -158,6 +177,18 @@ class Store:
 
     def _database(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
         return _connect(self.folder)
+
+
+def _make_record(folder: Path, settings: Settings) -> Path:
+    """The folder gets its name once it is complete, so a kill leaves no half-made run."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
+    (draft / "logs").mkdir()
+    (draft / "started").write_text(str(time.time_ns()))
+    with _connect(draft) as database:
+        database.executescript(_SCHEMA)
+        database.execute("INSERT INTO facts VALUES ('settings', ?)", [_encode(settings)])
+    return draft.rename(folder)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpusleuth.bisect.result import BisectResult, Plan, Step
-from gpusleuth.report import diff
+from gpusleuth.report import chain, diff
 from gpusleuth.report.document import (
     Block,
     Bullets,
@@ -53,6 +53,7 @@ _LOG_LINES = 30
 
 def describe(result: BisectResult) -> Document:
     blocks: list[Block] = [Paragraph(result.reason)] if result.reason else []
+    blocks += chain.blocks(result.chain)
     if result.culprit:
         blocks += _culprit(result, result.culprit)
         blocks += [*_proof(result), *_cause(result, result.culprit)]
@@ -74,16 +75,13 @@ def describe(result: BisectResult) -> Document:
 
 
 def _title(result: BisectResult) -> str:
-    if culprit := result.culprit:
+    if (culprit := result.culprit) and result.status == "found":
         kind = "fix" if result.find_fix else "culprit"
         has_failed = any(check.outcome == "failed" for check in result.proof)
         doubt = " (but a check failed)" if has_failed else ""
         return f"The {kind} is {short_id(culprit.sha)}: {culprit.subject}{doubt}"
-    if result.chain:
-        link = result.chain[-1]
-        return (
-            f"The first {'good' if result.find_fix else 'bad'} {result.plan.noun} is {link.after}"
-        )
+    if result.chain and result.status == "found":
+        return chain.headline(result.chain)
     if result.status == "ambiguous":
         return f"Could not tell which of {count(len(result.candidates), result.plan.noun)} it is"
     return _TITLES[result.status].format(noun=result.plan.noun)

@@ -1,6 +1,7 @@
 """What the search can decide: to probe, to note something in the record, or to conclude."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gpusleuth.search.answers import Answer, Check
@@ -17,6 +18,8 @@ Ending = Literal[
     "unbuildable",
     "machine-unhealthy",
 ]
+#: Which end a point behaves like. `neither`: it gave no verdict.
+Behaviour = Literal["old", "new", "neither"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Conclusion:
     confidence: float | None = None
     checks: tuple[Check, ...] = ()
     other_culprits: tuple[Answer, ...] = ()
+    #: For each of the space's `points_to_compare`.
+    compared: Mapping[Point, Behaviour] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,19 @@ from gpusleuth.testlog.outcome import Note, Outcome
 
 #: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
 #: `health`: runs the user's --health. `control`: runs the test at the good end, to the same end.
+#: `compare`: tests a point that the space wants to know about, once the answer is proved.
 #: `trial`: tries the good end outside the user's checkout, in a run with --in-place.
 Purpose = Literal[
-    "triage", "seed", "search", "confirm", "sweep", "revert", "health", "control", "trial"
+    "triage",
+    "seed",
+    "search",
+    "confirm",
+    "sweep",
+    "revert",
+    "health",
+    "control",
+    "trial",
+    "compare",
 ]
 
 

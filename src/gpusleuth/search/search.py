@@ -17,6 +17,7 @@ from gpusleuth.search.entries import Built, RestartedClean, has_shared_files
 from gpusleuth.search.evidence import workers
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line, Place, Point
+from gpusleuth.search.proof.behaviour import Comparison
 from gpusleuth.search.proof.fresh_runs import prove
 from gpusleuth.search.proof.revert_check import RevertCheck
 from gpusleuth.search.proof.sequential import SequentialTest
@@ -70,7 +71,7 @@ class Search:
         if probe.purpose == "health":
             return probe
         seed, worker = probe.seed, probe.worker
-        if state.criterion and probe.purpose in ("search", "confirm", "revert"):
+        if state.criterion and probe.purpose in ("search", "confirm", "revert", "compare"):
             seed = state.criterion.seed
         if state.health.one_at_a_time:
             worker = worker or state.health.passing_worker
@@ -129,6 +130,8 @@ class Search:
                 # The runs have contradicted each other, so the narrower range is no surer.
                 return self._whole_range(reason)
             return Conclusion("ambiguous", reason, answer)
+        if not answer.candidates:
+            answer = self._space.to_prove(answer)
         test = SequentialTest(levels[0].posterior, self._settings.confidence)
         checks = prove(state, answer, test)
         if isinstance(checks, Conclusion):
@@ -145,7 +148,18 @@ class Search:
         if confidence < self._settings.confidence and not with_confirmation:
             # The proof's runs agreed on the whole, but raised a doubt about a neighbour.
             return self._answer(built, with_confirmation=True)
-        return RevertCheck(state, test).decide(Proved(answer, confidence, checks))
+        action = RevertCheck(state, test).decide(Proved(answer, confidence, checks))
+        return self._with_comparisons(action, test) if isinstance(action, Conclusion) else action
+
+    def _with_comparisons(self, conclusion: Conclusion, test: SequentialTest) -> Action:
+        assert conclusion.answer is not None
+        comparison, compared = Comparison(self._state, test, "compare"), {}
+        for point in self._state.space.points_to_compare(conclusion.answer):
+            behaviour = comparison.behaviour_of(point)
+            if isinstance(behaviour, Batch):
+                return behaviour
+            compared[point] = behaviour
+        return dataclasses.replace(conclusion, compared=compared)
 
     def _is_exhausted(self) -> bool:
         return self._state.durations.run_count >= MOST_RUNS
@@ -180,7 +194,7 @@ class Search:
                 continue
             miss = evidence.skipped_tries[-1].seen
             # The proof and the revert check make their own retries.
-            if miss.purpose not in ("confirm", "revert"):
+            if miss.purpose not in ("confirm", "revert", "compare"):
                 rebuild = isinstance(miss, Built) or self._settings.goal == "build"
                 probes.append(Probe(point, "search", clean=rebuild))
         return tuple(probes)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpusleuth.search.points import Point
+from gpusleuth.search.verdicts.judge import Criterion
 
 #: What decides a point: the test, a number that it prints, the build, the machine code, the user.
 Goal = Literal["test", "metric", "build", "kernel", "manual"]
@@ -25,6 +26,8 @@ class SearchSettings:
     triage_seconds: float = DEFAULT_TRIAGE_SECONDS
     timeout: float | None = None
     expect: str | None = None
+    #: What the search before this one looked for. The bad end must fail like that.
+    earlier: Criterion | None = None
     skipped_checks: tuple[str, ...] = ()
     has_build: bool = True
     has_seed: bool = False

@@ -74,6 +74,14 @@ class SearchSpace(ABC):
         candidates = whole.points[whole.positions[old] + 1 : whole.positions[new] + 1]
         return Answer(new, (old,), candidates=tuple(candidates))
 
+    def to_prove(self, answer: Answer) -> Answer:
+        """The points that show the answer best, if not those that the search ended at."""
+        return answer
+
+    def points_to_compare(self, answer: Answer) -> Sequence[Point]:
+        """Further points to test once the answer is proved, such as the latest release."""
+        return ()
+
     def undoing(self, culprit: Answer) -> Undoing | None:
         """None for a kind of point that cannot be taken out of a later one."""
         return None

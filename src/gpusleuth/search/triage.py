@@ -178,9 +178,8 @@ class _Triage:
         return Batch(tuple(Probe(end, "triage", runs) for end in ends), together=True)
 
     def _learn_failure(self) -> Action:
-        expect = self._settings.expect
         failed = [ran for ran in self._at_bad if ran.outcome.failed]
-        failures = [ran for ran in failed if ran.outcome.expected or not expect]
+        failures = [ran for ran in failed if self._is_sought(ran.outcome)]
         most = RUNS_TO_SEE_A_FAILURE
         if not failed and self._is_only_slow():
             reason = (
@@ -212,6 +211,12 @@ class _Triage:
             if len(failures) == 1 and len(self._at_bad) >= most:
                 return self._stop("bad-passes", self._describe_passing_bad_end(failed), self._bad)
         return self._adopt(criterion, self._passes)
+
+    def _is_sought(self, failure: Outcome) -> bool:
+        if self._settings.expect:
+            return failure.expected
+        earlier = self._settings.earlier
+        return earlier is None or judge(failure, earlier).verdict == "bad"
 
     def _is_only_slow(self) -> bool:
         expected = self._state.timeouts.expected
@@ -286,4 +291,6 @@ class _Triage:
         how = signature.describe_failure(failed[-1].outcome)
         if self._settings.expect and not failed[-1].outcome.expected:
             return f"{name} fails, but its output does not match --expect: {how}"
+        if not self._is_sought(failed[-1].outcome):
+            return f"{name} fails, but not as it did in the search before this one: {how}"
         return f"{name} failed once in {runs} runs, and never again: {how}"

@@ -65,6 +65,10 @@ class Space(SearchSpace):
         link = Link(self.settings.kind, None, before, after, end.conclusion.confidence)
         return Explanation(chain=(link,))
 
+    def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
+        """Searches that narrow the answer down, once it is found. An error here is a warning."""
+        return ()
+
     def next_steps(self, status: str) -> Iterable[str]:
         """Advice of this kind's own, for a run that ended without an answer."""
         return ()

@@ -26,14 +26,25 @@ class Mention(Record, frozen=True):
     submodule: str | None = None
 
 
+class Attachment(Record, frozen=True):
+    """A text that belongs in a bug report, such as a command or some IR."""
+
+    title: str
+    text: str
+
+
 class Link(Record, frozen=True):
     """One level of the answer. For a commit, `name` is its submodule, and `before` its parent."""
 
     kind: str
     name: str | None
-    before: str
-    after: str
+    before: str | None
+    after: str | None
     confidence: float | None
+    #: For a compiler pass: the function, and whether it `causes` or only `exposes` the failure.
+    unit: str | None = None
+    relation: str | None = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Cause(Record, frozen=True):

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 
 from gpusleuth.errors import InputError
+from gpusleuth.spaces import items
 from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.commits.space import CommitSpace
 from gpusleuth.spaces.settings import COMMITS, Settings
 
-KINDS: dict[str, Callable[[Settings], Space]] = {COMMITS: CommitSpace}
+KINDS: dict[str, Callable[[Settings], Space]] = {
+    COMMITS: CommitSpace,
+    items.KIND: items.ItemSpace,
+}
 
 
 def space_for(settings: Settings) -> Space:

@@ -11,6 +11,7 @@ from gpusleuth.search.settings import (
     SearchSettings,
 )
 from gpusleuth.search.space import SearchSpace
+from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.worktree import Pins
 
@@ -53,6 +54,8 @@ class Settings(Record, frozen=True, omit_defaults=True):
     arguments: dict[str, Any] = {}
     #: What chooses that kind and its ends on the command line, after `gpusleuth bisect`.
     words: tuple[str, ...] = ()
+    #: In a chain: what the search before this one looked for.
+    earlier: Criterion | None = None
     #: Where the commands run, for a kind that checks nothing out.
     working_folder: str | None = None
 
@@ -84,6 +87,7 @@ class Settings(Record, frozen=True, omit_defaults=True):
             triage_seconds=self.triage_seconds,
             timeout=test.timeout,
             expect=test.expect,
+            earlier=self.earlier,
             skipped_checks=self.skipped_checks,
             has_build=bool(self.recipe.stages),
             has_seed=self.has_seed,

@@ -3,6 +3,8 @@
 import contextlib
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpusleuth import storage
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.running.kernel_condition import with_relative_sources
@@ -10,7 +12,7 @@ from gpusleuth.bisect.running.probes import job_of
 from gpusleuth.bisect.running.search_loop import SearchLoop
 from gpusleuth.bisect.running.timings import remember_timings
 from gpusleuth.bisect.store import Store
-from gpusleuth.bisect.summary.summarise import summarise
+from gpusleuth.bisect.summary.summarise import search_end, summarise
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.events import Listener, Progress
@@ -19,8 +21,10 @@ from gpusleuth.execute.pool import Pool, WorkerLost
 from gpusleuth.execute.scheduling import open_pool
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.entries import Built
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.settings import Settings
 
 _REGIONS_SHOWN = 3
 
@@ -46,6 +50,8 @@ class Session:
             loop = SearchLoop(store, space, pool, self._listener)
             conclusion = loop.run(interactive=interactive)
             kernels = self._finish(loop, conclusion, pool) if conclusion else None
+        if conclusion:
+            store.set_further_searches(self._next_searches(loop.state, conclusion, kernels))
         self._listener.progress(Progress("Writing the report"))
         result = summarise(store, loop.state, space, conclusion, kernels, self._warnings)
         if conclusion:
@@ -61,6 +67,21 @@ class Session:
             finally:
                 discard_builds(pool, tasks.DiscardRequest(job_of(self._store, self._space)))
         return loop.state.criterion
+
+    def _next_searches(
+        self, state: SearchState, conclusion: Conclusion, kernels: DiffResult | None
+    ) -> list[Settings]:
+        if conclusion.status != "found" or conclusion.answer is None:
+            return []
+        end = search_end(self._store, state, conclusion, conclusion.answer, kernels)
+        try:
+            wanted = self._space.next_searches(end)
+        except GpusleuthError as error:
+            self._warn(f"The search goes no further: {error.message} {error.remedy}".strip())
+            return []
+        # A number is compared between each search's own ends, so only a failure carries over.
+        earlier = state.criterion if self._settings.goal == "test" else None
+        return [replace(s, earlier=earlier) if s.goal == "test" else s for s in wanted]
 
     def _warn(self, notice: str) -> None:
         self._listener.warn(notice)

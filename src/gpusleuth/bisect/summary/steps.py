@@ -22,6 +22,7 @@ _PHASES: dict[Purpose, Literal["triage", "search", "confirm"]] = {
     "confirm": "confirm",
     "sweep": "confirm",
     "revert": "confirm",
+    "compare": "confirm",
 }
 
 

@@ -13,6 +13,7 @@ from gpusleuth.bisect.summary.plan import plan_for
 from gpusleuth.bisect.summary.steps import steps_of
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.search.actions import Conclusion
+from gpusleuth.search.answers import Answer
 from gpusleuth.search.entries import Marked, ModeSet
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof import isolation_checks
@@ -74,6 +75,21 @@ def summarise(
     return replace(result, next_steps=(*result.next_steps, *advice))
 
 
+def search_end(
+    store: Store,
+    state: SearchState,
+    conclusion: Conclusion,
+    answer: Answer,
+    kernels: DiffResult | None,
+) -> SearchEnd:
+    proof = conclusion.checks
+    if proof:
+        proof += tuple(isolation_checks.checks_of(state, answer))
+    has_shift = conclusion.status == "found" and state.settings.goal == "metric"
+    shift = measured_shift(state, answer) if has_shift else None
+    return SearchEnd(state, conclusion, answer, proof, store.folder, kernels, shift)
+
+
 def describe_criterion(settings: Settings, criterion: Criterion) -> str:
     if settings.goal == "kernel":
         return f"a kernel that matches {settings.kernel!r}: {settings.when}"
@@ -116,11 +132,8 @@ def _concluded(
     )
     if answer is None:
         return result
-    proof = conclusion.checks
-    if proof:
-        proof += tuple(isolation_checks.checks_of(state, answer))
-    shift = measured_shift(state, answer) if is_found and state.settings.goal == "metric" else None
-    end = SearchEnd(state, conclusion, answer, proof, store.folder, result.kernels, shift)
+    end = search_end(store, state, conclusion, answer, result.kernels)
+    proof, shift = tuple(end.proof), end.shift
     explanation = space.explain(end)
     result = replace(
         result,

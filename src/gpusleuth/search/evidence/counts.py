@@ -74,7 +74,7 @@ class EvidenceByPoint(dict[Point, Evidence]):
             tries = 4
         elif reason in self.transient_errors or (isinstance(seen, Ran) and seen.outcome.timed_out):
             tries = 2
-        elif isinstance(seen, Built) and seen.purpose == "revert":
+        elif isinstance(seen, Built) and seen.purpose in ("revert", "compare"):
             # Later points often need what was reverted.
             tries = 1
         if len(evidence.skipped_tries) >= tries:

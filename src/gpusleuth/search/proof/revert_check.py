@@ -4,26 +4,21 @@ If it does not, it was fixed since or there is a second culprit, and the search 
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec.structs import replace
 
-from gpusleuth.search import controls
-from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
+from gpusleuth.search.actions import Action, Batch, Behaviour, Conclusion
 from gpusleuth.search.answers import Answer, Check, Proved, skipped_on_request
-from gpusleuth.search.entries import Ran, SearchedOn
+from gpusleuth.search.entries import SearchedOn
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
-from gpusleuth.search.proof.fresh_runs import builds_to_keep
-from gpusleuth.search.proof.sequential import MOST_RUNS_PER_POINT, SequentialTest, next_runs
+from gpusleuth.search.proof.behaviour import Comparison
+from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.space import Undoing
 
 MOST_CULPRITS = 3
 _MOST_REWRITES_TRIED = 3
 _FILES_NAMED = 3
-
-#: Which end a point behaves like. `neither`: it gave no verdict.
-_Behaviour = Literal["old", "new", "neither"]
 
 
 class RevertCheck:
@@ -31,7 +26,7 @@ class RevertCheck:
         self._state = state
         self._settings = state.settings
         self._space = state.space_left()
-        self._test = test
+        self._behaviour_of = Comparison(state, test, "revert").behaviour_of
         self._end = self._space.new
         if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
@@ -132,7 +127,7 @@ class RevertCheck:
         return None
 
     def _obstacle(
-        self, without: Point, behaviour: _Behaviour, undoing: Undoing
+        self, without: Point, behaviour: Behaviour, undoing: Undoing
     ) -> Batch | str | None:
         """Why the revert that did not help says nothing. None where it shows a second culprit."""
         if behaviour == "neither":
@@ -186,58 +181,6 @@ class RevertCheck:
     def _with(self, culprits: Sequence[Proved]) -> str:
         labels = [self._space.label(culprit.answer.new) for culprit in culprits]
         return f"With {' and '.join(labels)} reverted"
-
-    def _behaviour_of(self, point: Point) -> Batch | _Behaviour:
-        """Or the runs that are still needed to tell."""
-        state, test = self._state, self._test
-        like_old = "bad" if self._settings.find_fix else "good"
-        if mark := state.marks.get(point):
-            return "neither" if mark == "skip" else "old" if mark == like_old else "new"
-        evidence = state.evidence.at(point)
-        tally = evidence.total
-        is_end = replace(point, reverted=()) == self._settings.new
-        behaviour: _Behaviour
-        if evidence.skip_reason or tally.runs >= MOST_RUNS_PER_POINT:
-            behaviour = "neither"
-        elif test.support(tally, like_new=False) >= (test.enough if is_end else test.surprise):
-            behaviour = "old"
-        elif test.support(tally, like_new=True) >= (test.surprise if is_end else test.enough):
-            behaviour = "new"
-        else:
-            return self._probe(point, next_runs(tally), fresh=is_end)
-        has_passed = behaviour == ("new" if self._settings.find_fix else "old")
-        if has_passed or self._settings.goal != "test":
-            return behaviour
-        return self._rule_out_bad_spell(point, fresh=is_end) or behaviour
-
-    def _rule_out_bad_spell(self, point: Point, *, fresh: bool) -> Batch | None:
-        """A point that fails both before and after some test passed did not fail by a spell."""
-        state = self._state
-        failures = [
-            judged.number
-            for judged in state.evidence.at(point).judged
-            if isinstance(judged.seen, Ran) and judged.judgement.verdict != "good"
-        ]
-        if not failures or any(
-            failures[0] < passed < failures[-1] for passed in state.health.passes
-        ):
-            return None
-        if max(state.health.passes, default=-1) < failures[0]:
-            return controls.control(state)
-        return self._probe(point, 1, fresh=fresh)
-
-    def _probe(self, point: Point, runs: int, *, fresh: bool) -> Batch:
-        state = self._state
-        is_rebuild = self._settings.is_deterministic or bool(state.failed_builds_at(point))
-        probe = Probe(
-            point,
-            "revert",
-            runs,
-            fresh=fresh,
-            built_since=len(state.entries) if is_rebuild else 0,
-            worker=state.health.passing_worker,
-        )
-        return Batch((probe,), builds_to_keep(state), builds_left=1)
 
 
 def _files(undoing: Undoing) -> str:

@@ -1,0 +1,132 @@
+"""One answer leads to the next search: a package, then its release, then the commit.
+
+Each search has a record of its own, inside that of the search that asked for it. So it tests its
+own ends, and if it fails, the answers before it still stand.
+"""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from gpusleuth.bisect.result import BisectResult
+from gpusleuth.bisect.running.search_loop import replay
+from gpusleuth.bisect.running.session import Session
+from gpusleuth.bisect.store import Store
+from gpusleuth.bisect.summary.kept_builds import still_kept
+from gpusleuth.bisect.summary.summarise import summarise
+from gpusleuth.errors import GpusleuthError
+from gpusleuth.events import Listener
+from gpusleuth.spaces.kinds import space_for
+from gpusleuth.units import short_id
+
+_CANDIDATES_NAMED = 6
+
+
+def run_chain(store: Store, listener: Listener, interactive: bool | None = None) -> BisectResult:
+    """Carry out every search that has not ended. The caller holds the run's lock."""
+
+    def run_one(search: Store) -> BisectResult:
+        space, ended = space_for(search.settings), search.saved_result()
+        if ended and ended.status != "machine-unhealthy":
+            space.recover(listener.warn)
+            return still_kept(ended)
+        if search is not store:
+            listener.note(f"Going on to search {search.settings.kind}.")
+            search.save_error(None)
+        try:
+            return Session(search, space, listener).run(interactive=interactive)
+        except GpusleuthError as error:
+            if search is not store:
+                search.save_error(f"{error.message} {error.remedy}".strip())
+            raise
+
+    return _gather(store, run_one)
+
+
+def chain_as_it_stands(store: Store) -> BisectResult:
+    return _gather(store, _as_it_stands)
+
+
+def searches_of(store: Store) -> Iterator[Store]:
+    """In the order in which they run."""
+    yield store
+    for further in store.further_searches():
+        yield from searches_of(further)
+
+
+def _as_it_stands(search: Store) -> BisectResult:
+    if ended := search.saved_result():
+        return still_kept(ended)
+    if error := search.saved_error():
+        raise GpusleuthError(error)
+    space = space_for(search.settings)
+    return summarise(search, replay(search, space), space, None)
+
+
+def _gather(store: Store, result_of: Callable[[Store], BisectResult]) -> BisectResult:
+    result = result_of(store)
+    if result.status == "paused":
+        return result
+    has_gone_deeper = False
+    for further in store.further_searches():
+        try:
+            later = _gather(further, result_of)
+        except GpusleuthError as error:
+            why = f"{error.message} {error.remedy}".strip()
+            warning = f"The search of {further.settings.kind} stopped: {why}"
+            result = replace(result, warnings=(*result.warnings, warning))
+            continue
+        result = _joined(result, later, further.settings.kind)
+        if later.status == "paused":
+            return replace(
+                result, status="paused", awaiting=later.awaiting, next_steps=later.next_steps
+            )
+        if later.status == "found" and not has_gone_deeper:
+            result, has_gone_deeper = _with_finer_answer(result, later), True
+    return result
+
+
+def _joined(result: BisectResult, later: BisectResult, kind: str) -> BisectResult:
+    """Positions are on the first search's line, so the later steps have none."""
+    warnings = [*result.warnings, *later.warnings]
+    if later.status not in ("found", "paused"):
+        warnings.append(f"The search of {kind} ended as {later.status}. {_why(later)}")
+    proof = [replace(check, why=f"{kind}: {check.why}") for check in later.proof]
+    return replace(
+        result,
+        chain=(*result.chain, *later.chain),
+        proof=(*result.proof, *proof),
+        steps=(*result.steps, *(replace(step, position=None) for step in later.steps)),
+        kept=tuple(dict.fromkeys([*result.kept, *later.kept])),
+        warnings=tuple(dict.fromkeys(warnings)),
+        next_steps=tuple(dict.fromkeys([*result.next_steps, *later.next_steps])),
+    )
+
+
+def _with_finer_answer(result: BisectResult, later: BisectResult) -> BisectResult:
+    result = replace(
+        result,
+        likely_cause=later.likely_cause or result.likely_cause,
+        kernels=later.kernels or result.kernels,
+        shift=result.shift or later.shift,
+        reproduce=later.reproduce or result.reproduce,
+    )
+    if later.culprit is None:
+        return result
+    return replace(
+        result,
+        culprit=later.culprit,
+        other_culprits=later.other_culprits or result.other_culprits,
+        via=(*result.via, *later.via),
+        sides=later.sides,
+        confidence=min(result.confidence or 1, later.confidence or 1),
+    )
+
+
+def _why(result: BisectResult) -> str:
+    if not result.candidates:
+        return result.reason
+    named = [short_id(candidate) for candidate in result.candidates]
+    if len(named) > _CANDIDATES_NAMED:
+        return f"{result.reason} The candidates go from {named[0]} to {named[-1]}."
+    return f"{result.reason} The candidates are {', '.join(named)}."

@@ -1,0 +1,47 @@
+"""The chain of a bisect: what was found at each level, from coarse to fine."""
+
+from collections.abc import Sequence
+
+from gpusleuth.report.document import Block, Code, Folded, Line, Listing, Table
+from gpusleuth.spaces.explanation import Link
+from gpusleuth.units import short_id
+
+
+def headline(chain: Sequence[Link]) -> str:
+    """Of the finest level."""
+    link = chain[-1]
+    same_level = [other.name or "" for other in chain if other.kind == link.kind]
+    if link.kind == "version":
+        return f"The first bad release of {link.name} is {link.after}"
+    if link.name is None:
+        return f"The first bad {link.kind} is {link.after}"
+    if link.relation:
+        where = f" in {link.unit}" if link.unit else ""
+        return f"The pass {link.name} {link.relation} the failure{where}"
+    if len(same_level) > 1:
+        return f"The {link.kind}s to blame are {' and '.join(same_level)}"
+    return f"The {link.kind} to blame is {link.name}"
+
+
+def blocks(chain: Sequence[Link]) -> list[Block]:
+    """Nothing where the chain has only commits of one repository, which the report shows anyway."""
+    if all((link.kind, link.name) == ("commit", chain[0].name) for link in chain):
+        return []
+    table = Table(["Level", "Name", "Good", "Bad", "Confidence"], [_row(link) for link in chain])
+    attachments: list[Block] = [
+        Folded(attachment.title, [Listing(attachment.text)])
+        for link in chain
+        for attachment in link.attachments
+    ]
+    return [table, *attachments]
+
+
+def _row(link: Link) -> list[Line]:
+    name = link.name or ""
+    if link.unit:
+        name += f" on {link.unit}"
+    if link.relation:
+        name += f" ({link.relation} it)"
+    before, after = (Code(short_id(value)) if value else "" for value in (link.before, link.after))
+    confidence = "" if link.confidence is None else f"{link.confidence:.2%}"
+    return [link.kind, name, before, after, confidence]

@@ -1,0 +1,60 @@
+"""`bisect list`, and a search that leads to another."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+from support import gpusleuth
+
+from gpusleuth import api
+from gpusleuth.spaces import items
+
+TEST = "[ $(cat {build}/day) -lt 7 ] || { echo 'error: wrong sum'; exit 1; }"
+BUILD = "echo {item} | sed 's/.*dev//' > {build}/day"
+
+
+@pytest.fixture
+def nightlies(tmp_path):
+    lines = ["# oldest first", *(f"it's 2.5.0.dev{day} " for day in range(1, 10)), ""]
+    (tmp_path / "list.txt").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    return tmp_path / "list.txt"
+
+
+def test_the_first_bad_line_is_found_outside_any_repository(nightlies):
+    words = ["bisect", "list", "list.txt", "--build", BUILD, "--test", TEST]
+    ran = gpusleuth(*words, "--json", "--output", "report.md", cwd=nightlies.parent)
+    (link,) = ran.json["chain"]
+    assert (ran.status, ran.json["culprit"], link["kind"]) == (0, None, "item")
+    assert (link["before"], link["after"]) == ("it's 2.5.0.dev6", "it's 2.5.0.dev7")
+    assert "2.5.0.dev7" in (nightlies.parent / "report.md").read_text().partition("\n")[0]
+    assert ran.json["command"].startswith(f"gpusleuth bisect list {nightlies} ")
+
+
+@pytest.mark.parametrize(
+    ("text", "test", "problem"),
+    [("a\n", "x {item}", "two items"), ("a\nb\na", "x {item}", "2 times"), ("a\nb", "x", "{item}")],
+)
+def test_a_list_that_cannot_be_searched_is_refused(tmp_path, text, test, problem):
+    (tmp_path / "list").write_text(text)
+    with pytest.raises(api.InputError, match=problem):
+        api.bisect_list(tmp_path / "list", test=test)
+
+
+def test_a_later_search_adds_a_link_or_a_warning_and_can_be_marked(nightlies, monkeypatch):
+    def next_searches(space, end):
+        if len(space.settings.arguments["items"]) < 5:
+            return []
+        lists = (["a.dev1", "b.dev2", "c.dev8"], ["d.dev1", "other.dev9"])
+        return [replace(space.settings, arguments={"items": each}) for each in lists]
+
+    monkeypatch.setattr(items.ItemSpace, "next_searches", next_searches)
+    test = f"case {{item}} in other*) echo 'error: no licence'; exit 1;; esac; {TEST}"
+    folder = nightlies.parent
+    result = api.bisect_list(nightlies, repo=folder, build=BUILD, test=test)
+    assert result.status == "found"
+    assert [link.after for link in result.chain] == ["it's 2.5.0.dev7", "c.dev8"]
+    assert "not as it did in the search before" in result.warnings[-1]
+    stored = api.bisect_report(repo=folder)
+    assert json.loads(api.to_json(stored))["chain"] == json.loads(api.to_json(result))["chain"]
+    assert api.bisect_mark("bad", "b.dev2", repo=folder).status == "paused"
+    assert api.bisect_resume(repo=folder).chain[1].after == "b.dev2"
