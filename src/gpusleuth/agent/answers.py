@@ -15,7 +15,7 @@ MAX_BYTES = 20_000
 
 #: The items of a list and the characters of a string, tried in turn. No pair is ever split.
 _LIMITS = ((200, 8000), (100, 8000), (50, 4000), (20, 4000), (10, 2000), (5, 1000), (3, 400))
-_LAST_LIMIT = (2, 60)
+_LAST_LIMITS = ((2, 60), (1, 60))
 _CUT_MARK = "<cut>"
 
 
@@ -48,7 +48,7 @@ def answer(result: Json, exit_status: int, file: Path, progress: str | None = No
         return shown | extras
 
     fitted = with_extras(result)
-    for items, characters in (*_LIMITS, _LAST_LIMIT):
+    for items, characters in (*_LIMITS, *_LAST_LIMITS):
         if len(msgspec.json.encode(fitted)) <= MAX_BYTES:
             break
         cutter = _Cutter(items, characters)
@@ -77,6 +77,8 @@ class _Cutter:
         return tuple(f"{field}: {number} {what} left out" for (field, what), number in counted)
 
     def _chosen(self, items: list[Any], field: str) -> list[Any]:
+        if len(items) == 2 and not any(isinstance(item, dict | list) for item in items):
+            return items
         # A region's `diff` is its rows as text.
         wanted = [] if field.endswith("regions.rows") else items
         eventful = [item for item in wanted if not _is_uneventful(item)]

@@ -62,7 +62,7 @@ class Space(SearchSpace):
         if end.conclusion.status != "found":
             return Explanation()
         before, after = end.answer.old[0].id, end.answer.new.id
-        link = Link(self.settings.kind, None, before, after, end.conclusion.confidence)
+        link = Link(self.noun, None, before, after, end.conclusion.confidence)
         return Explanation(chain=(link,))
 
     def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
