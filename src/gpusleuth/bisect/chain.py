@@ -76,6 +76,9 @@ def _gather(store: Store, result_of: Callable[[Store], BisectResult]) -> BisectR
             warning = f"The search of {further.settings.kind} stopped: {why}"
             result = replace(result, warnings=(*result.warnings, warning))
             continue
+        if result.status != "found" and later.status == "found":
+            result = _replaced(result, later)
+            continue
         result = _joined(result, later, further.settings.kind)
         if later.status == "paused":
             return replace(
@@ -100,6 +103,18 @@ def _joined(result: BisectResult, later: BisectResult, kind: str) -> BisectResul
         kept=tuple(dict.fromkeys([*result.kept, *later.kept])),
         warnings=tuple(dict.fromkeys(warnings)),
         next_steps=tuple(dict.fromkeys([*result.next_steps, *later.next_steps])),
+    )
+
+
+def _replaced(result: BisectResult, instead: BisectResult) -> BisectResult:
+    """The first search gave no answer, and the one that was tried instead did."""
+    earlier_steps = (replace(step, position=None) for step in result.steps)
+    return replace(
+        instead,
+        command=result.command,
+        folder=result.folder,
+        folder_bytes=result.folder_bytes,
+        steps=(*earlier_steps, *instead.steps),
     )
 
 

@@ -44,7 +44,7 @@ def installed_copies_loaded(traces: Path, built: dict[str, str], slot: Slot) -> 
 
     def is_ours(path: str) -> bool:
         real = (slot.root / path).resolve()
-        return "/" in path and (real.is_relative_to(slot.root) or real.is_relative_to(slot.folder))
+        return "/" in path and any(map(real.is_relative_to, (slot.output, slot.folder)))
 
     ours, foreign = set(), {}
     for trace in traces.iterdir():

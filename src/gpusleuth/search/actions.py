@@ -63,6 +63,8 @@ class Conclusion:
     other_culprits: tuple[Answer, ...] = ()
     #: For each of the space's `points_to_compare`.
     compared: Mapping[Point, Behaviour] = field(default_factory=dict)
+    #: Those of them that gave no verdict because they do not build.
+    unbuilt: frozenset[Point] = frozenset()
 
 
 @dataclass(frozen=True)

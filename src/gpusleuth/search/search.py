@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusleuth.search import controls
-from gpusleuth.search.actions import Action, Batch, Conclusion, Contradiction, Probe
+from gpusleuth.search.actions import Action, Batch, Behaviour, Conclusion, Contradiction, Probe
 from gpusleuth.search.answers import Answer, Proved
 from gpusleuth.search.bayes import planner
 from gpusleuth.search.bayes.planner import Interval, PlannedProbe
@@ -153,13 +153,17 @@ class Search:
 
     def _with_comparisons(self, conclusion: Conclusion, test: SequentialTest) -> Action:
         assert conclusion.answer is not None
-        comparison, compared = Comparison(self._state, test, "compare"), {}
-        for point in self._state.space.points_to_compare(conclusion.answer):
+        comparison, space = Comparison(self._state, test, "compare"), self._state.space
+        compared: dict[Point, Behaviour] = {}
+        unbuilt: set[Point] = set()
+        while point := space.next_to_compare(conclusion.answer, compared, unbuilt):
             behaviour = comparison.behaviour_of(point)
             if isinstance(behaviour, Batch):
                 return behaviour
             compared[point] = behaviour
-        return dataclasses.replace(conclusion, compared=compared)
+            if behaviour == "neither" and self._state.failed_builds_at(point):
+                unbuilt.add(point)
+        return dataclasses.replace(conclusion, compared=compared, unbuilt=frozenset(unbuilt))
 
     def _is_exhausted(self) -> bool:
         return self._state.durations.run_count >= MOST_RUNS

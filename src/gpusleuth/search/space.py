@@ -1,9 +1,10 @@
 """What the search needs to know of the thing that it searches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpusleuth.search.actions import Behaviour
 from gpusleuth.search.answers import Answer
 from gpusleuth.search.points import Line, Place, Point
 from gpusleuth.units import short_id
@@ -81,6 +82,12 @@ class SearchSpace(ABC):
     def points_to_compare(self, answer: Answer) -> Sequence[Point]:
         """Further points to test once the answer is proved, such as the latest release."""
         return ()
+
+    def next_to_compare(
+        self, answer: Answer, compared: Mapping[Point, Behaviour], unbuilt: Collection[Point]
+    ) -> Point | None:
+        """A space whose next point depends on how the earlier ones behaved overrides this."""
+        return next((p for p in self.points_to_compare(answer) if p not in compared), None)
 
     def undoing(self, culprit: Answer) -> Undoing | None:
         """None for a kind of point that cannot be taken out of a later one."""

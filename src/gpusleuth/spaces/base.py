@@ -69,6 +69,10 @@ class Space(SearchSpace):
         """Searches that narrow the answer down, once it is found. An error here is a warning."""
         return ()
 
+    def searches_instead(self, status: str) -> Sequence[Settings]:
+        """Searches to try when this one ends with no answer. One that finds it takes its place."""
+        return ()
+
     def next_steps(self, status: str) -> Iterable[str]:
         """Advice of this kind's own, for a run that ended without an answer."""
         return ()

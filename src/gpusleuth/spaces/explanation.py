@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpusleuth.records import Record
+from gpusleuth.search.answers import Check
 
 
 class Culprit(Record, frozen=True):
@@ -70,3 +71,5 @@ class Explanation:
     reason: str = ""
     warnings: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
+    #: Checks of this kind's own, which join the proof.
+    checks: tuple[Check, ...] = ()

@@ -71,10 +71,10 @@ class Session:
     def _next_searches(
         self, state: SearchState, conclusion: Conclusion, kernels: DiffResult | None
     ) -> list[Settings]:
-        if conclusion.status != "found" or conclusion.answer is None:
-            return []
-        end = search_end(self._store, state, conclusion, conclusion.answer, kernels)
         try:
+            if conclusion.status != "found" or conclusion.answer is None:
+                return list(self._space.searches_instead(conclusion.status))
+            end = search_end(self._store, state, conclusion, conclusion.answer, kernels)
             wanted = self._space.next_searches(end)
         except GpusleuthError as error:
             self._warn(f"The search goes no further: {error.message} {error.remedy}".strip())

@@ -137,7 +137,7 @@ def _concluded(
     explanation = space.explain(end)
     result = replace(
         result,
-        proof=proof,
+        proof=(*proof, *explanation.checks),
         shift=shift,
         chain=explanation.chain,
         culprit=explanation.culprit,
