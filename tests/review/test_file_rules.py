@@ -180,6 +180,9 @@ def shared_change(tmp_path_factory):
         ("rocmlir-gen no longer crashes.", False),
         ("<!-- Link the rocMLIR PR or say why not -->\n- [ ] No back-port needed", False),
         ("TODO: back-port to rocMLIR, not done.", False),
+        ("Tested with the rocMLIR nightly configs, no regressions.", False),
+        ("I do not know whether it needs a back-port.", False),
+        ("This file was removed in rocMLIR.", True),
         ("Tested like rocMLIR does. Nothing else changes.", False),
     ],
 )

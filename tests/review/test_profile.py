@@ -53,7 +53,8 @@ def test_the_checklist_is_compared_on_the_base(repo, tmp_path):
     pull.commit("Edit", {"LIST.md": "two\n"})
     for text, has_drifted in ((b"one\n", False), (b"two\n", True)):
         digest = hashlib.sha256(text).hexdigest()
-        (tmp_path / "p.toml").write_text(f'[checklist]\npath = "LIST.md"\nsha256 = "{digest}"')
+        checklist = f'[checklist]\npath = "LIST.md"\nsha256 = "{digest}"'
+        (tmp_path / "p.toml").write_text(f'extends = "llvm"\n{checklist}')
         assert (
             "no longer" in pull.review(profile=tmp_path / "p.toml").answer.summary
         ) == has_drifted

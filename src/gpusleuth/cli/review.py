@@ -78,6 +78,8 @@ def _review(common: Common, options: dict[str, Any]) -> int:
         result = review(repo=common.repo, listener=listener, **options)
     formats = {"json": lambda: to_json(result.answer) + "\n", "sarif": lambda: sarif.render(result)}
     common.show(result, lambda: describe(result), formats)
+    if result.incomplete:
+        return 3
     return int(result.answer.verdict == "REQUEST_CHANGES")
 
 

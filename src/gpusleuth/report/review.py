@@ -30,6 +30,7 @@ def describe(review: Review) -> doc.Document:
     replies = [f"{u.type}: comment {u.claude_comment_id}" for u in review.answer.thread_updates]
     blocks = [
         doc.Paragraph(_spans(review.scope)),
+        *_section("Incomplete", review.incomplete),
         *([doc.Heading("Findings")] if shown else []),
         *(block for finding in shown[:_MOST_FINDINGS] for block in _finding(finding)),
         *_section("Still open", map(summary.open_thread, review.open_threads)),
@@ -40,7 +41,10 @@ def describe(review: Review) -> doc.Document:
         *_section("Pre-existing issues (out of scope)", older),
     ]
     verdict = review.answer.verdict
-    return doc.Document(f"{verdict}: {_tally(review)}", _VERDICT_TONES[verdict], blocks)
+    title = f"{verdict}: {_tally(review)}"
+    if review.incomplete:
+        title += ", but the review is incomplete"
+    return doc.Document(title, _VERDICT_TONES[verdict], blocks)
 
 
 def describe_check(check: AnswerCheck) -> doc.Document:

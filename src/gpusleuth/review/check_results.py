@@ -15,7 +15,7 @@ class CheckResults:
     candidates: list[Finding] = field(default_factory=list)
     pre_existing: list[Finding] = field(default_factory=list)
     silences: dict[str, list[Silence]] = field(default_factory=dict)
-    #: Source files that are too large, too deeply nested, or not text.
+    #: Source files that are too large, too deeply nested, not text, or in a relative of C++.
     unread: list[str] = field(default_factory=list)
 
     def is_silenced(self, finding: Finding) -> bool:
@@ -33,6 +33,8 @@ class Judgement:
     rules: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: What it was asked to do and did not, a sentence each.
+    gaps: list[str] = field(default_factory=list)
     #: The model found that correctness or security is materially affected.
     is_material: bool = False
     #: Files that it did not see, or on which a finding of its was dropped.

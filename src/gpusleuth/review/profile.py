@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,8 +14,11 @@ from gpusleuth.review.result import Kind, Tier
 
 BUILT_IN = ("llvm", "rocmlir-triton")
 RULE_ID = r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*"
+#: For what a model finds outside the listed rules.
+UNLISTED_RULE = "model-finding"
 
 Globs = tuple[str, ...]
+Need = Literal["c++", "llvm", "no-exceptions", "no-rtti"]
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,6 +37,10 @@ class Rule(Table, frozen=True):
     inline: bool = False
     paths: Globs = ("**",)
     exclude: Globs = ()
+    #: What must be true of how a file is compiled for the rule to apply to it.
+    needs: tuple[Need, ...] = ()
+    #: Knows the rule in a comment of another reviewer, which has no rule id.
+    mentioned_as: str = ""
     adds: Globs = ()
     changes: Globs = ()
     pattern: str = ""
@@ -104,6 +111,8 @@ class Bot(Table, frozen=True):
 class Profile(Table, frozen=True):
     name: str
     rules: dict[str, Rule] = {}
+    paths: Globs = ("**",)
+    exclude: Globs = ()
     perimeter: Globs = ()
     vendored: tuple[VendoredTree, ...] = ()
     licence: Licence = Licence()
@@ -114,9 +123,13 @@ class Profile(Table, frozen=True):
     def is_vendored(self, path: str) -> bool:
         return any(path.startswith(tree.prefix) for tree in self.vendored)
 
+    def covers(self, path: str) -> bool:
+        return globs.matches(path, self.paths) and not globs.matches(path, self.exclude)
+
     def is_source(self, path: str) -> bool:
         """Whether the project's style applies to it."""
-        return not self.is_vendored(path) and not any(t.is_record(path) for t in self.vendored)
+        is_record = any(tree.is_record(path) for tree in self.vendored)
+        return self.covers(path) and not self.is_vendored(path) and not is_record
 
 
 def load_profile(name: str, read_file: Callable[[str], bytes]) -> Profile:
@@ -173,7 +186,7 @@ def _rules(tables: object) -> dict[str, Rule]:
 
 def _regular_expressions(profile: Profile) -> Iterator[str]:
     for rule in profile.rules.values():
-        yield from (rule.pattern, rule.expects, rule.unless_description)
+        yield from (rule.pattern, rule.expects, rule.unless_description, rule.mentioned_as)
     yield from (tree.import_subject for tree in profile.vendored)
     yield from (part.exempt for part in profile.backport.partly)
     yield from (profile.backport.link, *profile.backport.notes)

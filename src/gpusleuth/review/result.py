@@ -86,6 +86,8 @@ class Review(Result, frozen=True):
     notes: tuple[str, ...]
     failing_checks: tuple[str, ...]
     unjudged: tuple[RuleInfo, ...]
+    #: What the review was asked to do and did not. With any, the verdict is not `APPROVE`.
+    incomplete: tuple[str, ...] = ()
 
 
 class Problem(Record, frozen=True):

@@ -8,8 +8,8 @@ from gpusleuth.review.answering import notes, placement, summary
 from gpusleuth.review.answering.threads import Thread, reconcile
 from gpusleuth.review.change.pull_request import PullRequest
 from gpusleuth.review.check_results import CheckResults, Judgement
-from gpusleuth.review.profile import Profile
-from gpusleuth.review.result import Answer, Review, Tier, Verdict
+from gpusleuth.review.profile import UNLISTED_RULE, Profile
+from gpusleuth.review.result import Answer, OpenThread, Review, Tier, Verdict
 from gpusleuth.review.rules import catalogue
 from gpusleuth.units import count
 
@@ -25,7 +25,8 @@ def assemble(
     reconciled = reconcile(threads, found, pull, lambda t: _was_judged(t, checked, judgement))
     findings, comments = placement.place(found, reconciled.with_thread, profile)
     replies = placement.postable_replies(reconciled.updates, profile)
-    tiers = {each.tier for each in findings} | {each.tier for each in reconciled.left_open}
+    tiers = {each.tier for each in findings} | set(map(_weight, reconciled.left_open))
+    gaps = [*notes.gaps(pull, checked, judgement), *judgement.gaps]
     judged = {rule.id for rule in checked.ran} | judgement.rules
     remarks = [*notes.warnings(pull, profile, checked), *judgement.notes]
     if unsent := len(reconciled.updates) - len(replies):
@@ -33,7 +34,7 @@ def assemble(
     if pull.description is None and any(map(catalogue.needs_description, profile.rules.values())):
         remarks.append("No description was supplied, so the rules about it were not judged.")
     review = Review(
-        answer=Answer(_verdict(tiers, checked, judgement), "", tuple(comments), tuple(replies)),
+        answer=Answer(_verdict(tiers, gaps, judgement), "", tuple(comments), tuple(replies)),
         profile=profile.name,
         head=pull.head.commit,
         scope=notes.scope(pull, profile),
@@ -46,6 +47,7 @@ def assemble(
         notes=tuple(remarks),
         failing_checks=tuple(notes.failing_checks(pull, profile)),
         unjudged=tuple(catalogue.describe(r) for r in profile.rules.values() if r.id not in judged),
+        incomplete=tuple(gaps),
     )
     text = summary.write(review, profile.bot.link_hosts)
     return msgspec.structs.replace(
@@ -59,10 +61,16 @@ def _was_judged(thread: Thread, checked: CheckResults, judgement: Judgement) -> 
         return False
     if not thread.by_model and any(r.id == thread.rule and r.is_inline for r in checked.ran):
         return True
-    return thread.rule in judgement.rules and thread.path not in judgement.doubtful_paths
+    is_for_model = (thread.rule or UNLISTED_RULE) in judgement.rules
+    return is_for_model and thread.path not in judgement.doubtful_paths
 
 
-def _verdict(tiers: set[Tier], checked: CheckResults, judgement: Judgement) -> Verdict:
+def _weight(thread: OpenThread) -> Tier:
+    """A comment that nothing here could understand may be long mended, so it does not block."""
+    return thread.tier if thread.rule else "Major"
+
+
+def _verdict(tiers: set[Tier], gaps: list[str], judgement: Judgement) -> Verdict:
     if "Critical" in tiers or judgement.is_material:
         return "REQUEST_CHANGES"
-    return "COMMENT" if tiers or checked.unread else "APPROVE"
+    return "COMMENT" if tiers or gaps else "APPROVE"

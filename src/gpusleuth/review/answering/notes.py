@@ -7,19 +7,33 @@ from collections.abc import Iterator
 from gpusleuth.review import globs
 from gpusleuth.review.answering.sanitiser import quote, quote_all
 from gpusleuth.review.change.pull_request import PullRequest
-from gpusleuth.review.check_results import CheckResults
+from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.profile import Profile
 from gpusleuth.units import count
 
 
 def scope(pull: PullRequest, profile: Profile) -> str:
     vendored = sum(map(profile.is_vendored, pull.files))
+    covered = sum(map(profile.covers, pull.files))
     among = f" ({vendored:,} vendored, checked by commit only)" if vendored else ""
-    return (
-        f"Reviewed {count(len(pull.files), 'changed file')}{among} in "
+    sentence = (
+        f"Reviewed {count(covered, 'changed file')}{among} in "
         f"{count(len(pull.commits), 'commit')}, at {pull.head.commit[:12]}, "
         f"with the {quote(profile.name)} profile."
     )
+    if outside := len(pull.files) - covered:
+        sentence += f" Its paths leave out {count(outside, 'other file')}."
+    return sentence
+
+
+def gaps(pull: PullRequest, checked: CheckResults, judgement: Judgement) -> Iterator[str]:
+    if not pull.files:
+        yield "Nothing was reviewed: no file differs from the base."
+    if not checked.ran and not judgement.rules:
+        yield "No rule of the profile could run."
+    if checked.unread:
+        reason = "being too large, too deeply nested, not text or in a language that no rule parses"
+        yield f"Not reviewed, {reason}: {quote_all(checked.unread)}."
 
 
 def failing_checks(pull: PullRequest, profile: Profile) -> list[str]:
@@ -34,9 +48,6 @@ def failing_checks(pull: PullRequest, profile: Profile) -> list[str]:
 
 
 def warnings(pull: PullRequest, profile: Profile, checked: CheckResults) -> Iterator[str]:
-    if checked.unread:
-        reason = "Not reviewed, being too large, too deeply nested or not text"
-        yield f"{reason}: {quote_all(checked.unread)}."
     yield from _checklist_drift(pull, profile)
     if guarded := [path for path in pull.touched if globs.matches(path, profile.perimeter)]:
         yield f"It changes {quote_all(sorted(guarded))}; the review went by the base's versions."

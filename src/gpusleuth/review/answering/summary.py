@@ -75,6 +75,7 @@ def _summary(review: Review, most: int, link_hosts: Sequence[str]) -> str:
     older = [f"[{finding.rule}] at {at}." for finding, at in by_rule(review.pre_existing)]
     sections = {
         "Scope": [review.scope],
+        "Incomplete": listed(review.incomplete),
         "Findings": found or ["No findings under the rules that were judged."],
         "Notes": listed(notes),
         "CI status": listed(review.failing_checks),

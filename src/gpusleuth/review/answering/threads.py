@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gpusleuth.review.change.pull_request import Comment, PullRequest
 from gpusleuth.review.checking import fingerprints
-from gpusleuth.review.profile import RULE_ID, Profile
+from gpusleuth.review.profile import RULE_ID, UNLISTED_RULE, Profile
 from gpusleuth.review.result import TIERS, Finding, OpenThread, ThreadUpdate, Tier
 
 MARKER = "<!-- claude-pr-review-marker:v1 -->"
@@ -86,7 +86,8 @@ def reconcile(
 ) -> Reconciled:
     matches = _match(threads, findings, pull)
     result = Reconciled(with_thread=set(matches.values()))
-    places = {(finding.rule, finding.path) for finding in findings}
+    places: set[tuple[str | None, str]] = {(finding.rule, finding.path) for finding in findings}
+    places |= {(None, finding.path) for finding in findings if finding.by_model}
     for thread in threads:
         # Without a fingerprint, any finding of its rule in its file may be the one it meant.
         may_remain = not thread.fingerprint and (thread.rule, thread.path) in places
@@ -108,10 +109,21 @@ def _thread(root: Comment, pull: PullRequest, profile: Profile) -> Thread:
     by_model, fingerprint = (_SIGNATURE.findall(prose) or [("", "")])[-1]
     stated = _TIER.search(prose)
     tier = next((each for each in TIERS if stated and each == stated[1]), TIERS[1])
+    rule = rule or _rule_meant_by(prose, stated[1] if stated else None, profile)
     if rule in profile.rules:
         tier = profile.rules[rule].tier
     path = pull.touched[root.path].path if root.path in pull.touched else root.path
     return Thread(root, path, rule, tier, fingerprint, bool(by_model))
+
+
+def _rule_meant_by(prose: str, tier: str | None, profile: Profile) -> str | None:
+    """The rule that is mentioned first, since a comment names the problem before the fix."""
+    mentions = []
+    for rule in profile.rules.values():
+        wording = rule.mentioned_as or rf"\b{rule.id.replace('-', '[- ]')}\b"
+        if tier in (None, rule.tier) and (found := re.search(wording, prose, re.IGNORECASE)):
+            mentions.append((found.start(), rule.id))
+    return min(mentions)[1] if mentions else None
 
 
 def _action(body: str) -> str | None:
@@ -147,7 +159,7 @@ def _match(
             finding = findings[position]
             free[finding.rule, key(finding.path, finding.fingerprint)].append(position)
         for thread in sorted(threads, key=lambda thread: thread.is_resolved):
-            alike = free[thread.rule or "", key(thread.path, thread.fingerprint)]
+            alike = free[thread.rule or UNLISTED_RULE, key(thread.path, thread.fingerprint)]
             if alike and thread.root.id not in matches and is_for(thread):
                 matches[thread.root.id] = alike.pop()
     return matches

@@ -5,8 +5,14 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-CPP_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
-CPP = (*CPP_HEADERS, ".cpp", ".cc", ".cxx", ".cu", ".hip")
+_FRAGMENTS = (".inl", ".ipp", ".tpp", ".tcc", ".txx", ".icc", ".cuinl", ".inc", ".def")
+CPP_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".cuh", *_FRAGMENTS)
+CPP_UNITS = (".c", ".cpp", ".cc", ".cxx", ".c++", ".C", ".cppm", ".ixx", ".cu", ".hip")
+CPP = (*CPP_HEADERS, *CPP_UNITS)
+#: Code that the rules for C++ are about, in a language that they cannot parse.
+CPP_RELATIVES = (".m", ".mm", ".cl", ".metal", ".hlsl", ".glsl", ".comp", ".cuf")
+_PROSE = (".md", ".rst", ".txt", ".html", ".dox", ".adoc", ".tex", ".patch", ".diff", ".test")
+_CPP_LINE = re.compile(rb'^#[ \t]*(?:include[ \t]*[<"]|pragma once)|^__(?:global|device)__', re.M)
 
 _STRING = rb'"(?>(?:[^"\\\n]++|\\\r\n|\\.)*)"?'
 _SINGLE_QUOTED = rb"'(?>(?:[^'\\\n]++|\\.){0,200})'"
@@ -29,7 +35,7 @@ _SHELL = _lexer(rb"#(?<!\S#)[^\n]*", _STRING, _SINGLE_QUOTED)
 _CMAKE = _lexer(rb"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*", rb'"(?>(?:[^"\\]++|\\.)*)"?')
 _GROOVY = _lexer(_SLASH_COMMENTS, _TRIPLE_QUOTED, _STRING, _SINGLE_QUOTED)
 _BY_SUFFIX = {
-    **dict.fromkeys((*CPP, ".c", ".inc", ".def"), _C_FAMILY),
+    **dict.fromkeys(CPP, _C_FAMILY),
     **dict.fromkeys((".py", ".cfg", ".toml"), _PYTHON),
     **dict.fromkeys((".sh", ".bash", ".yml", ".yaml"), _SHELL),
     ".td": _lexer(_SLASH_COMMENTS, _STRING),
@@ -58,10 +64,17 @@ def is_known_language(path: str) -> bool:
     return _lexer_for(path) is not None
 
 
+def is_cpp(path: str, text: bytes) -> bool:
+    """C counts. Under a name that says nothing, as a standard header's does, the text decides."""
+    if is_known_language(path):
+        return _lexer_for(path) is _C_FAMILY
+    return not path.endswith((*CPP_RELATIVES, *_PROSE)) and bool(_CPP_LINE.search(text))
+
+
 def lex(path: str, text: bytes) -> Lexed:
     if text.startswith(codecs.BOM_UTF8):
         text = b"   " + text[3:]
-    lexer = _lexer_for(path)
+    lexer = _C_FAMILY if is_cpp(path, text) else _lexer_for(path)
     code, uncommented, comments = bytearray(text), bytearray(text), []
     for token in lexer.finditer(text) if lexer else ():
         start, end = token.span()

@@ -25,13 +25,13 @@ class SourceFile:
     text: bytes
     changed_lines: Collection[int] | None = None
 
-    @property
+    @functools.cached_property
     def is_cpp(self) -> bool:
-        return self.path.endswith(lexing.CPP)
+        return lexing.is_cpp(self.path, self.text)
 
     @property
     def is_header(self) -> bool:
-        return self.path.endswith(lexing.CPP_HEADERS)
+        return self.is_cpp and not self.path.removesuffix(".in").endswith(lexing.CPP_UNITS)
 
     @functools.cached_property
     def lines(self) -> list[bytes]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from gpusleuth.events import Listener, Progress
 from gpusleuth.review.change import lexing
+from gpusleuth.review.change.compilation import Compilation
 from gpusleuth.review.change.pull_request import NOT_A_FILE, ChangedFile, PullRequest
 from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.check_results import CheckResults
@@ -29,18 +30,19 @@ def run_checks(
     checked = CheckResults(rules)
     sources = [file for path, file in pull.files.items() if profile.is_source(path)]
     for file in sources:
-        if _is_unread(file):
+        if _is_unread(file, rules):
             checked.unread.append(file.path)
         if file.text:
             checked.silences[file.path] = list(silences_in(SourceFile(file.path, file.text)))
     description = written(pull)
     active = [rule for rule in rules if not _is_excused(rule, description)]
     generated = _check_whole(pull, profile, active, checked)
+    compilation = Compilation(pull, profile)
     for done, file in enumerate(sources):
         if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
         if file.text and file.edits and file.path not in generated:
-            _check_file(file, SourceFile(file.path, file.text, file.added), active, checked)
+            _check_file(file, active, compilation, checked)
     return checked
 
 
@@ -69,11 +71,13 @@ def _can_run(rule: Rule, pull: PullRequest, mechanical_only: bool) -> bool:
     return pull.description is not None or not catalogue.needs_description(rule)
 
 
-def _is_unread(file: ChangedFile) -> bool:
+def _is_unread(file: ChangedFile, rules: list[Rule]) -> bool:
     patch = file.patch
     has_changed = (
         (patch.binary or patch.body) and not patch.deleted and patch.mode not in NOT_A_FILE
     )
+    if has_changed and file.path.endswith(lexing.CPP_RELATIVES):
+        return any(catalogue.reads_cpp(rule) and rule.covers(file.path) for rule in rules)
     return bool(has_changed) and file.text is None and lexing.is_known_language(file.path)
 
 
@@ -87,8 +91,9 @@ def _breaches(context: Context) -> Iterator[Breach]:
 
 
 def _check_file(
-    file: ChangedFile, source: SourceFile, rules: list[Rule], checked: CheckResults
+    file: ChangedFile, rules: list[Rule], compilation: Compilation, checked: CheckResults
 ) -> None:
+    source = SourceFile(file.path, file.text or b"", file.added)
     if source.is_cpp and source.syntax.is_too_deep:
         checked.unread.append(file.path)
         return
@@ -100,6 +105,8 @@ def _check_file(
         for check in checks:
             for spot in check(source, rule):
                 by_line[_line_of(spot, source, file)].append(spot)
+        if not by_line or not compilation.meets(source, rule.needs):
+            continue
         for line, spots in sorted(by_line.items()):
             if line in file.added:
                 among = checked.findings if rule.is_inline else checked.candidates

@@ -17,12 +17,11 @@ from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.judging import model_prompt
 from gpusleuth.review.judging.model_tools import tools_for
-from gpusleuth.review.profile import Profile, Rule
+from gpusleuth.review.profile import UNLISTED_RULE, Profile, Rule
 from gpusleuth.review.result import Finding, InlineComment
 from gpusleuth.review.rules import catalogue
 from gpusleuth.units import count
 
-_UNLISTED_RULE = "model-finding"
 _CODE_SPAN = re.compile(r"((?<![`\\])`[^`]+`(?!`))")
 
 
@@ -43,15 +42,15 @@ def judge(
         verdict, comments = _read_reply(reply)
     except ModelFailed as error:
         why = f"The model pass failed: {error.message} The mechanical review stands."
-        return Judgement(notes=[why])
-    judgement = Judgement({_UNLISTED_RULE, *(r.id for r in rules)}, doubtful_paths=set(omitted))
+        return Judgement(gaps=[why])
+    judgement = Judgement({UNLISTED_RULE, *(r.id for r in rules)}, doubtful_paths=set(omitted))
     _admit(comments, judgement, pull, profile, checked)
     judgement.is_material = verdict == "REQUEST_CHANGES" and any(
         finding.tier != "Minor" for finding in judgement.findings
     )
     judgement.notes.insert(0, f"The model {quote(model.name)} judged {count(len(rules), 'rule')}.")
     if omitted:
-        judgement.notes.append(f"It was not shown, for lack of room: {quote_all(omitted)}.")
+        judgement.gaps.append(f"The model was not shown, for lack of room: {quote_all(omitted)}.")
     return judgement
 
 
@@ -101,14 +100,12 @@ def _admit(
             judgement.findings.append(finding)
     if refusals:
         reasons = "; ".join(dict.fromkeys(refusals))
-        judgement.notes.append(
-            f"Dropped {count(len(refusals), 'finding')} of the model: {reasons}."
-        )
+        judgement.gaps.append(f"Dropped {count(len(refusals), 'finding')} of the model: {reasons}.")
 
 
 def _finding(comment: InlineComment, pull: PullRequest, profile: Profile) -> Finding:
     rule = profile.rules.get(rule_named_in(comment.body, profile) or "")
-    rule_id = rule.id if rule else _UNLISTED_RULE
+    rule_id = rule.id if rule else UNLISTED_RULE
     lines = split_lines(pull.files[comment.path].text or b"")
     return Finding(
         rule=rule_id,

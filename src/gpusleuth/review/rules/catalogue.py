@@ -1,9 +1,11 @@
 """Which checks stand behind a rule of a profile."""
 
+import re
 from typing import Literal
 
 from gpusleuth.errors import InputError
-from gpusleuth.review.profile import Profile, Rule
+from gpusleuth.review.change import lexing
+from gpusleuth.review.profile import Globs, Licence, Profile, Rule
 from gpusleuth.review.result import RuleInfo
 from gpusleuth.review.rules import (
     build_and_test,
@@ -65,8 +67,17 @@ def describe(rule: Rule) -> RuleInfo:
     return RuleInfo(rule.id, rule.tier, rule.kind, reported(rule), rule.item, rule.fix)
 
 
+def reads_cpp(rule: Rule) -> bool:
+    return rule.id in _CPP_CHECKS or bool(rule.query)
+
+
 def verify(profile: Profile) -> None:
-    """Refuse a rule that could never fire, before it gives an all-clear."""
+    """Refuse a profile or a rule that could never fire, before it gives an all-clear."""
+    if not profile.rules:
+        remedy = 'Add a [rules.NAME] table, or `extends = "llvm"`.'
+        raise InputError(f"The profile {profile.name} has no rules.", remedy)
+    if fault := _scope_fault(profile.paths, profile.exclude):
+        raise InputError(f"The profile {profile.name} covers no file.", fault)
     for rule in profile.rules.values():
         if rule.query:
             declared.compile_query(rule)
@@ -75,3 +86,36 @@ def verify(profile: Profile) -> None:
                 f"The rule {rule.id} of the profile {profile.name} has nothing to look for.",
                 'Give it `adds`, `changes`, `pattern` or `query`, or set kind = "judgement".',
             )
+        if fault := _rule_fault(rule, profile):
+            what = f"The rule {rule.id} of the profile {profile.name} can never fire."
+            raise InputError(what, fault)
+
+
+def _scope_fault(paths: Globs, exclude: Globs) -> str | None:
+    for pattern in paths:
+        if pattern.startswith(("/", "./", "../")) or "\\" in pattern or not pattern:
+            return f"Write {pattern!r} from the repository's root, as in `lib/**`."
+    if "**" in exclude or "**/*" in exclude or set(paths) <= set(exclude):
+        return "Its paths are empty, or `exclude` takes them all away."
+    return None
+
+
+def _rule_fault(rule: Rule, profile: Profile) -> str | None:
+    for paths in (rule.paths, *filter(None, (rule.adds, rule.changes))):
+        if fault := _scope_fault(paths, rule.exclude):
+            return fault
+    if rule.unless_description and re.search(rule.unless_description, ""):
+        return "`unless_description` matches an empty description."
+    if reads_cpp(rule) and not rule.pattern and all(map(_is_another_language, rule.paths)):
+        return "It reads C++, and its `paths` name only other languages."
+    if rule.id in vendored.CHECKS | patch_records.CHECKS and not profile.vendored:
+        return "Add a [[vendored]] table."
+    if rule.id == "backport-note" and not profile.backport.shared:
+        return "List the `shared` paths under [backport]."
+    if rule.id == "license-header" and profile.licence == Licence():
+        return "Fill in the [licence] table."
+    return None
+
+
+def _is_another_language(pattern: str) -> bool:
+    return lexing.is_known_language(pattern) and not lexing.is_cpp(pattern, b"")

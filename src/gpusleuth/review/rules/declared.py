@@ -27,14 +27,28 @@ def added_paths(context: Context) -> Iterator[Breach]:
 def changed_paths(context: Context) -> Iterator[Breach]:
     rule = context.rule
     for path, file in context.pull.touched.items():
-        if globs.matches(path, rule.changes) and not globs.matches(path, rule.exclude):
+        is_excluded = globs.matches(path, rule.exclude) or not context.profile.covers(path)
+        if globs.matches(path, rule.changes) and not is_excluded:
             yield Breach.on(file)
 
 
 def pattern(file: SourceFile, rule: Rule) -> Iterator[Spot]:
-    """In a script, a string is often a command; in C++ it never is code."""
-    text = file.syntax.code if file.is_cpp else file.lexed.uncommented
+    text = _searched_text(file, rule.pattern)
     return (Spot(found.start()) for found in re.finditer(rule.pattern.encode(), text, re.MULTILINE))
+
+
+def _searched_text(file: SourceFile, pattern: str) -> bytes:
+    """Comments and C++ literals are hidden, except from a pattern that spells out their signs."""
+    if file.is_cpp and ("//" in pattern or r"/\*" in pattern):
+        return file.text
+    # In a script, a string is often a command.
+    if not file.is_cpp or '"' in pattern:
+        return file.lexed.uncommented
+    code = bytearray(file.syntax.code)
+    for directive in file.syntax.directives:
+        view = file.lexed.uncommented if directive.name == b"include" else file.lexed.code
+        code[directive.start : directive.end] = view[directive.start : directive.end]
+    return bytes(code)
 
 
 def query(file: SourceFile, rule: Rule) -> Iterator[Spot]:
