@@ -48,7 +48,7 @@ def command(
     """Did the GPU machine code change, where, and at what cost?
 
     Compares two files, two folders or two revisions. Exit status 0: identical, or only noise such
-    as register names and block order; 1: changed.
+    as register names and block order; 1: changed; 3: some device code could not be compared.
     """
     if len(paths) != (2 if base is None else 0):
         raise click.UsageError("Give either two files or folders, or --base REV.")
@@ -85,4 +85,4 @@ def command(
     from gpusleuth.report.diff import describe
 
     common.show(result, lambda: describe(result))
-    return 1 if result.status == "changed" else 0
+    return {"changed": 1, "incomplete": 3}.get(result.status, 0)

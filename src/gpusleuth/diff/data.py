@@ -1,11 +1,14 @@
 """Differences in constant, global and shared data, which no listing of the code shows."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from gpusleuth import units
 from gpusleuth.diff.difference import Difference, Excerpt
+from gpusleuth.diff.figures import Altered
 from gpusleuth.diff.result import Row
 from gpusleuth.kernels.equivalence import Judge
 from gpusleuth.kernels.model import Function, Module
@@ -15,6 +18,14 @@ from gpusleuth.kernels.symbols import Symbol
 _EFFECT = 8
 _ROW_BYTES = 16
 _MOST_ROWS = 6
+
+
+class UnusedData(NamedTuple):
+    difference: Difference
+    before: Symbol | None
+    after: Symbol | None
+    #: Of the latest of the two.
+    module: Module
 
 
 def used_data_differences(
@@ -40,7 +51,7 @@ def used_data_differences(
 
 def unused_data_differences(
     before: Sequence[Module], after: Sequence[Module], decoded: Iterable[Function]
-) -> Iterator[tuple[Difference, Symbol, Module]]:
+) -> Iterator[UnusedData]:
     """For data that differs and that none of the functions which were compared is seen to use."""
     names = [{stable_name(s.name) for m in side for s in m.symbols} for side in (before, after)]
     shared_names = {name for name in names[0] & names[1] if identifies(name)}
@@ -56,17 +67,47 @@ def unused_data_differences(
 
     surplus = Counter(map(whole, news))
     surplus.subtract(map(whole, olds))
-    used = _reachable(decoded)
+    used = used_by(decoded)
     groups: dict[str, tuple[list[Symbol], list[Symbol]]] = defaultdict(lambda: ([], []))
     for side, sign, symbols in ((0, -1, olds), (1, 1, news)):
         for symbol in symbols:
-            if symbol not in used and surplus[key := whole(symbol)] * sign > 0:
+            if symbol in used or _is_tag_object(symbol):
+                continue
+            if surplus[key := whole(symbol)] * sign > 0:
                 surplus[key] -= sign
                 groups[identity(symbol)][side].append(symbol)
     for these, those in groups.values():
         for this, that in zip_longest(these, those):
             offsets = sorted({*(this.pointers if this else ()), *(that.pointers if that else ())})
-            yield _difference(this, that, offsets), that or this, (olds | news)[that or this]
+            module = (olds | news)[that or this]
+            yield UnusedData(_difference(this, that, offsets), this, that, module)
+
+
+def attribute_differences(
+    before: Sequence[Module], after: Sequence[Module]
+) -> Iterator[Difference]:
+    """An attribute that only one side has belongs to something that came or went."""
+    old, new = (
+        Counter(item for module in side for item in module.attributes.items())
+        for side in (before, after)
+    )
+    gone, come = dict(iter(old - new)), dict(iter(new - old))
+    for name in sorted(gone.keys() & come.keys()):
+        rows = [Altered(name, "data", gone[name], come[name]).row()]
+        yield Difference(
+            {"data"},
+            [f"Data: the {name} changed"],
+            likeness=("attribute", name),
+            effect=_EFFECT,
+            excerpt=functools.partial(Excerpt, rows),
+            is_shared=True,
+            name=name,
+        )
+
+
+def _is_tag_object(symbol: Symbol) -> bool:
+    """An empty constexpr object from a header, which nvcc keeps in each file that includes it."""
+    return symbol.size == 1 and not symbol.content and "_INTERNAL_" in symbol.name
 
 
 def _in_changed_modules(side: Sequence[Module], other: Sequence[Module]) -> dict[Symbol, Module]:
@@ -79,7 +120,7 @@ def _in_changed_modules(side: Sequence[Module], other: Sequence[Module]) -> dict
     return found
 
 
-def _reachable(functions: Iterable[Function]) -> set[Symbol]:
+def used_by(functions: Iterable[Function]) -> set[Symbol]:
     pending = [r for f in functions for listed in f.listing.references.values() for r in listed]
     found = set()
     for reference in pending:

@@ -1,6 +1,7 @@
 """Compare the device code in two files or two folders."""
 
 import gc
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
@@ -11,13 +12,14 @@ from gpusleuth.diff import dumps as dump_files
 from gpusleuth.diff import selection
 from gpusleuth.diff.function_diff import FunctionDiff
 from gpusleuth.diff.regions import Ranking, ordered
-from gpusleuth.diff.result import DiffResult, Kernel, KernelResources, ResourceChange
+from gpusleuth.diff.result import DiffResult, Kernel, KernelResources, ResourceChange, Unread
 from gpusleuth.diff.target import compare_modules
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Progress
+from gpusleuth.kernels.architectures import is_meant
 from gpusleuth.kernels.inventory import Inventory, Target
 from gpusleuth.kernels.malformed import reading
-from gpusleuth.kernels.model import UNNAMED_ARCH, Module
+from gpusleuth.kernels.model import UNNAMED_ARCH, Module, digest
 from gpusleuth.kernels.names import demangle
 from gpusleuth.kernels.resources import Category, Noise
 from gpusleuth.kernels.sass.nvdisasm import Decoder
@@ -46,9 +48,12 @@ def diff_files(
     Raises `InputError` for a damaged file, for one without device code, and for a filter that
     matches nothing; `MissingProgram` when the disassembler is absent or does not know the target.
     """
-    sides = [_open(path, ptx) for path in (before, after)]
+    gpus = selection.split_architectures(arch)
+    sides = [_open(path, ptx, gpus) for path in (before, after)]
     _name_unnamed_targets(*sides)
-    targets = selection.choose_targets([t for side in sides for t in side.targets], arch)
+    if not kernel:
+        sides[0].drop_equal_ptx(sides[1])
+    targets = selection.targets_of(sides, gpus)
     _require_comparable(sides, targets)
     keeper = Keeper(dump_files.create_folder(dumps))
     run = _Run(sides, kernel, top, keeper)
@@ -60,7 +65,7 @@ def diff_files(
             gc.collect()
         with reading(f"{before} or {after}"):
             run.compare(target)
-    result = run.finish(list(_uncompared(sides, every_arch=not arch)))
+    result = run.finish(list(_stand_ins(targets, gpus)))
     notices = keeper.notices("The dumps replaced")
     for notice in notices:
         listener.warn(notice)
@@ -74,8 +79,11 @@ def kernel_resources(
 
     It needs no disassembler, and raises `InputError` as `diff_files` does.
     """
-    inventory = _open(path, ptx=False)
-    targets = selection.choose_targets(inventory.targets, arch)
+    gpus = selection.split_architectures(arch)
+    inventory = _open(path, False, gpus)
+    targets = selection.targets_of([inventory], gpus)
+    # PTX states no registers, so it would only repeat the names.
+    targets = [target for target in targets if target.isa != "ptx"] or targets
     found = [
         (function.name, target.arch, function.resources)
         for target in targets
@@ -91,8 +99,8 @@ def kernel_resources(
     ]
 
 
-def _open(path: str | Path, ptx: bool) -> Inventory:
-    inventory = Inventory(Path(path), ptx=ptx)
+def _open(path: str | Path, ptx: bool, gpus: Sequence[str]) -> Inventory:
+    inventory = Inventory(Path(path), ptx=ptx, gpus=gpus)
     inventory.require_code()
     return inventory
 
@@ -108,7 +116,7 @@ def _name_unnamed_targets(before: Inventory, after: Inventory) -> None:
 
 def _require_comparable(sides: Sequence[Inventory], targets: Sequence[Target]) -> None:
     old, new = ({target.isa for target in side.targets} for side in sides)
-    if not old & new:
+    if old and new and not old & new:
         raise InputError(
             f"{sides[0].path} holds {', '.join(sorted(old))} code and {sides[1].path} holds "
             f"{', '.join(sorted(new))} code, which cannot be compared.",
@@ -119,12 +127,29 @@ def _require_comparable(sides: Sequence[Inventory], targets: Sequence[Target]) -
             side.require_disassembler(target)
 
 
-def _uncompared(sides: Sequence[Inventory], *, every_arch: bool) -> Iterator[str]:
-    compared = {target.arch for side in sides for target in side.targets}
-    if every_arch and (left := {a for side in sides for a in side.only_ptx} - compared):
-        yield f"For {', '.join(sorted(left))} there is only PTX, which --ptx would compare."
-    if left := {arch for side in sides for arch in side.only_intermediate}:
-        yield f"Compiler IR for {', '.join(sorted(left))} was not compared."
+def _stand_ins(targets: Sequence[Target], gpus: Sequence[str]) -> Iterator[str]:
+    others = [t for t in targets if gpus and not any(is_meant(gpu, t.arch) for gpu in gpus)]
+    if others:
+        listed = ", ".join(f"{target.arch} {target.isa}" for target in others)
+        yield f"Where {', '.join(gpus)} has no code of its own, it runs {listed}: compared too."
+
+
+def with_unread(result: DiffResult, unread: Sequence[Unread]) -> DiffResult:
+    """A change that was found stands, whatever was not read."""
+    if unread and result.status != "changed":
+        result = replace(result, status="incomplete")
+    return replace(result, unread=[*result.unread, *unread])
+
+
+def _unread(sides: Sequence[Inventory]) -> list[Unread]:
+    old, new = (Counter(part.content for part in side.skipped) for side in sides)
+    differing = [p for side in sides for p in side.skipped if old[p.content] != new[p.content]]
+    return list(dict.fromkeys(Unread(part.path, part.what) for part in differing))
+
+
+def _spare_ptx_differs(sides: Sequence[Inventory]) -> bool:
+    old, new = ({digest(image.unpack()) for image in side.spare_ptx} for side in sides)
+    return bool(old and new and old != new)
 
 
 class _Run:
@@ -199,7 +224,7 @@ class _Run:
 
     def finish(self, warnings: list[str]) -> DiffResult:
         selection.require_matches(self._patterns, self._readable)
-        if not self._kernels and not self._categories:
+        if not (self._kernels or self._categories or _unread(self._sides)):
             raise InputError(
                 f"{self._sides[0].path} and {self._sides[1].path} hold no device code at all.",
                 "Check that the kernels are compiled in, and that templates are instantiated.",
@@ -211,7 +236,11 @@ class _Run:
         noise = self._noise - _SIDE_EFFECTS or self._noise
         if self._categories:
             noise = {kind for k in self._kernels if k.status == "noise" for kind in k.noise}
-        return DiffResult(
+        elif _spare_ptx_differs(self._sides):
+            warnings.append(
+                "The PTX beside the machine code differs. Newer GPUs run it, and --ptx compares it."
+            )
+        result = DiffResult(
             "changed" if self._categories else "noise" if noise else "identical",
             str(self._sides[0].path),
             str(self._sides[1].path),
@@ -223,6 +252,7 @@ class _Run:
             str(self._dumps.base),
             [*self._warnings, *warnings],
         )
+        return with_unread(result, _unread(self._sides))
 
 
 def _ordered_noise(kinds: set[Noise]) -> list[Noise]:

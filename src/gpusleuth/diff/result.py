@@ -61,10 +61,20 @@ class Region(Record, frozen=True):
     uncertain: str | None
 
 
-class DiffResult(Result, frozen=True):
-    """`regions` holds the top ones and every uncertain one, of `region_count` in all."""
+class Unread(Record, frozen=True):
+    """Device content that was not compared, and is not known to be the same on both sides."""
 
-    status: Literal["identical", "noise", "changed"]
+    path: str
+    what: str
+
+
+class DiffResult(Result, frozen=True):
+    """`regions` holds the top ones and every uncertain one, of `region_count` in all.
+
+    `incomplete` means that no change was found, and that `unread` may hold one.
+    """
+
+    status: Literal["identical", "noise", "changed", "incomplete"]
     before: str
     after: str
     categories: list[Category]
@@ -74,6 +84,7 @@ class DiffResult(Result, frozen=True):
     region_count: int
     dumps: str
     warnings: list[str]
+    unread: list[Unread] = []
 
 
 class KernelResources(Record, frozen=True):

@@ -7,19 +7,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gpusleuth import storage
 from gpusleuth.diff import dumps as dump_files
 from gpusleuth.diff.building import architectures
 from gpusleuth.diff.building.checkout import Side
 from gpusleuth.diff.building.project import ProjectBuild
 from gpusleuth.diff.building.source import SourceBuild
-from gpusleuth.diff.files import diff_files
-from gpusleuth.diff.result import DiffResult
+from gpusleuth.diff.files import diff_files, with_unread
+from gpusleuth.diff.result import DiffResult, Unread
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.cmake_folder import CMakeFolder
+
+_OUTDATED = "a generated file whose inputs may have changed; both sides were built with this copy"
 
 
 def diff_revisions(
@@ -59,9 +62,19 @@ def diff_revisions(
     built = folder / "gpusleuth-builds"
     if os.path.lexists(built):
         built = Path(tempfile.mkdtemp(prefix=f"{built.name}-", dir=folder))
-    for side in sides:
-        (built / side.name).mkdir(parents=True)
-    build.build(sides, names, built, listener)
+    _build(build, sides, names, built, listener)
+    unread = []
+    if isinstance(build, SourceBuild) and build.outdated:
+        if cmake_target := build.cmake_target():
+            options = CMakeFolder(build.folder)
+            found_recipe = recipes.find(repository.root, recipe)
+            build = ProjectBuild(repository, found_recipe, options, cmake_target)
+            build.warnings.append(
+                f"The inputs of a generated header may have changed, so CMake built {cmake_target}."
+            )
+            _build(build, sides, names, built, listener)
+        else:
+            unread = [Unread(str(path), _OUTDATED) for path in build.outdated]
     result = diff_files(
         *(built / side.name for side in sides),
         # A guess from the build files may name more than this target is compiled for.
@@ -76,7 +89,20 @@ def diff_revisions(
         s.label if s.is_working_copy else f"{s.label} ({s.commit[:12]})" for s in sides
     )
     warnings = [*build.warnings, *result.warnings]
-    return replace(result, before=before, after=after, warnings=warnings)
+    return with_unread(replace(result, before=before, after=after, warnings=warnings), unread)
+
+
+def _build(
+    build: SourceBuild | ProjectBuild,
+    sides: Sequence[Side],
+    names: Sequence[str],
+    out: Path,
+    listener: Listener,
+) -> None:
+    for side in sides:
+        storage.remove(out / side.name)
+        (out / side.name).mkdir(parents=True)
+    build.build(sides, names, out, listener)
 
 
 def _plan(

@@ -1,12 +1,15 @@
 """Apply --arch and --kernel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gpusleuth.errors import InputError
-from gpusleuth.kernels.inventory import Target
-from gpusleuth.kernels.model import UNNAMED_ARCH, Function
+from gpusleuth.kernels.architectures import sm_number
+from gpusleuth.kernels.inventory import Inventory, Target
+from gpusleuth.kernels.model import Function, Module
 from gpusleuth.kernels.names import matches
-from gpusleuth.kernels.occupancy import sm_number
+from gpusleuth.kernels.symbols import Symbol
 
 
 def split_architectures(values: Iterable[str]) -> list[str]:
@@ -16,24 +19,19 @@ def split_architectures(values: Iterable[str]) -> list[str]:
     return [f"sm_{name.replace('.', '')}" if name[0].isdigit() else name for name in names]
 
 
-def choose_targets(available: Iterable[Target], wanted: Sequence[str]) -> list[Target]:
-    targets = sorted(set(available), key=lambda t: (sm_number(t.arch), len(t.arch), t))
-    names = split_architectures(wanted)
-    for name in names:
-        if not any(_is_meant(name, target) for target in targets):
-            present = ", ".join(dict.fromkeys(target.arch for target in targets))
+def targets_of(sides: Sequence[Inventory], gpus: Sequence[str]) -> list[Target]:
+    for name in gpus:
+        if not any(name in side.served for side in sides):
+            present = sorted({a for side in sides for a in side.architectures}, key=_oldest_first)
             raise InputError(
-                f"There is no device code for {name}.", f"Choose --arch from: {present}."
+                f"There is no device code for {name}.", f"Choose --arch from: {', '.join(present)}."
             )
-    return [t for t in targets if not names or any(_is_meant(name, t) for name in names)]
+    targets = {target for side in sides for target in side.targets}
+    return sorted(targets, key=lambda target: (_oldest_first(target.arch), target.isa == "ptx"))
 
 
-def _is_meant(name: str, target: Target) -> bool:
-    """`sm_90` takes in `sm_90a`, and `gfx90a` takes in `gfx90a:xnack+`."""
-    if target.arch == UNNAMED_ARCH.get(target.isa):
-        return name.startswith("gfx" if target.isa == "amdgcn" else "sm_")
-    general = target.arch.rstrip("af") if target.isa != "amdgcn" else target.arch.partition(":")[0]
-    return name in (target.arch, general)
+def _oldest_first(arch: str) -> tuple[int, int, str]:
+    return sm_number(arch), len(arch), arch
 
 
 def is_chosen(name: str, patterns: Sequence[str], readable: Mapping[str, str]) -> bool:
@@ -46,26 +44,46 @@ def matching(
     return [function for function in functions if is_chosen(function.name, patterns, readable)]
 
 
-def with_callees(functions: Sequence[Function]) -> list[Function]:
-    """A kernel has changed when a function that it calls has."""
-    modules = {function.module for function in functions}
-    with_calls = {m for m in modules if not all(function.is_kernel for function in m.functions)}
-    found = dict.fromkeys(functions)
-    pending = [function for function in functions if function.module in with_calls]
-    for function in (f for module in with_calls for f in module.functions):
-        if function in found or not function.is_kernel:
-            function.module.request(function)
-    for function in pending:
-        used = [r for listed in function.listing.references.values() for r in listed]
-        used += [pointer for r in used if r.symbol for pointer in r.symbol.pointers.values()]
-        for reference in used:
-            callee = function.module.function_named.get(
-                reference.symbol.name if reference.symbol else ""
-            )
-            if callee and callee not in found:
-                found[callee] = None
-                pending.append(callee)
-    return list(found)
+class Reach:
+    """The functions and data that some functions use, through any of one side's modules."""
+
+    def __init__(self, roots: Sequence[Function], modules: Sequence[Module]) -> None:
+        self._modules = modules
+        self.functions = dict.fromkeys(roots)
+        self.data: set[Symbol] = set()
+        pending = list(roots)
+        while pending:
+            callers = [function for function in pending if _may_reach_further(function.module)]
+            for function in callers:
+                function.module.request(function)
+            callees = [callee for function in callers for callee in self._callees(function)]
+            pending = [callee for callee in dict.fromkeys(callees) if callee not in self.functions]
+            self.functions |= dict.fromkeys(pending)
+
+    def _callees(self, function: Function) -> Iterator[Function]:
+        references = [r for listed in function.listing.references.values() for r in listed]
+        used = [(r.symbol, function.module) for r in references if r.symbol]
+        for symbol, module in used:
+            if callee := module.function_named.get(symbol.name):
+                yield callee
+            elif symbol.kind == "external":
+                used += self._definitions.get(symbol.name, ())
+            elif symbol not in self.data:
+                self.data.add(symbol)
+                used += [(to.symbol, module) for to in symbol.pointers.values() if to.symbol]
+
+    @functools.cached_property
+    def _definitions(self) -> dict[str, list[tuple[Symbol, Module]]]:
+        found = defaultdict(list)
+        for module in self._modules:
+            for symbol in module.symbols:
+                if symbol.kind != "external":
+                    found[symbol.name].append((symbol, module))
+        return found
+
+
+def _may_reach_further(module: Module) -> bool:
+    return not module.is_linked or not all(function.is_kernel for function in module.functions)
 
 
 def require_matches(patterns: Sequence[str], readable: Mapping[str, str]) -> None:

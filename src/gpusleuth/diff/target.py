@@ -11,6 +11,7 @@ from gpusleuth.diff.function_diff import FunctionDiff, judge_pair
 from gpusleuth.diff.pairing import Pair, pair_functions
 from gpusleuth.diff.result import Row
 from gpusleuth.kernels.equivalence import Judge
+from gpusleuth.kernels.listing import Role
 from gpusleuth.kernels.model import Function, Module
 from gpusleuth.kernels.resources import Category, Noise
 
@@ -36,16 +37,24 @@ def compare_modules(
     if not before or not after:
         return _one_sided(selection.matching(olds or news, patterns, readable), is_added=not before)
     judge = Judge()
+    reaches = []
     if patterns:
-        pairs = _pair_chosen(
-            olds, news, selection.matching([*olds, *news], patterns, readable), judge, readable
-        )
+        reaches = [
+            selection.Reach(selection.matching(functions, patterns, readable), modules)
+            for functions, modules in ((olds, before), (news, after))
+        ]
+        reached = [function for reach in reaches for function in reach.functions]
+        pairs = _pair_chosen(olds, news, reached, judge, readable)
     else:
         pairs = pair_functions(olds, news, judge, readable)
     comparison = Comparison([judge_pair(pair, judge) for pair in pairs])
     comparison.decoded = [pair for pair in pairs if not pair.same_bytes]
     if before[0].lacks == after[0].lacks:
-        _compare_unused_data(comparison, before, after, everything=not patterns)
+        _compare_unused_data(comparison, before, after, reaches)
+    if patterns:
+        before = list(dict.fromkeys(pair.before.module for pair in pairs if pair.before))
+        after = list(dict.fromkeys(pair.after.module for pair in pairs if pair.after))
+    comparison.general_differences += data.attribute_differences(before, after)
     if not patterns:
         comparison.noise = _module_noise(before, after)
         if [pair.before for pair in pairs if pair.before] != olds:
@@ -77,12 +86,12 @@ def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
 def _pair_chosen(
     olds: Sequence[Function],
     news: Sequence[Function],
-    matched: Sequence[Function],
+    reached: Sequence[Function],
     judge: Judge,
     readable: Mapping[str, str],
 ) -> list[Pair]:
     """A chosen kernel that was renamed has to find its partner among those not chosen."""
-    chosen = {function.stable_name for function in selection.with_callees(matched)}
+    chosen = {function.stable_name for function in reached}
     one_sided = {f.stable_name for f in olds} ^ {f.stable_name for f in news}
     wanted = chosen | one_sided if chosen & one_sided else chosen
     olds, news = ([f for f in side if f.stable_name in wanted] for side in (olds, news))
@@ -91,24 +100,51 @@ def _pair_chosen(
 
 
 def _compare_unused_data(
-    comparison: Comparison, before: Sequence[Module], after: Sequence[Module], *, everything: bool
+    comparison: Comparison,
+    before: Sequence[Module],
+    after: Sequence[Module],
+    reaches: Sequence[selection.Reach],
 ) -> None:
+    """`reaches` is empty unless --kernel narrows the comparison."""
     decoded = [f for pair in comparison.decoded for f in (pair.before, pair.after) if f]
-    for difference, symbol, module in data.unused_data_differences(before, after, decoded):
-        readers = []
-        if difference.summary[0].endswith("changed") and symbol.space == "constant":
-            readers = [f for f in comparison.function_diffs if _may_index_constants(f.pair, module)]
+    for unused in data.unused_data_differences(before, after, decoded):
+        difference = unused.difference
+        readers = [f for f in comparison.function_diffs if _may_read(f.pair, unused)]
         for reader in readers:
-            doubt = f"the kernel indexes constant memory, and may read {difference.name} that way"
+            doubt = f"the kernel may read {difference.name} through an index or a pointer"
             reader.add(replace(difference, doubt=doubt, summary=list(difference.summary)))
-        if everything and not readers:
+        if readers:
+            continue
+        if not reaches or any({unused.before, unused.after} & reach.data for reach in reaches):
             comparison.general_differences.append(difference)
+        elif _belongs_to_no_kernel(unused, comparison):
+            doubt = "no function is seen to use it, so a chosen kernel may, through a pointer"
+            comparison.general_differences.append(replace(difference, doubt=doubt))
 
 
-def _may_index_constants(pair: Pair, module: Module) -> bool:
+def _may_read(pair: Pair, unused: data.UnusedData) -> bool:
+    """The address of constant data is a plain number in the code, which names no symbol."""
+    if not unused.before or not unused.after or unused.after.space != "constant":
+        return False
     if not pair.before or not pair.after or pair.same_bytes:
         return False
-    return pair.after.module is module and pair.after.listing.indexes_constants
+    if pair.after.module is not unused.module:
+        return False
+    forms = (item.form for item in pair.after.listing.instructions)
+    return pair.after.listing.indexes_constants or (
+        unused.module.isa == "sass"
+        and any(f.opcode.startswith("LD.") or f.role is Role.EXTERNAL_CALL for f in forms)
+    )
+
+
+def _belongs_to_no_kernel(unused: data.UnusedData, comparison: Comparison) -> bool:
+    module = unused.module
+    is_near = any(f.pair.latest.module is module for f in comparison.function_diffs)
+    if not (unused.before and unused.after and is_near):
+        return False
+    for function in module.functions:
+        module.request(function)
+    return unused.after not in data.used_by(module.functions)
 
 
 def _module_noise(before: Sequence[Module], after: Sequence[Module]) -> set[Noise]:

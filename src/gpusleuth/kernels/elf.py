@@ -20,6 +20,8 @@ _HEADER = struct.Struct("<4sBBBBB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQ8x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _EXTENDED_INDEX = 0xFFFF
+# A relocatable cubin has types of its own for uninitialised global, local and shared memory.
+_CUDA_NOBITS = (0x70000007, 0x70000009, 0x7000000A, 0x70000015)
 
 
 class Section(NamedTuple):
@@ -60,11 +62,25 @@ class Elf:
         if (magic, word_size, byte_order) != (MAGIC, 2, 1):
             raise Malformed("it is not a 64-bit little-endian ELF file")
         take(data, segments, segment_size * segment_count, "the segment table")
+        self._segments_end = segments + segment_size * segment_count
+        self._section_table: int = table
         self.sections = self._read_sections(table, count, names) if table else []
         self.section_named = {section.name: section for section in self.sections}
 
+    @property
+    def size(self) -> int:
+        """Where the file ends, when other data follows it."""
+        table_end = self._section_table + len(self.sections) * _SECTION.size
+        ends = [s.offset + s.size for s in self.sections if self.is_stored(s)]
+        return max(_HEADER.size, int(self._segments_end), table_end, *ends)
+
+    def is_stored(self, section: Section) -> bool:
+        if self.machine == MACHINE_CUDA and section.type in _CUDA_NOBITS:
+            return False
+        return section.type != NOBITS
+
     def contents(self, section: Section) -> memoryview:
-        if section.type == NOBITS:
+        if not self.is_stored(section):
             return self.data[:0]
         return take(self.data, section.offset, section.size, f"section {section.name}")
 

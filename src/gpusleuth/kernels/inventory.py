@@ -6,14 +6,15 @@ Readers are imported where they are used: all of them together would double the 
 import codecs
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from gpusleuth.errors import InputError
+from gpusleuth.kernels.architectures import is_meant, is_member, run_by
 from gpusleuth.kernels.containers import binary
-from gpusleuth.kernels.containers.image import Image
+from gpusleuth.kernels.containers.image import Image, Kind
 from gpusleuth.kernels.malformed import Malformed, check_size, reading
 from gpusleuth.kernels.model import Isa, Module, digest
 from gpusleuth.kernels.sass import nvdisasm
@@ -23,6 +24,8 @@ from gpusleuth.kernels.sass.cubin import Cubin
 _TEXT_SUFFIXES = {".ptx", ".sass", ".s", ".asm", ".amdgcn", ".isa", ".dis", ".dump", ".lst", ".txt"}
 #: In a folder, these may not be passed over as holding no device code.
 _DEVICE_SUFFIXES = {".cubin", ".fatbin", ".hsaco", ".ptx"}
+#: In a folder, these may hold device code in a form that has no reader.
+_UNREADABLE_SUFFIXES = {".kpack", ".spv", ".ltoir", ".optixir", ".whl"}
 _ISA_OF_KIND: dict[str, Isa] = {"cubin": "sass", "ptx": "ptx", "code-object": "amdgcn"}
 
 
@@ -38,16 +41,30 @@ class _Packed:
     image: Image
 
 
-class Inventory:
-    """With `ptx`, PTX takes the place of NVIDIA machine code."""
+class Skipped(NamedTuple):
+    """Device content that is not compared. `content` tells whether the other side has the same."""
 
-    def __init__(self, path: Path, *, ptx: bool = False) -> None:
+    path: str
+    what: str
+    content: bytes
+
+
+class Inventory:
+    """With `ptx`, PTX takes the place of NVIDIA machine code. `gpus` narrows it to their code."""
+
+    def __init__(self, path: Path, *, ptx: bool = False, gpus: Sequence[str] = ()) -> None:
         self.path = path
         self._wants_ptx = ptx
         self._entries: dict[Target, list[_Packed | Module]] = defaultdict(list)
-        #: Architectures for which there is only code that is not compared.
-        self.only_ptx: set[str] = set()
-        self.only_intermediate: set[str] = set()
+        self._gpus = gpus
+        #: Before narrowing.
+        self.architectures: set[str] = set()
+        #: Those of `gpus` that have code here.
+        self.served: set[str] = set()
+        self.skipped: list[Skipped] = []
+        #: PTX beside the machine code of its own architecture, which stands for it.
+        self.spare_ptx: list[Image] = []
+        self._has_intermediate = False
         if path.is_dir():
             for file in _files_under(path):
                 self._add_file(file, file.relative_to(path).as_posix())
@@ -78,31 +95,81 @@ class Inventory:
             if isinstance(entry, Module):
                 modules.append(entry)
                 continue
-            with reading(str(entry.path)):
-                for module in _unpack(entry, decoder):
-                    module.facets["packaging"] = entry.image.compression, len(entry.image.stored)
-                    modules.append(module)
+            try:
+                with reading(str(entry.path)):
+                    unpacked = _unpack(entry, decoder)
+            except InputError:
+                if not entry.image.is_loose:
+                    raise
+                self._skip(entry, f"data that looks like {target.arch} code, but cannot be read")
+                continue
+            for module in unpacked:
+                module.facets["packaging"] = entry.image.compression, len(entry.image.stored)
+                modules.append(module)
         return modules
+
+    def drop_equal_ptx(self, other: "Inventory") -> None:
+        """PTX is slow to read, so what both sides carry for newer GPUs is compared as bytes."""
+        if self._gpus or self._wants_ptx:
+            return
+        for target in set(self.targets) & set(other.targets):
+            ours, theirs = self._entries[target], other._entries[target]
+            if all(map(_is_ptx_beside_cubins, [*ours, *theirs])):
+                contents = [
+                    [digest(e.image.stored) for e in entries if isinstance(e, _Packed)]
+                    for entries in (ours, theirs)
+                ]
+                if contents[0] == contents[1]:
+                    del self._entries[target], other._entries[target]
 
     def _add_file(self, path: Path, origin: str) -> None:
         data = binary.map_file(path)
         with reading(str(path)):
-            if binary.is_binary(data):
+            is_text = not origin or path.suffix.lower() in _TEXT_SUFFIXES | _DEVICE_SUFFIXES
+            if origin and path.suffix in _UNREADABLE_SUFFIXES:
+                image = Image("unknown", "", data)
+                self._skip(_Packed(path, origin, image), f"a {path.suffix} file")
+            elif binary.is_binary(data) or (not is_text and b"\0" in bytes(data[:1024])):
                 for member, image in binary.find_images(data, path.parent):
                     self._add_image(_Packed(path, f"{origin}:{member}".strip(":"), image))
-            elif not origin or path.suffix.lower() in _TEXT_SUFFIXES | _DEVICE_SUFFIXES:
+            elif is_text:
                 is_listing = self._add_text(data, origin)
                 if origin and not is_listing and path.suffix in _DEVICE_SUFFIXES:
                     raise Malformed("it is empty, or not what its name says")
 
     def _add_image(self, packed: _Packed) -> None:
         image = packed.image
-        if image.kind == "intermediate":
-            self.only_intermediate |= {image.arch} - image.beside
-        elif image.kind == "ptx" and image.beside and not self._wants_ptx:
-            self.only_ptx |= {image.arch} - image.beside
-        elif image.kind != "cubin" or not self._wants_ptx:
+        target = f" for {image.arch}" if image.arch else ""
+        if image.kind in ("intermediate", "unknown"):
+            self._has_intermediate |= image.kind == "intermediate"
+            # IR is compiled for whichever GPU the link step names.
+            what = "compiler IR" if image.kind == "intermediate" else "code in an unknown format"
+            self._skip(packed, what + target)
+            return
+        alternatives = image.alternatives or {(image.kind, image.arch)}
+        if self._wants_ptx and image.kind == "cubin":
+            has_ptx = any(kind == "ptx" for kind, _ in alternatives)
+            if not has_ptx and (not self._gpus or self._gpus_meant(image.arch)):
+                self._skip(packed, f"machine code{target} with no PTX beside it")
+            return
+        if self._wants_ptx:
+            alternatives = {(kind, arch) for kind, arch in alternatives if kind != "cubin"}
+        self.architectures.add(image.arch)
+        runners = {gpu for gpu in self._gpus if _runs(gpu, image, alternatives)}
+        self.served |= runners
+        is_spare = image.kind == "ptx" and ("cubin", image.arch) in alternatives
+        if runners or not (self._gpus or is_spare):
             self._entries[Target(_ISA_OF_KIND[image.kind], image.arch)].append(packed)
+        elif not self._gpus:
+            self.spare_ptx.append(image)
+
+    def _gpus_meant(self, arch: str) -> set[str]:
+        return {gpu for gpu in self._gpus if is_meant(gpu, arch)}
+
+    def _skip(self, packed: _Packed, what: str) -> None:
+        member = packed.origin.partition(":")[2] if self.path.is_dir() else packed.origin
+        path = f"{packed.path}:{member}" if member else str(packed.path)
+        self.skipped.append(Skipped(path, what, digest(packed.image.stored)))
 
     def _add_text(self, data: memoryview, origin: str) -> bool:
         """Whether it is a listing."""
@@ -112,13 +179,16 @@ class Inventory:
         spelling = digest(data)
         for module in read(text, origin) if read else ():
             module.facets["formatting"] = spelling
-            self._entries[Target(module.isa, module.arch)].append(module)
+            self.architectures.add(module.arch)
+            self.served |= self._gpus_meant(module.arch)
+            if not self._gpus or self._gpus_meant(module.arch):
+                self._entries[Target(module.isa, module.arch)].append(module)
         return read is not None
 
     def require_code(self) -> None:
-        if self._entries:
+        if self.architectures:
             return
-        if self.only_intermediate:
+        if self._has_intermediate:
             raise InputError(
                 f"{self.path} holds no device code, only compiler IR that waits for the link step.",
                 "Compare the linked programs, or build without -dlto or -fgpu-rdc.",
@@ -138,6 +208,21 @@ class Inventory:
             "Give a cubin, fatbin, code object, offload bundle, a host binary or archive that "
             "embeds one, PTX, or a listing from cuobjdump, nvdisasm, llvm-objdump or clang -S."
         )
+
+
+def _runs(gpu: str, image: Image, alternatives: Set[tuple[Kind, str]]) -> bool:
+    if image.kind == "code-object":
+        processor = image.arch.partition(":")[0]
+        return is_meant(gpu, image.arch) or is_member(gpu, processor)
+    if image.kind == "cubin" and is_meant(gpu, image.arch):
+        return True
+    return run_by(gpu, alternatives) == (image.kind, image.arch)
+
+
+def _is_ptx_beside_cubins(entry: _Packed | Module) -> bool:
+    if isinstance(entry, Module) or entry.image.kind != "ptx":
+        return False
+    return any(kind == "cubin" for kind, _ in entry.image.alternatives)
 
 
 def _unpack(packed: _Packed, decoder: nvdisasm.Decoder) -> Sequence[Module]:

@@ -64,6 +64,10 @@ class Module:
         self.toolchain: Hashable = None
         #: What a listing leaves out that its binary would hold.
         self.lacks: set[str] = set()
+        #: Facts about the whole that belong to no function or symbol, such as alignments.
+        self.attributes: dict[str, str] = {}
+        #: Whether it is known to use nothing from another module.
+        self.is_linked = False
 
     def request(self, function: Function) -> None:
         """Say that a listing will be needed, so that one launch can decode many."""

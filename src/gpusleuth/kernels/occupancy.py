@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from gpusleuth.kernels.architectures import sm_number
+
 #: Threads in a block when the kernel states no bound of its own.
 ASSUMED_BLOCK_SIZE = 256
 
@@ -49,11 +51,6 @@ _COMPUTE_UNITS = {
 }
 _SIMDS = 4
 _WAVES_ABOVE_SGPRS = ((100, 7), (88, 8), (80, 9))
-
-
-def sm_number(arch: str) -> int:
-    found = re.match(r"sm_(\d{1,4})", arch)
-    return int(found[1]) if found else 0
 
 
 def nvidia_occupancy(arch: str, registers: int, shared: int, block_size: int) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 SymbolKind = Literal["data", "shared", "function", "external"]
+MANAGED_SPACE = "global .managed"
 
 
 @dataclass(eq=False)

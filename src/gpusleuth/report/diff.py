@@ -17,6 +17,7 @@ from gpusleuth.report.document import (
     Paragraph,
     Strong,
     Table,
+    Tone,
     section,
 )
 from gpusleuth.report.resources import table_of
@@ -27,18 +28,19 @@ _MOST_EXCERPTS = 12
 _MOST_LISTED = 40
 _LONGEST_NAME = 160
 _LONGEST_NAME_IN_TABLE = 48
+_TONES: dict[str, Tone] = {"changed": "bad", "incomplete": "doubt"}
 
 
 def describe(result: DiffResult) -> Document:
-    return Document(
-        headline(result), "bad" if result.status == "changed" else "good", blocks(result)
-    )
+    return Document(headline(result), _TONES.get(result.status, "good"), blocks(result))
 
 
 def headline(result: DiffResult) -> str:
     total = units.count(len(result.kernels), "function")
     if result.status == "identical":
         return f"The GPU code is identical ({total})"
+    if result.status == "incomplete":
+        return f"Could not tell: some GPU code was not compared (no change in {total})"
     if result.status == "noise":
         return f"Only noise differs in the GPU code: {_noise(result)} ({total})"
     counts = Counter(kernel.status for kernel in result.kernels)
@@ -58,10 +60,18 @@ def blocks(result: DiffResult) -> list[Block]:
         facts += [("Noise set aside", _noise(result))] if result.noise else []
     return [
         Facts([*facts, ("Dumps", Code(result.dumps))]),
+        *section("Not compared", _unread(result)),
         *section("Warnings", result.warnings),
         *_resource_table(result.kernels),
         *_regions(result),
     ]
+
+
+def _unread(result: DiffResult) -> list[Line]:
+    lines: list[Line] = [[Code(u.path), f": {u.what}"] for u in result.unread[:_MOST_TABLE_ROWS]]
+    if left := len(result.unread) - len(lines):
+        lines.append(f"--json lists the other {left:,}.")
+    return lines
 
 
 def _noise(result: DiffResult) -> str:

@@ -115,6 +115,8 @@ class ProjectBuild:
             return listed
         stages = slot.recipe.stages if self._target is None else slot.recipe.stages[-1:]
         folders = [slot.root / folder for stage in stages if (folder := _build_dir(stage))]
+        if self._target and self._target.endswith(".o"):
+            return [folder / self._target for folder in folders]
         if (
             found := [f for folder in folders for f in codemodel.products(folder, self._target)]
             or listed

@@ -1,5 +1,6 @@
 """Build one source file at both sides, by its entry in compile_commands.json."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from gpusleuth.workspace.slot import lease
 from gpusleuth.workspace.worktree import Revision, changed_between
 
 DATABASE = "compile_commands.json"
+_NO_INPUTS = {".md", ".rst", ".cu", ".cuh", ".hip"}
+_CMAKE_OBJECT = re.compile(r"(?:[^-].*/)?CMakeFiles/([^/]+)\.dir/.*\.o")
 
 
 class SourceBuild:
@@ -28,9 +31,11 @@ class SourceBuild:
         self._repository = repository
         self._source = source if source.exists() else repository.root / source
         self.warnings: list[str] = []
-        self._entry = self._find_entry(folders, target)
+        #: Generated files that both sides read as they are, though their inputs may have changed.
+        self.outdated: list[Path] = []
+        self.folder, self._entry = self._find_entry(folders, target)
 
-    def _find_entry(self, folders: Sequence[Path], target: str | None) -> Entry:
+    def _find_entry(self, folders: Sequence[Path], target: str | None) -> tuple[Path, Entry]:
         databases = [folder / DATABASE for folder in folders if (folder / DATABASE).is_file()]
         if not databases:
             raise InputError(
@@ -48,7 +53,7 @@ class SourceBuild:
                     "was used. --target chooses another."
                 )
             if entries:
-                return entries[0]
+                return database.parent, entries[0]
         raise InputError(
             f"{databases[0]} has no entry for {self._source}"
             + (f" in {target}." if target else "."),
@@ -74,10 +79,29 @@ class SourceBuild:
                 self._require_own_files(side, files, relocation)
                 read |= files
             changed = changed_between(checkout.root, *trees)
-            if not any((checkout.root / path).resolve() in read for path in changed):
+            unread = [path for path in changed if (checkout.root / path).resolve() not in read]
+            self.outdated = self._outdated(read, unread)
+            if len(unread) == len(changed) and not self.outdated:
                 raise self._nothing_read(changed)
         if any(is_under(path, CMAKE_FILES) for path in changed):
             self.warnings.append("CMake files changed too; --target would see any new flags.")
+
+    def _outdated(self, read: set[Path], unread: Sequence[str]) -> list[Path]:
+        """A generator may read anything, so nearly any changed file may be its input."""
+        if all(Path(path).suffix in _NO_INPUTS for path in unread):
+            return []
+        build_folder = self.folder.resolve()
+        if self._repository.root.is_relative_to(build_folder):
+            # Here a generated file is missing from our checkout, and the compiler says so.
+            return []
+        return sorted(path for path in read if path.is_relative_to(build_folder))
+
+    def cmake_target(self) -> str | None:
+        """The least that CMake can build which holds this file: with Ninja, its object alone."""
+        found = next(filter(None, map(_CMAKE_OBJECT.fullmatch, self._entry.arguments[::-1])), None)
+        if not found or not (self.folder / "CMakeCache.txt").exists():
+            return None
+        return found[0] if (self.folder / "build.ninja").exists() else found[1]
 
     def _compile(
         self, side: Side, relocation: Relocation, names: Sequence[str], work: Path, out: Path

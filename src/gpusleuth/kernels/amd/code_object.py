@@ -34,6 +34,11 @@ class CodeObject(Module):
         self._named = AddressMap(self._named_symbols())
         self.symbols = [s for _, s in self._named.placed if not s.name.endswith(".kd")]
         self._read_functions()
+        self.is_linked = file.type != elf.RELOCATABLE
+        self.attributes["printf formats"] = str(targets.metadata(file).get("amdhsa.printf", "none"))
+        for section in self._loaded:
+            if not section.flags & elf.EXECUTABLE:
+                self.attributes[f"alignment of {section.name}"] = str(section.alignment)
         unnamed = [self._bytes(start, end - start) for start, end in self._gaps(in_code=False)]
         layout = [(start, symbol.size) for start, symbol in self._named.placed]
         relocations = [(at, r.type, r.addend, s.name) for at, r, s in self._relocations]

@@ -20,14 +20,19 @@ def entries(data: memoryview) -> Iterator[tuple[str, memoryview]]:
     """The target and contents of each device entry, in bundles that lie back to back."""
     position = 0
     while found := re.compile(rb"[^\0]").search(data, position):
-        rest = data[found.start() :]
-        if rest[:4] == COMPRESSED_MAGIC:
-            plain, size = _decompress(rest)
-            listed, _ = _read_one(plain)
-        else:
-            listed, size = _read_one(rest)
+        listed, size = first(data[found.start() :])
         position = found.start() + size
-        yield from ((target, body) for target, body in listed if not target.startswith("host-"))
+        yield from listed
+
+
+def first(data: memoryview) -> tuple[list[tuple[str, memoryview]], int]:
+    """The device entries of the bundle that `data` starts with, and its size."""
+    if data[:4] == COMPRESSED_MAGIC:
+        plain, size = _decompress(data)
+        listed, _ = _read_one(plain)
+    else:
+        listed, size = _read_one(data)
+    return [(target, body) for target, body in listed if not target.startswith("host-")], size
 
 
 def _read_one(data: memoryview) -> tuple[list[tuple[str, memoryview]], int]:

@@ -3,28 +3,37 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpusleuth.kernels.malformed import Malformed, check_size
+from gpusleuth.kernels.malformed import Malformed, check_size, take
 
-Kind = Literal["cubin", "ptx", "code-object", "intermediate"]
+Kind = Literal["cubin", "ptx", "code-object", "intermediate", "unknown"]
 Compression = Literal["zstd", "lz4", "zlib"]
 
 
 @dataclass(frozen=True)
 class Image:
-    """`intermediate` is compiler IR that waits for the link step, and holds no machine code."""
+    """`intermediate` is compiler IR that waits for the link step. `unknown` has no reader."""
 
     kind: Kind
+    #: Empty where it is not known.
     arch: str
     stored: memoryview
     compression: Compression | None = None
     plain_size: int = 0
-    #: PTX that a fatbin carries next to machine code, and the architectures of that code.
-    beside: frozenset[str] = frozenset()
+    #: Where it lies in what is stored, when several images were compressed together.
+    part: range | None = None
+    #: The kind and architecture of each image in its fatbin, of which a GPU runs one.
+    alternatives: frozenset[tuple[Kind, str]] = frozenset()
+    #: Found among a program's other data, so that it may only look like device code.
+    is_loose: bool = False
 
     def unpack(self) -> memoryview:
-        if self.compression is None:
-            return self.stored
-        return decompress(self.stored, self.compression, self.plain_size)
+        data = self.stored
+        if self.compression:
+            data = decompress(data, self.compression, self.plain_size)
+        if self.part is None:
+            return data
+        # A copy, so that the other architectures' share is freed.
+        return memoryview(bytes(take(data, self.part.start, len(self.part), "a fatbin entry")))
 
 
 def decompress(data: memoryview, method: Compression, size: int) -> memoryview:

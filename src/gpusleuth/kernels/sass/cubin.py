@@ -11,11 +11,10 @@ from gpusleuth.kernels.model import Function, Module, Property, describe_symbols
 from gpusleuth.kernels.names import stable_name
 from gpusleuth.kernels.sass import linking, nvdisasm, nvinfo
 from gpusleuth.kernels.sass.instructions import INSTRUCTION_BYTES
-from gpusleuth.kernels.symbols import AddressMap, Reference, Symbol
+from gpusleuth.kernels.symbols import MANAGED_SPACE, AddressMap, Reference, Symbol
 
-_KERNEL = 0x10
+_KERNEL, _MANAGED = 0x10, 0x04
 _SHARED_DATA = re.compile(r"\.nv\.(constant(\d+)|global(\.init)?)")
-_UNINITIALISED = (".nv.global", ".nv.shared", ".nv.local")
 _RELOCATION_PARTS = {0x38: "lo", 0x39: "hi", 0x3A: "", 0x4B: "", 2: "", 4: "generic"}
 # The low twelve bits of STL and LDL, with and without a uniform register in the address.
 _LOCAL_ACCESSES = {0x387, 0x987, 0x983, 0x383}
@@ -30,6 +29,7 @@ class Cubin(Module):
         if file.machine != elf.MACHINE_CUDA or not file.symbols:
             raise Malformed("a cubin in it is damaged")
         self._decoder = decoder
+        self.is_linked = file.type != elf.RELOCATABLE
         self._relocations: dict[int, list[elf.Relocation]] = defaultdict(list)
         for table in file.sections:
             if table.type in (elf.REL, elf.RELA) and table.size and "debug" not in table.name:
@@ -64,16 +64,18 @@ class Cubin(Module):
         section = self._file.sections[entry.section]
         if section.flags & elf.EXECUTABLE:
             return Symbol(entry.name.removeprefix(".text."), "function")
-        if section.name.startswith(".nv.shared"):
+        if section.name.startswith((".nv.shared", ".nv_debug.shared")):
+            if not self.is_linked and entry.size:
+                # Until it is placed, a shared variable's value is its alignment.
+                self.attributes[f"alignment of {stable_name(entry.name)}"] = str(entry.value)
             return Symbol(entry.name, "shared", "shared", entry.size)
         content = (
             b"" if entry.type == elf.SECTION else self._bytes(section, entry.value, entry.size)
         )
-        return Symbol(entry.name, "data", _space(section), entry.size, content)
+        space = MANAGED_SPACE if entry.other & _MANAGED else _space(section)
+        return Symbol(entry.name, "data", space, entry.size, content)
 
     def _bytes(self, section: elf.Section, start: int, size: int) -> bytes:
-        if section.name.startswith(_UNINITIALISED) and section.name != ".nv.global.init":
-            return b""
         return bytes(self._file.contents(section)[start : start + size]).rstrip(b"\0")
 
     def _read_data(self) -> None:
@@ -89,6 +91,7 @@ class Cubin(Module):
             if found := _SHARED_DATA.fullmatch(section.name):
                 symbols = self._read_data_section(section, placed[section.number])
                 layout += [(section.name, start) for start, _ in symbols.placed]
+                self.attributes[f"alignment of {section.name}"] = str(section.alignment)
                 if found[2]:
                     self._banks[int(found[2])] = symbols
                 # The linker's table of addresses is no data: code is said to use its targets.
@@ -143,13 +146,16 @@ class Cubin(Module):
             function.properties["barriers"] = Property("occupancy", str(barriers))
         local = nvinfo.local_memory(self._figures, index)
         shared = file.section_named.get(f".nv.shared.{name}")
-        is_linked = file.type != elf.RELOCATABLE
+        if shared:
+            alignment = Property("shared-memory", str(shared.alignment), toolchain_specific=True)
+            function.properties["alignment of shared memory"] = alignment
+        shared_size = shared.size if shared else 0
         function.resources = nvinfo.resources(
             self.arch,
             self._figures.get((nvinfo.REGISTER_COUNT, index), section.info >> 24),
             _count_local_accesses(code) if local or not is_kernel else 0,
             local,
-            nvinfo.declared_shared(self.arch, shared.size if shared else 0, is_linked=is_linked),
+            nvinfo.declared_shared(self.arch, shared_size, is_linked=self.is_linked),
             info.block_size if is_kernel else None,
         )
         around = linking.Surroundings(

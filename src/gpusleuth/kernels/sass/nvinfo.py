@@ -9,6 +9,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from gpusleuth.kernels import occupancy
+from gpusleuth.kernels.architectures import sm_number
 from gpusleuth.kernels.model import Property
 from gpusleuth.kernels.resources import Category, Resources
 
@@ -131,7 +132,7 @@ def resources(
 
 def declared_shared(arch: str, section_size: int, *, is_linked: bool) -> int:
     """From sm_90 on, a linked cubin counts the driver's kilobyte into a kernel's section."""
-    counts_reserve = is_linked and occupancy.sm_number(arch) >= 90
+    counts_reserve = is_linked and sm_number(arch) >= 90
     return max(section_size - counts_reserve * occupancy.RESERVED_SHARED_BYTES, 0)
 
 
