@@ -6,7 +6,8 @@ from kernels.building import MIXED_CUDA, assembly, cubin, run, saved
 
 from gpusleuth import tools
 from gpusleuth.diff.files import kernel_resources
-from gpusleuth.kernels.occupancy import nvidia_occupancy
+from gpusleuth.kernels.occupancy import Launch, at_launch
+from gpusleuth.kernels.resources import Resources
 
 CALCULATOR = """
 #include <cstdio>
@@ -46,19 +47,26 @@ def test_nvidia_figures_agree_with_the_toolkits_calculator():
     kernels = itertools.product([8, 33, 64, 72, 129, 255], [0, 5000, 33000], [32, 96, 256, 1024])
     rows = [(*device, *kernel) for kernel in kernels for device in DEVICES]
     expected = run(str(source.with_suffix("")), *(str(n) for row in rows for n in row)).split()
-    ours = [nvidia_occupancy(f"sm_{sm}", *kernel) for sm, _, _, *kernel in rows]
+    ours = [
+        at_launch(f"sm_{sm}", Resources(registers, block_size=1), Launch(block, shared)).occupancy
+        for sm, _, _, registers, shared, block in rows
+    ]
     assert ours == [round(float(percent), 1) for percent in expected]
 
 
 @pytest.mark.needs("clang-19")
-@pytest.mark.parametrize(("arch", "most"), [("gfx908", 10), ("gfx90a", 8), ("gfx1100", 16)])
+@pytest.mark.parametrize(
+    ("arch", "most"),
+    [("gfx908", 10), ("gfx942", 8), ("gfx1010", 20), ("gfx1100", 16), ("gfx11-generic", 16)],
+)
 def test_amd_figures_agree_with_the_compilers_own(arch, most):
+    kernels = itertools.product([20, 41, 60], [1, 1500, 5000, 16000], [32, 128, 192, 640, 1024])
     source = "".join(
-        f"__global__ __attribute__((amdgpu_flat_work_group_size(1, 256))) void uses{n}()"
-        f'{{ asm volatile("" ::: "v{n}"); }}'
-        for n in (20, 70, 100, 200)
+        f"__global__ __attribute__((amdgpu_flat_work_group_size(1, {bound}))) void k{n}()"
+        f'{{ __shared__ int s[{words}]; asm volatile("" :: "v"(s) : "v{vgpr}"); }}'
+        for n, (vgpr, words, bound) in enumerate([*kernels, (100, 1, 256), (200, 1, 256)])
     )
-    built = assembly(source, arch=arch)
+    built = assembly(source, "-mcode-object-version=6", arch=arch)
     waves = map(int, re.findall(r"; Occupancy: (\d+)", built.read_text()))
     ours = [kernel.resources.occupancy for kernel in kernel_resources(built)]
     assert ours == [round(100 * count / most, 1) for count in waves]

@@ -10,6 +10,7 @@ from gpusleuth.diff.pairing import Pair
 from gpusleuth.diff.result import KernelStatus, Row
 from gpusleuth.kernels.equivalence import Judge
 from gpusleuth.kernels.model import Function
+from gpusleuth.kernels.names import stable_name
 from gpusleuth.kernels.resources import Category, Noise
 
 _PREVIEW_ROWS = 6
@@ -95,6 +96,11 @@ def _compare_code(
         differences = code_differences(alignment) or [_between_blocks()]
         lead = max(differences, key=lambda difference: difference.effect)
         lead.doubt = verdict.doubt
+        if _indexes_a_moved_table(before, after):
+            for difference in differences:
+                difference.doubt = (
+                    "a constant table moved to or from address zero, which alters code"
+                )
         if alignment.rescheduled:
             lead.categories.add("scheduling")
             others = units.count(alignment.rescheduled, "instruction")
@@ -104,6 +110,16 @@ def _compare_code(
         symbols = list(alignment.shared_symbols())
     for difference in data.used_data_differences(symbols, before.module, after.module, judge):
         function_diff.add(difference)
+
+
+def _indexes_a_moved_table(before: Function, after: Function) -> bool:
+    for this, that in ((before, after), (after, before)):
+        table = this.module.first_table
+        if table != that.module.first_table and this.listing.indexes_constants:
+            used = (r.symbol for rs in that.listing.references.values() for r in rs if r.symbol)
+            if any(stable_name(symbol.name) == table for symbol in used):
+                return True
+    return False
 
 
 def _between_blocks() -> Difference:

@@ -66,6 +66,8 @@ class Module:
         self.lacks: set[str] = set()
         #: Facts about the whole that belong to no function or symbol, such as alignments.
         self.attributes: dict[str, str] = {}
+        #: The constant table at address zero, which code can index without adding an address.
+        self.first_table: str | None = None
         #: Whether it is known to use nothing from another module.
         self.is_linked = False
 

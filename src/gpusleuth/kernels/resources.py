@@ -33,13 +33,16 @@ Noise = Literal[
     "packaging",
 ]
 
+Limit = Literal["registers", "scalar registers", "shared memory", "block size"]
+
 
 class Resources(Record, frozen=True):
     """A figure is None where the input does not hold it.
 
     `registers` are per thread (VGPRs on AMD). `spills` counts local loads and stores on NVIDIA and
     spilled registers on AMD. Memory is in bytes: local per thread, static shared per block.
-    `occupancy` is in percent, at `block_size` threads and no dynamic shared memory.
+    `occupancy` is in percent, at `block_size` threads and `dynamic_shared` bytes. `limited_by` says
+    what keeps it below 100.
     """
 
     registers: int | None = None
@@ -49,3 +52,6 @@ class Resources(Record, frozen=True):
     shared_memory: int | None = None
     occupancy: float | None = None
     block_size: int | None = None
+    dynamic_shared: int | None = None
+    limited_by: Limit | None = None
+    wave_size: int | None = None

@@ -72,7 +72,7 @@ def examine(artifacts: Path, at_good_end: Path, pattern: str, when: str) -> Outc
         storage.remove(dumps)
     if result.status == "incomplete":
         raise InputError(
-            f"The artifacts differ in device code that cannot be compared: {result.unread[0].what}.",
+            f"Device code in the artifacts cannot be compared: {result.unread[0].what}.",
             "Point --artifact at linked programs or libraries.",
         )
     return _HOLDS if result.status == "changed" else _DOES_NOT_HOLD

@@ -75,17 +75,13 @@ def resources(arch: str, entry: Mapping[str, object]) -> Resources:
     def figure(name: str) -> int:
         return int(str(entry.get(f".{name}", 0)), 0)
 
-    vgprs, sgprs = figure("vgpr_count"), figure("sgpr_count")
-    lds = figure("group_segment_fixed_size")
-    # Without launch bounds the compiler states 1,024, the most that any kernel can have.
-    bound = figure("max_flat_workgroup_size")
-    block_size = bound if 0 < bound < 1024 else occupancy.ASSUMED_BLOCK_SIZE
-    return Resources(
-        vgprs,
-        sgprs,
+    figures = Resources(
+        figure("vgpr_count"),
+        figure("sgpr_count"),
         figure("vgpr_spill_count") + figure("sgpr_spill_count"),
         figure("private_segment_fixed_size"),
-        lds,
-        occupancy.amd_occupancy(arch, vgprs, sgprs, lds, block_size, figure("wavefront_size")),
-        block_size,
+        figure("group_segment_fixed_size"),
+        block_size=figure("max_flat_workgroup_size") or occupancy.LARGEST_BLOCK,
+        wave_size=figure("wavefront_size"),
     )
+    return occupancy.at_launch(arch, figures, occupancy.Launch())

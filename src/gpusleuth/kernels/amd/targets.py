@@ -41,8 +41,10 @@ _PROCESSORS = {
     0x43: "1150",
     0x4A: "1151",
     0x55: "1152",
+    0x58: "1153",
     0x48: "1200",
     0x4E: "1201",
+    0x49: "1250",
 }
 # From code object version 4 on, two bits for each feature say whether it is off or on.
 _FEATURES = {"sramecc": 10, "xnack": 8}

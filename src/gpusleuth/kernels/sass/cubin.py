@@ -97,6 +97,8 @@ class Cubin(Module):
                 # The linker's table of addresses is no data: code is said to use its targets.
                 is_table = found[2] == "4"
                 self.symbols += [s for _, s in symbols.placed if s.name or not is_table]
+        if 3 in self._banks and (first := self._banks[3].find(0)) and first.symbol:
+            self.first_table = stable_name(first.symbol.name)
         tables = [symbol for bank in self._banks.values() for _, symbol in bank.placed]
         self.environment = digest(describe_symbols([*self.symbols, *tables]), layout)
 

@@ -17,7 +17,7 @@ _CONSTANT_MOVE = re.compile(r"(?:@\S+ )?(?:U?MOV U?R\d+|IMAD\.MOV\.U32 R\d+, RZ,
 _BANK = re.compile(r"c\[0x(\w+)\]\s?\[(U?R\d+\+)?" + SYMBOL)
 _OWN_CONSTANT = re.compile(r"c\[0x2\]\[(0x\w+)\]")
 _MAY_BE_TABLE = "number"
-_INDEX_ARITHMETIC = re.compile(r"U?(?:LEA|IMAD|IADD3?|VIADD|MOV|R2UR)(?:\.(?:U32|MOV|IADD))*")
+_INDEX_ARITHMETIC = re.compile(r"U?(?:LEA|IMAD|IADD3?|VIADD|MOV|R2UR|SEL)(?:\.(?:U32|MOV|IADD))*")
 
 
 @dataclass
@@ -162,24 +162,36 @@ def _resolve(bank: AddressMap | None, offset: int) -> Reference:
 
 def _link_table_base(listing: Listing, load: int, bank: AddressMap) -> bool:
     """An indexed load may get its table's address from the arithmetic that makes its index."""
+    is_choice = is_linked = False
     for index in _index_arithmetic(listing, load, listing.instructions[load].reads[-1], depth=3):
-        item = listing.instructions[index]
-        if index in listing.references and item.literal is None:
-            if (place := listing.references[index][0]).how == _MAY_BE_TABLE:
-                listing.references[index] = (_resolve(bank, place.offset),)
-            return True
-        if (found := _added_constant(item)) is None:
-            continue
-        table = bank.find(int(found[1], 16))
-        if table and table.symbol and (table.offset == 0 or not table.symbol.name):
-            text = item.text[: found.start(1)] + SYMBOL + item.text[found.end(1) :]
-            listing.instructions[index] = sass.parse(text)
-            listing.references[index] = (_resolve(bank, int(found[1], 16)),)
-            return True
-    return False
+        # Code that chooses between tables holds the address of each.
+        is_choice |= listing.instructions[index].form.opcode.endswith("SEL")
+        is_linked |= _link_table(listing, index, bank)
+        if is_linked and not is_choice:
+            break
+    return is_linked
+
+
+def _link_table(listing: Listing, index: int, bank: AddressMap) -> bool:
+    item = listing.instructions[index]
+    if index in listing.references and item.literal is None:
+        if (place := listing.references[index][0]).how == _MAY_BE_TABLE:
+            listing.references[index] = (_resolve(bank, place.offset),)
+        return True
+    if (found := _added_constant(item)) is None:
+        return False
+    table = bank.find(int(found[1], 16))
+    if not table or not table.symbol or (table.offset and table.symbol.name):
+        return False
+    text = item.text[: found.start(1)] + SYMBOL + item.text[found.end(1) :]
+    listing.instructions[index] = sass.parse(text)
+    listing.references[index] = (_resolve(bank, int(found[1], 16)),)
+    return True
 
 
 def _added_constant(item: Instruction) -> re.Match[str] | None:
+    if item.form.opcode.endswith("SEL"):
+        return re.search(r", (0x\w+), !?U?P\d$", item.text)
     if "LEA" in item.form.opcode:
         return re.search(r", (0x\w+), 0x\w+$", item.text)
     return re.search(r", (0x\w+)(?:, U?RZ)?$" if "IADD3" in item.text else r", (0x\w+)$", item.text)

@@ -124,10 +124,8 @@ def resources(
     arch: str, registers: int, spills: int, local: int, shared: int, block_size: int | None
 ) -> Resources:
     """A block size of None is for a device function, which has no occupancy of its own."""
-    percent = (
-        occupancy.nvidia_occupancy(arch, registers, shared, block_size) if block_size else None
-    )
-    return Resources(registers, None, spills, local, shared, percent, block_size)
+    figures = Resources(registers, None, spills, local, shared, block_size=block_size)
+    return occupancy.at_launch(arch, figures, occupancy.Launch())
 
 
 def declared_shared(arch: str, section_size: int, *, is_linked: bool) -> int:
