@@ -5,6 +5,7 @@ and `to_json` gives the object that the command prints with `--json`.
 """
 
 from gpusleuth.bisect.other_kinds import bisect_list
+from gpusleuth.bisect.package_searches import bisect_versions
 from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Plan, Removed, StagePlan, Step
 from gpusleuth.bisect.runs import bisect
 from gpusleuth.bisect.runs import mark as bisect_mark
@@ -123,6 +124,7 @@ __all__ = [
     "bisect_reset",
     "bisect_resume",
     "bisect_stop",
+    "bisect_versions",
     "check_review",
     "classify_tests",
     "compare_logs",

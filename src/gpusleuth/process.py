@@ -28,6 +28,9 @@ Argv = Sequence[str | Path]
 LOG_HEAD_BYTES = 256 << 20
 LOG_TAIL_BYTES = 16 << 20
 
+#: As a value in `env`, it takes that variable out. No real value can hold this character.
+UNSET = "\0"
+
 _POLL_SECONDS = 0.1
 # Git sets these for hooks and aliases. Inherited, they would aim every git at the user's checkout.
 _GIT_LOCATIONS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"}
@@ -199,12 +202,13 @@ def _child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """`sweep` looks for stragglers even after an orderly exit, which costs a scan of /proc."""
     number = str(next(_child_numbers))
+    variables = {**_inherited(), **(env or {}), _mark(): number}
     _tell_watchdog("?\n")
     try:
         child = subprocess.Popen(
             argv,
             cwd=cwd,
-            env={**_inherited(), **(env or {}), _mark(): number},
+            env={name: value for name, value in variables.items() if value != UNSET},
             start_new_session=True,
             **streams,
         )

@@ -38,6 +38,11 @@ PROGRAMS = {
     "c++filt": Program("readable kernel names", "Install it: apt-get install binutils"),
     "strace": Program("stale --audit", "Install it: apt-get install strace"),
     "ccache": Program("faster bisect builds", "Install it: apt-get install ccache"),
+    "uv": Program("bisect versions, bisect envs", install_extra("packages")),
+    "micromamba": Program(
+        "bisect versions --conda, bisect envs of conda",
+        "Install it from conda-forge: conda install -c conda-forge micromamba",
+    ),
     "gh": Program("review --pr", "Install GitHub's command line: apt-get install gh"),
 }
 

@@ -98,6 +98,15 @@ class BisectList(Arguments, frozen=True, kw_only=True):
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
 
+class BisectVersions(Arguments, frozen=True, kw_only=True):
+    positional = ("package",)
+
+    package: Annotated[str, _about("The package's name.")]
+    good: Annotated[str, _about("A release that passes.")]
+    bad: Annotated[str, _about("A release that fails.")]
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
 class BisectRun(Arguments, frozen=True, kw_only=True):
     positional = ("run",)
 

@@ -10,6 +10,7 @@ from gpusleuth.agent import arguments, bisecting
 from gpusleuth.agent.answers import Json
 from gpusleuth.agent.calls import Call
 from gpusleuth.bisect.option_table import Options, SearchOptions
+from gpusleuth.bisect.package_options import VersionOptions
 
 Handler = Callable[[Call, Any], Awaitable[Json]]
 
@@ -58,6 +59,15 @@ TOOLS = (
         bisecting.starter("list"),
         "Start finding the first bad one among ordered things, such as nightlies, image tags or "
         "toolchain folders. {item} in the commands becomes a line of the file. Poll bisect_status.",
+    ),
+    Tool(
+        "bisect_versions",
+        arguments.with_options(arguments.BisectVersions, VersionOptions),
+        "bisect",
+        bisecting.starter("versions"),
+        "Start finding the first bad release of a Python or conda package, and with `source` its "
+        "commit. Installs releases into private environments, and runs their code. Poll "
+        "bisect_status.",
     ),
     Tool(
         "bisect_status",

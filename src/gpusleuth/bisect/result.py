@@ -74,6 +74,8 @@ class Plan(Record, frozen=True):
     seconds: float | None = None
     #: What is searched. `good`, `bad` and each `sha` hold the id of one.
     noun: str = "commit"
+    #: The limit of the cache of downloaded packages, where the search fills it.
+    download_bytes: int = 0
 
 
 class KeptBuild(Record, frozen=True):

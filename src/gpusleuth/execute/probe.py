@@ -23,6 +23,9 @@ from gpusleuth.testlog import read_outcome
 from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
 from gpusleuth.workspace.in_place import UsersCheckout
+from gpusleuth.workspace.installing import inventory, under_test
+from gpusleuth.workspace.installing.installer import NotInstallable
+from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.setup import OUTPUT, Setup
 from gpusleuth.workspace.slot import Slot
@@ -66,6 +69,7 @@ class BuildRequest(Record, frozen=True):
     live_runs: tuple[str, ...] = ()
     #: Build at a path never used before, with no cache to answer. `slot` is deleted in exchange.
     fresh: bool = False
+    logins: Logins = NO_LOGINS
 
 
 class BuildReply(Record, frozen=True):
@@ -134,14 +138,19 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
                 stages=job.stages,
                 stop=stop,
                 runner=watcher.run,
+                logins=request.logins,
             )
+        except NotInstallable as error:
+            disk.stop_if_full(log, slot.folder, on_its_word=True)
+            built, notes = slots.Build(0, clean=True), _NO_NOTES
+            failure: Outcome | None = _no_verdict(f"it does not install: {error.message}")
         except CommandFailed as error:
             if not slot.checkout.is_private:
                 raise
             log.write_text(f"checkout error: {error.message}\n", encoding="utf-8")
             disk.stop_if_full(log, slot.root, on_its_word=True)
             built, notes = slots.Build(0, request.clean or request.fresh), _NO_NOTES
-            failure: Outcome | None = _no_verdict(_checkout_error(error))
+            failure = _no_verdict(_checkout_error(error))
         else:
             failure, notes = _review_build(job, slot, built, watcher, log)
     return BuildReply(
@@ -199,13 +208,21 @@ def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | N
     with _slot(request.job, request.setup, request.slot) as slot:
         if not slot.holds(request.job.run, request.setup):
             return None
-        for pattern in request.job.recipe.artifacts:
-            root = slot.output if pattern.startswith(_IN_OUTPUT) else slot.root
-            for source in filter(Path.is_file, root.glob(pattern.removeprefix(_IN_OUTPUT))):
-                name = str(Path(request.folder, source.relative_to(root)))
-                with _writing(request.job, name, files) as copy:
-                    shutil.copyfile(source, copy)
+        for root, source in _artifacts(slot, request.setup):
+            name = str(Path(request.folder, source.relative_to(root)))
+            with _writing(request.job, name, files) as copy:
+                shutil.copyfile(source, copy)
     return files
+
+
+def _artifacts(slot: Slot, setup: Setup) -> Iterator[tuple[Path, Path]]:
+    """Each file, after the folder that it is named from. By default, a package's device code."""
+    for pattern in slot.recipe.artifacts:
+        root = slot.output if pattern.startswith(_IN_OUTPUT) else slot.root
+        for source in filter(Path.is_file, root.glob(pattern.removeprefix(_IN_OUTPUT))):
+            yield root, source
+    if setup.packages and not slot.recipe.artifacts:
+        yield from inventory.device_code_of(slot.folder / under_test.FOLDER, setup.packages.subject)
 
 
 def discard(request: DiscardRequest, stop: threading.Event) -> None:

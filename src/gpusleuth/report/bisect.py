@@ -105,6 +105,10 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
         how = f"rebuilt as the {plan.noun}s change it" if stage.rebuilt else "built once"
         facts.append(("Stage", f"{stage.name}: {how}"))
     disk = size(plan.disk_bytes) + ("" if plan.measured else " of sources, and their builds")
+    if plan.download_bytes:
+        environments = f"about {size(plan.disk_bytes)}" if plan.disk_bytes else "a few"
+        environments += " of environments" if plan.disk_bytes else " environments"
+        disk = f"{environments}, and a cache of downloads of up to {size(plan.download_bytes)}"
     time = f"about {duration(plan.seconds)}" if plan.seconds else "known once both ends are built"
     return [*facts, ("Disk", disk), ("Time", time)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpusleuth.report.document import Block, Code, Folded, Line, Listing, Table
+from gpusleuth.report.document import Block, Bullets, Code, Folded, Line, Listing, Table
 from gpusleuth.spaces.explanation import Link
 from gpusleuth.units import short_id
 
@@ -12,7 +12,8 @@ def headline(chain: Sequence[Link]) -> str:
     link = chain[-1]
     same_level = [other.name or "" for other in chain if other.kind == link.kind]
     if link.kind == "version":
-        return f"The first bad release of {link.name} is {link.after}"
+        among = ", among those that can be installed" if link.untried else ""
+        return f"The first bad release of {link.name} is {link.after}{among}"
     if link.name is None:
         return f"The first bad {link.kind} is {link.after}"
     if link.relation:
@@ -33,7 +34,10 @@ def blocks(chain: Sequence[Link]) -> list[Block]:
         for link in chain
         for attachment in link.attachments
     ]
-    return [table, *attachments]
+    notes: list[Line] = [
+        [Code(link.name or link.kind), f": {link.note}"] for link in chain if link.note
+    ]
+    return [table, *([Bullets(notes)] if notes else []), *attachments]
 
 
 def _row(link: Link) -> list[Line]:

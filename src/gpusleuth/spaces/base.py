@@ -34,6 +34,8 @@ class SearchEnd:
     folder: Path
     kernels: DiffResult | None = None
     shift: Shift | None = None
+    #: The flags that repeat this search's options, for a command that it suggests.
+    option_words: Sequence[str] = ()
 
 
 class Space(SearchSpace):
@@ -41,6 +43,8 @@ class Space(SearchSpace):
 
     #: Whether its points are checked out. If not, commands run in the settings' working folder.
     has_checkout = False
+    #: Whether its points may bring device code to compare, with no `--artifact` to name it.
+    may_hold_device_code = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -91,6 +95,10 @@ class Space(SearchSpace):
 
     def bytes_per_slot(self) -> int:
         """An estimate, for the plan of a first run."""
+        return 0
+
+    def download_bytes(self) -> int:
+        """The most that its downloads may take, beside the slots."""
         return 0
 
     def mirror(self) -> str | None:

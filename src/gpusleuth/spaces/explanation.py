@@ -46,6 +46,10 @@ class Link(Record, frozen=True):
     unit: str | None = None
     relation: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    #: Releases between the two that could not be installed, and may have the failure too.
+    untried: tuple[str, ...] = ()
+    #: What else a reader of the chain should know, such as that it is already fixed.
+    note: str = ""
 
 
 class Cause(Record, frozen=True):

@@ -6,11 +6,14 @@ from gpusleuth.errors import InputError
 from gpusleuth.spaces import items
 from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.commits.space import CommitSpace
+from gpusleuth.spaces.packages import to_commits, versions
 from gpusleuth.spaces.settings import COMMITS, Settings
 
 KINDS: dict[str, Callable[[Settings], Space]] = {
     COMMITS: CommitSpace,
     items.KIND: items.ItemSpace,
+    versions.KIND: versions.VersionSpace,
+    to_commits.KIND: to_commits.ReleaseCommitSpace,
 }
 
 

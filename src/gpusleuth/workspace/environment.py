@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpusleuth import tools
+from gpusleuth import process, tools
 from gpusleuth.workspace import caches
 from gpusleuth.workspace.recipe import Recipe
 
@@ -50,7 +50,7 @@ def entry_script(recipe: Recipe, source: Path, prefix: Path, env: Mapping[str, s
     """Sets `env`, a slot's whole environment. The recipe's values stay unexpanded: secrets."""
     lines = _exports(recipe, shlex.quote(str(source)), shlex.quote(str(prefix)))
     literal = [
-        f"export {name}={shlex.quote(value)}"
+        f"unset {name}" if value == process.UNSET else f"export {name}={shlex.quote(value)}"
         for name, value in env.items()
         if name not in recipe.env or name.endswith("PATH")
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpusleuth.records import Record
+from gpusleuth.workspace.installing.packages import Packages
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.worktree import Revision
 
@@ -23,6 +24,8 @@ class Setup(Record, frozen=True):
     env: dict[str, str] = {}
     #: For the test alone. Setups that differ only in what the test reads share a build.
     test_env: dict[str, str] = {}
+    #: Installed into an environment of the slot's own, in which the commands then run.
+    packages: Packages | None = None
 
     def filled(self, command: str, slot: Path) -> str:
         values = dict(self.values)

@@ -16,6 +16,10 @@ from gpusleuth import process, storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.workspace import caches, environment, prefix, python_layer, unused_options
+from gpusleuth.workspace.installing import under_test
+from gpusleuth.workspace.installing.installer import Installer
+from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins, as_netrc
+from gpusleuth.workspace.installing.packages import Packages
 from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs
 from gpusleuth.workspace.recipe import Recipe, Stage, is_under
 from gpusleuth.workspace.redirection import Redirection
@@ -64,6 +68,9 @@ class SlotState(msgspec.Struct):
     #: Whether the last build, and so its test runs, did without compiler caches.
     fresh: bool = False
     env: dict[str, str] = {}
+    #: What its environment under test holds, and the variables that enter it.
+    packages: Packages | None = None
+    entered: dict[str, str] = {}
     #: Among the builds of its run on this machine.
     build_number: int = 0
     python: dict[str, str] | None = None
@@ -101,6 +108,7 @@ class Slot:
 
     def environment(self) -> dict[str, str]:
         env = environment.for_commands(self.recipe, self.root, self.prefix) | self.state.env
+        env |= self.state.entered
         env |= self.redirection.search_paths(os.environ | env)
         if self.state.python is not None:
             env |= self.python.entered(os.environ | env, self.state.python)
@@ -126,10 +134,11 @@ class Slot:
         stages: Collection[str] | None = None,
         stop: threading.Event | None = None,
         runner: Runner = process.run_shell,
+        logins: Logins = NO_LOGINS,
     ) -> Build:
         """Check out and build. `stages` names those to rebuild, in place of the touched ones."""
         started = time.monotonic()
-        build_key = repr((self.recipe.build_key(), setup.revision, setup.env))
+        build_key = repr((self.recipe.build_key(), setup.revision, setup.packages, setup.env))
         held, self.state.setup = self.state.setup, None
         if held not in (None, setup) and self.state.build_key == build_key and not (clean or fresh):
             self.state.setup = setup
@@ -144,9 +153,13 @@ class Slot:
         if setup.revision:
             self._move_to(setup.revision, pins, stages, log)
         self.state.fresh, self.state.env = fresh, setup.env
+        if setup.packages:
+            self._install(setup.packages, Installer(self.folder, log, logins, stop))
         self._prepare_environment(log)
-        with self.python_guarded():
-            failed = self._run_stages(log, clean, functools.partial(runner, stop=stop))
+        # A build from source takes its own requirements from the index.
+        is_from_source = setup.packages is not None and setup.packages.from_source
+        with self.python_guarded(), as_netrc(logins if is_from_source else NO_LOGINS) as netrc:
+            failed = self._run_stages(log, clean, functools.partial(runner, stop=stop), netrc)
         if failed is None:
             self.state.setup, self.state.build_key = setup, build_key
             self._save()
@@ -208,6 +221,19 @@ class Slot:
         self.state.trees = after
         self._save()
 
+    def _install(self, packages: Packages, installer: Installer) -> None:
+        """Raises `NotInstallable`. Commits that are built into an environment share it."""
+        self.state.entered = {}
+        if self.state.packages != packages:
+            self.state.packages = None
+            self._save()
+            steps = [step for s in self.recipe.stages for step in (s.configure, s.build)]
+            commands = " ".join(filter(None, [*steps, self.recipe.test.command]))
+            under_test.make(installer, packages, commands)
+            self.state.packages = packages
+        env = os.environ | self.environment()
+        self.state.entered = under_test.entered(self.folder / under_test.FOLDER, env)
+
     def _prepare_environment(self, log: Path) -> None:
         caches.empty(caches.beside(self.prefix), fresh=self.state.fresh)
         for name in sorted(caches.VARIABLES.keys() & self.recipe.env.keys()):
@@ -218,14 +244,18 @@ class Slot:
         is_python_project = any(
             (self.output / name).exists() for name in python_layer.PROJECT_FILES
         )
-        if env.get(python_layer.SWITCH) != "0" and (self.checkout.is_private or is_python_project):
+        has_own_python = under_test.has_python(self.folder / under_test.FOLDER)
+        is_wanted = env.get(python_layer.SWITCH) != "0" and not has_own_python
+        if is_wanted and (self.checkout.is_private or is_python_project):
             self.state.python = self.python.prepare(env, self.redirection.places)
         script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
         storage.write_whole(self.folder / environment.ENTRY_FILE, os.fsencode(script))
 
-    def _run_stages(self, log: Path, clean: bool, runner: Runner) -> FailedStep | None:
+    def _run_stages(
+        self, log: Path, clean: bool, runner: Runner, added: dict[str, str]
+    ) -> FailedStep | None:
         prefix.empty(self.prefix)
-        env = self.environment()
+        env = self.environment() | added
         if self.checkout.is_private:
             env = environment.for_ccache(clean=clean) | env
         for stage in self.recipe.stages:

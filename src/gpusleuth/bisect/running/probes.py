@@ -24,6 +24,7 @@ from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER
 from gpusleuth.testlog.outcome import Outcome
+from gpusleuth.workspace.installing import logins
 
 #: A health command is not the test, so the test's time-out may be too short for it.
 _HEALTH_SECONDS = 60.0
@@ -115,17 +116,18 @@ class ProbeRunner:
         point, use.holds = probe.point, None
         if self._job.is_remote:
             yield from self._space.ship(point)
-        log = self._log_name(point, "build")
+        log, setup = self._log_name(point, "build"), self._space.setup(point)
         reply: tasks.BuildReply = yield (
             tasks.build,
             tasks.BuildRequest(
                 self._job,
-                self._space.setup(point),
+                setup,
                 use.slot,
                 probe.clean,
                 str(self._store.folder / log),
                 self._store.other_live_runs() if use.slot != tasks.IN_PLACE else (),
                 probe.fresh,
+                logins.known() if setup.packages else logins.NO_LOGINS,
             ),
         )
         _write(reply.files)

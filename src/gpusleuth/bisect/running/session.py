@@ -27,6 +27,7 @@ from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.settings import Settings
 
 _REGIONS_SHOWN = 3
+_MOST_BYTES_COMPARED_UNASKED = 200_000_000
 
 
 class Session:
@@ -94,7 +95,8 @@ class Session:
         if answer is None:
             return None
         pair = (answer.old[0], answer.new)
-        if conclusion.status == "found" and self._settings.recipe.artifacts:
+        may_have_code = self._settings.recipe.artifacts or self._space.may_hold_device_code
+        if conclusion.status == "found" and may_have_code:
             self._listener.progress(Progress("Comparing the machine code"))
             kernels = self._compare_kernels(*loop.runner.save_artifacts(pair))
         if kernels:
@@ -109,6 +111,15 @@ class Session:
     def _compare_kernels(self, before: Path, after: Path) -> DiffResult | None:
         from gpusleuth.diff.files import diff_files
 
+        if not self._settings.recipe.artifacts:
+            if not (before.exists() and after.exists()):
+                return None
+            if storage.bytes_under(after) > _MOST_BYTES_COMPARED_UNASKED:
+                self._warnings.append(
+                    "No kernel diff: the package's device code is large. To compare it, run "
+                    f"`gpusleuth diff {before} {after} --kernel PATTERN`."
+                )
+                return None
         if not (before.exists() and after.exists()):
             self._warnings.append("No kernel diff: a build left no file that --artifact matches.")
             return None

@@ -19,6 +19,8 @@ def plan_for(space: Space) -> Plan:
     candidates = len(space.line(whole=False).points) - 1
     steps = math.ceil(math.log2(candidates))
     kept = sorted(slots_folder(Path(settings.repository), settings.recipe).glob("*[0-9]"))
+    # An earlier search with these commands may have installed quite other packages.
+    kept = [] if space.download_bytes() else kept
     slot_bytes = storage.bytes_under(kept[0]) if kept else space.bytes_per_slot()
     rebuilt = space.rebuilt_stages() if settings.stages is None else settings.stages
     seconds = None
@@ -39,4 +41,5 @@ def plan_for(space: Space) -> Plan:
         measured=bool(kept),
         seconds=seconds,
         noun=space.noun,
+        download_bytes=space.download_bytes(),
     )

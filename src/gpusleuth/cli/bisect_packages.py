@@ -1,0 +1,37 @@
+"""`gpusleuth bisect versions` and `gpusleuth bisect envs`."""
+
+from typing import Any, cast
+
+import click
+
+from gpusleuth.bisect.package_options import VersionOptions
+from gpusleuth.cli.bisect_kinds import search_options, start
+from gpusleuth.cli.common import Common, example
+
+
+@click.command(
+    "versions",
+    epilog=example(
+        "gpusleuth bisect versions numpy --good 1.26.4 --bad 2.0.0 --test 'python check.py'"
+    ),
+)
+@click.argument("package")
+@click.option("--good", required=True, metavar="VERSION", help="A release that passes.")
+@click.option("--bad", required=True, metavar="VERSION", help="A release that fails.")
+@search_options(VersionOptions)
+def versions_command(
+    common: Common, package: str, good: str, bad: str, name: str | None, dry_run: bool, **flags: Any
+) -> int:
+    """Find the first bad release of a Python or conda PACKAGE."""
+    from gpusleuth.bisect.package_searches import versions_settings
+
+    options = cast(VersionOptions, flags)
+    return start(
+        common,
+        lambda listener: versions_settings(package, good, bad, common.repo, options, listener),
+        name,
+        dry_run,
+    )
+
+
+COMMANDS = (versions_command,)

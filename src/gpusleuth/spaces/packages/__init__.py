@@ -1,0 +1,1 @@
+"""Searches above the commit: the releases of a package, and two environments."""

@@ -1,0 +1,1 @@
+"""Install Python and conda packages into a private environment."""
