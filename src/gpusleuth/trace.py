@@ -14,6 +14,7 @@ _WRITES_ALL = (
     *("rename", "renameat", "renameat2", "unlink", "unlinkat", "mkdir", "mkdirat", "rmdir"),
     *("truncate", "chmod", "fchmodat", "utimensat"),
 )
+_EXAMINES = ("stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2")
 _CALLS = (*_OPENS, *_FORKS, *_WRITES_LAST, *_WRITES_ALL, "execve", "chdir", "fchdir", "ptrace")
 
 _HEX = r"(?>(?:\\x[0-9a-f]{2})*)"
@@ -39,20 +40,23 @@ class Trace:
     placed: set[str] = field(default_factory=set)
     #: Whether a process traces another, as debuggers and LeakSanitizer do. Under strace that fails.
     traces_itself: bool = field(default=False, kw_only=True)
+    #: Asked about, as by `test -f`, whether they are there or not.
+    examined: set[str] = field(default_factory=set, kw_only=True)
 
 
-def command_prefix(log: Path) -> list[str]:
-    calls = ",".join(f"?{name}" for name in _CALLS)
+def command_prefix(log: Path, more_calls: tuple[str, ...] = ()) -> list[str]:
+    calls = ",".join(f"?{name}" for name in (*_CALLS, *more_calls))
     options = ["-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-e", "signal=none"]
     return [str(tools.require("strace")), *options, "-e", f"trace={calls}", "-o", str(log)]
 
 
-def detached_prefix(log: Path, *, failures: bool) -> list[str]:
+def detached_prefix(log: Path, *, failures: bool, examines: bool = False) -> list[str]:
     """The command stays our own child, so nothing waits for the daemons that it leaves.
 
     Without `failures` the log is far shorter: compilers try each header in every folder.
     """
-    return [*command_prefix(log), "-D", *([] if failures else ["--successful-only"])]
+    prefix = command_prefix(log, _EXAMINES if examines else ())
+    return [*prefix, "-D", *([] if failures else ["--successful-only"])]
 
 
 def obstacle() -> str | None:
@@ -117,7 +121,9 @@ class _Parser:
         elif name == "fchdir" and not failed and (folder := _DESCRIPTOR.search(text)):
             self._cwd[pid] = _decode(folder[1])
         elif paths := self._paths(pid, text):
-            if failed:
+            if name in _EXAMINES:
+                self.trace.examined.update(() if "AT_EMPTY_PATH" in text else paths[:1])
+            elif failed:
                 self.trace.absent.add(paths[0])
             else:
                 self._record_access(pid, name, text, paths)

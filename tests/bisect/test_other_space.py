@@ -34,7 +34,7 @@ def test_numbers_are_searched_killed_resumed_marked_and_reported(tmp_path, reque
     result = ask("resume", "--json")
     (link,) = result["chain"]
     assert (result["status"], result["culprit"]) == ("found", None)
-    assert (link["kind"], link["before"], link["after"]) == ("numbers", "616", "617")
+    assert (link["kind"], link["before"], link["after"]) == ("number", "616", "617")
     assert subprocess.run(result["reproduce"], shell=True).returncode == 1
     assert "The first bad number is 617" in ask("report", "--format", "markdown")
 

@@ -15,11 +15,12 @@ from filelock import Timeout
 
 from gpusleuth import process, storage
 from gpusleuth.errors import CommandFailed, InputError
-from gpusleuth.execute import disk, libraries, shipping, watching
+from gpusleuth.execute import disk, inputs, libraries, shipping, watching
 from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.testlog import read_outcome
+from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
 from gpusleuth.workspace.in_place import UsersCheckout
@@ -90,6 +91,7 @@ class RunRequest(GpuRequest, frozen=True):
     log: str
     timeout: float | None = None
     watched: tuple[str, ...] | None = None
+    wants_inputs: bool = False
 
 
 class RunReply(Record, frozen=True):
@@ -97,6 +99,14 @@ class RunReply(Record, frozen=True):
 
     outcome: Outcome | None
     files: Files = {}
+    inputs: InputFiles | None = None
+
+
+class FingerprintRequest(Record, frozen=True):
+    job: Job
+    setup: Setup
+    slot: str
+    looked_at: tuple[str, ...]
 
 
 class ArtifactRequest(Record, frozen=True):
@@ -175,6 +185,9 @@ def _review_build(
         return failure, notes
     if test.command:
         slot.note_libraries(libraries.built_libraries(slot))
+        if built.clean and watcher.traces and Note("traced") in notes:
+            read = (path for seen in watcher.traces for path in (*seen.read, *seen.executed))
+            inputs.note_clean_build(slot, read)
     return None, notes
 
 
@@ -197,9 +210,27 @@ def run(request: RunRequest, stop: threading.Event) -> RunReply:
     with _slot(job, request.setup, request.slot) as slot:
         if not slot.holds(job.run, request.setup):
             return RunReply(None)
+        watcher = watching.Watcher(
+            job.run,
+            slot,
+            request.setup,
+            is_test=True,
+            fresh=slot.state.fresh,
+            may_trace=job.may_trace,
+            wants_inputs=request.wants_inputs,
+        )
         with _writing(job, request.log, files) as log:
-            outcome = _run_test(request, slot, log, stop)
+            outcome = _run_test(request, slot, watcher, log, stop)
+        if request.wants_inputs and watcher.traces:
+            return RunReply(outcome, files, inputs.of_test(slot, watcher.traces[0]))
     return RunReply(outcome, files)
+
+
+def fingerprint(request: FingerprintRequest, stop: threading.Event) -> str | None:
+    """None when the slot no longer holds that setup."""
+    with _slot(request.job, request.setup, request.slot) as slot:
+        is_held = slot.holds(request.job.run, request.setup)
+        return inputs.fingerprint(slot, request.looked_at) if is_held else None
 
 
 def copy_artifacts(request: ArtifactRequest, stop: threading.Event) -> Files | None:
@@ -246,7 +277,9 @@ def _origin(job: Job) -> Repository:
     return shipping.mirror(job.mirror) if job.mirror else Repository(Path(job.owner))
 
 
-def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event) -> Outcome:
+def _run_test(
+    request: RunRequest, slot: Slot, watcher: watching.Watcher, log: Path, stop: threading.Event
+) -> Outcome:
     env = request.env | slot.environment() | request.setup.test_env
     built = slot.state.libraries
     traces = slot.folder / "loaded"
@@ -257,15 +290,7 @@ def _run_test(request: RunRequest, slot: Slot, log: Path, stop: threading.Event)
         env["LD_LIBRARY_PATH"] = path
         env |= {} if slot.state.libraries_checked else libraries.tracing(traces)
     log.write_bytes(b"")
-    job, test = request.job, request.job.recipe.test
-    watcher = watching.Watcher(
-        job.run,
-        slot,
-        request.setup,
-        is_test=True,
-        fresh=slot.state.fresh,
-        may_trace=job.may_trace,
-    )
+    test = request.job.recipe.test
     is_health_check = request.command == test.health != test.command
     runner = process.run_shell if is_health_check else watcher.run
     command = slot.redirection.command(

@@ -63,7 +63,11 @@ class Watcher:
         is_test: bool,
         fresh: bool,
         may_trace: bool = True,
+        wants_inputs: bool = False,
     ) -> None:
+        #: One for each command that was traced, and counts.
+        self.traces: list[trace.Trace] = []
+        self._wants_inputs = wants_inputs
         self._may_trace = may_trace
         self._file = _file_of(slot.folder.parent, run)
         self._slot = slot
@@ -110,7 +114,9 @@ class Watcher:
             if not self._may_trace or not self._wants_trace(command):
                 return plainly()
             started = time.time()
-            ended = plainly(under=trace.detached_prefix(record, failures=self._author.is_test))
+            is_test = self._author.is_test
+            prefix = trace.detached_prefix(record, failures=is_test, examines=self._wants_inputs)
+            ended = plainly(under=prefix)
             seen = trace.read(record, str(cwd))
             storage.remove(record)
             disturbance = _disturbance(ended, seen, log)
@@ -119,6 +125,7 @@ class Watcher:
             shared = self._take_in(seen, command, started, disturbance, counts=not is_redirected)
             is_cache_moved = shared and self._author.is_test and self._move_caches_aside()
             if not disturbance and not is_cache_moved and not is_redirected:
+                self.traces.append(seen)
                 self._notes += [Note("traced"), *(Note("shared-file", path) for path in shared)]
                 if not (self._author.is_test and self._slot.recipe.test.metric):
                     return ended

@@ -9,6 +9,7 @@ from gpusleuth.records import Record
 from gpusleuth.search.answers import Proved
 from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
+from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Note, Outcome
 
 #: `seed`: repeats one seed, to see whether to pin it. `sweep`: tries other seeds than the pinned.
@@ -57,6 +58,14 @@ class Ran(_Entry, frozen=True):
     outcome: Outcome
     seed: int | None = None
     log: str = ""
+    inputs: InputFiles | None = None
+
+
+class Fingerprinted(_Entry, frozen=True):
+    """A digest of all that the test looks at, in this point's build."""
+
+    point: Point
+    digest: str
 
 
 class TriageDone(_Entry, frozen=True, tag="Learned"):
@@ -120,7 +129,7 @@ class Interrupted(_Entry, frozen=True):
 
 #: What the search itself decides to note.
 Decision = TriageDone | RestartedClean | SeedDropped | ProofBegan | SharingSeen | SearchedOn
-Entry = Built | Ran | Decision | Marked | Reviewed | ModeSet | Interrupted
+Entry = Built | Ran | Fingerprinted | Decision | Marked | Reviewed | ModeSet | Interrupted
 
 
 def notes_of(entry: Entry) -> tuple[Note, ...]:

@@ -34,6 +34,17 @@ class Undoing:
     before_rewrite: Point | None = None
 
 
+@dataclass(frozen=True)
+class Clues:
+    """What the ends showed about the files that can matter."""
+
+    #: What the test is made from, and what configures the build. Empty where that is unknown.
+    sources: frozenset[str]
+    configuration: frozenset[str]
+    #: The file names in the failure's message.
+    named: frozenset[str]
+
+
 class SearchSpace(ABC):
     """The defaults are those of one plain row, so `line` is all that such a space needs."""
 
@@ -56,6 +67,10 @@ class SearchSpace(ABC):
 
     def label(self, point: Point) -> str:
         return short_id(point.inner_id)
+
+    def weights(self, line: Line, clues: Clues) -> Sequence[float] | None:
+        """The prior of each point after the first, all above 0. None where they are alike."""
+        return None
 
     def before(self, line: Line, position: int) -> Point:
         """The point right before, even if the line leaves it out."""

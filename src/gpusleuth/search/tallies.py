@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gpusleuth.errors import InputError
 from gpusleuth.search.bayes.planner import Interval
 from gpusleuth.search.bayes.posterior import Observed, Posterior, Tally
-from gpusleuth.search.bayes.priors import rate_model
+from gpusleuth.search.bayes.priors import Array, rate_model
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line
+
+#: What is left of a point's weight, where the builds before and after it are equal.
+_BETWEEN_EQUAL_BUILDS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,10 @@ class OuterRuns:
 def posterior_for(
     state: SearchState, line: Line, known: OuterRuns, *, with_confirmation: bool
 ) -> Posterior:
-    """Runs made to confirm an answer are kept apart until they have done so."""
+    """Runs made to confirm an answer are kept apart until they have done so.
+
+    From then on, the belief rests on runs alone: a wrong clue may cost time, never the answer.
+    """
     settings, last = state.settings, len(line.points) - 1
     after, up_to = marked_bounds(state, line)
     tallies, skipped = {}, {}
@@ -45,20 +53,43 @@ def posterior_for(
         # The ends of a line are settled, and a second look at either would show nothing new.
         up_to = last if up_to is None else up_to
         after = 0 if after is None and not line.is_inner else after
+    weights = _weights(state, line, use_clues=not with_confirmation)
+    if not with_confirmation:
+        for low, high in _equal_builds(state, line):
+            weights[low + 1 : high + 1] *= _BETWEEN_EQUAL_BUILDS
+            tallies = {low: Tally(), high: Tally()} | tallies
     observed = Observed(
-        last,
+        weights,
         tallies,
         skipped,
         (after, up_to),
         known.before,
         known.after,
-        line.first_weight,
-        line.last_weight,
         may_lack_culprit,
     )
     return Posterior(
         observed, rate_model(exact=settings.is_deterministic, find_fix=settings.find_fix)
     )
+
+
+def _weights(state: SearchState, line: Line, *, use_clues: bool) -> Array:
+    weights = np.ones(len(line.points))
+    if use_clues and state.clues and (likely := state.space.weights(line, state.clues)):
+        weights[1:] = np.array(likely) / np.mean(likely)
+    weights[0] = line.first_weight
+    weights[-1] += line.last_weight
+    return weights
+
+
+def _equal_builds(state: SearchState, line: Line) -> set[tuple[int, int]]:
+    """Pairs of positions. With no culprit between them, the runs at either count for both."""
+    pairs = set()
+    for point in state.inputs.digests.keys() - state.marks.keys():
+        equal = state.tested_equal_of(point)
+        if equal and equal in line.positions and point in line.positions:
+            low, high = sorted((line.positions[point], line.positions[equal]))
+            pairs.add((low, high))
+    return pairs
 
 
 def last_recovery(tallies: Mapping[int, Tally], *, find_fix: bool) -> tuple[int, int] | None:

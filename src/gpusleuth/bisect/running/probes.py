@@ -18,11 +18,12 @@ from gpusleuth.execute.pool import Pool
 from gpusleuth.execute.scheduling import Gpu, Job, Steps, gpus_for, run_jobs
 from gpusleuth.search import seeds
 from gpusleuth.search.actions import Batch, Probe
-from gpusleuth.search.entries import Built, Entry, Interrupted, Ran
+from gpusleuth.search.entries import Built, Entry, Fingerprinted, Interrupted, Ran
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER
+from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.workspace.installing import logins
 
@@ -76,6 +77,8 @@ class ProbeRunner:
 
     def run(self, batch: Batch) -> None:
         time.sleep(max(probe.wait_seconds for probe in batch.probes))
+        if batch.probes[0].purpose == "search":
+            self._fingerprint_ends()
         assigned = self.chooser.assign(batch, self._pool.workers())
         jobs = [Job(self._probe(probe, use), use.worker) for probe, use in assigned]
         # A difference between two GPUs must not pass for one between the probes.
@@ -105,7 +108,29 @@ class ProbeRunner:
         elif goal == "kernel" and probe.runs and use.holds:
             yield from self._examine_kernels(probe, use)
         elif goal != "manual":
+            if built and probe.purpose == "search" and self._lacks_fingerprint(use):
+                yield from self._fingerprint(probe.point, use)
+                if self._state.tested_equal_of(probe.point):
+                    return
             yield from self._test(probe, use)
+
+    def _lacks_fingerprint(self, use: SlotUse) -> bool:
+        state = self._state
+        return state.may_compare_builds and use.holds not in (None, *state.inputs.digests)
+
+    def _fingerprint_ends(self) -> None:
+        """Only now is it known what the test looks at, and the next build may replace either."""
+        for end in (self._state.settings.old, self._state.settings.new):
+            for use in self.chooser.uses:
+                if use.holds == end and self._lacks_fingerprint(use):
+                    self._run_jobs([Job(self._fingerprint(end, use), use.worker)], self._gpus)
+
+    def _fingerprint(self, point: Point, use: SlotUse) -> Steps:
+        looked_at = tuple(sorted(self._state.inputs.looked_at))
+        setup = self._space.setup(point)
+        request = tasks.FingerprintRequest(self._job, setup, use.slot or "", looked_at)
+        if digest := (yield tasks.fingerprint, request):
+            self._record(Fingerprinted(point, digest))
 
     def _probe_for_artifacts(self, probe: Probe, use: SlotUse) -> Steps:
         yield from self._probe(probe, use)
@@ -168,14 +193,20 @@ class ProbeRunner:
                     str(self._store.folder / log),
                     max(timeout or 0, _HEALTH_SECONDS) if is_own_check else timeout,
                     criterion.watched if criterion and probe.purpose != "triage" else None,
+                    self._wants_inputs(probe),
                 ),
             )
             if reply.outcome is None:
                 use.holds = None
                 return
             _write(reply.files)
-            if self._state.ends_batch(probe, self._note_run(probe, use, reply.outcome, log, seed)):
+            ran = self._note_run(probe, use, reply.outcome, log, seed, reply.inputs)
+            if self._state.ends_batch(probe, ran):
                 return
+
+    def _wants_inputs(self, probe: Probe) -> bool:
+        is_new = probe.point not in self._state.inputs.traced
+        return self._space.has_checkout and probe.purpose == "triage" and is_new
 
     def _examine_kernels(self, probe: Probe, use: SlotUse) -> Steps:
         settings, point = self._settings, probe.point
@@ -216,9 +247,15 @@ class ProbeRunner:
         return self._store.folder / "artifacts" / name
 
     def _note_run(
-        self, probe: Probe, use: SlotUse, outcome: Outcome, log: str, seed: int | None = None
+        self,
+        probe: Probe,
+        use: SlotUse,
+        outcome: Outcome,
+        log: str,
+        seed: int | None = None,
+        inputs: InputFiles | None = None,
     ) -> Ran:
-        ran = Ran(probe.point, probe.purpose, use.worker, use.clean, outcome, seed, log)
+        ran = Ran(probe.point, probe.purpose, use.worker, use.clean, outcome, seed, log, inputs)
         self._record(ran)
         return ran
 

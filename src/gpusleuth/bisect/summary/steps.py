@@ -75,7 +75,7 @@ def _step(
         )
     built, runs = visit.built, list(visit.runs.values())
     if not runs and not built.failure:
-        return None
+        return _untested_step(state, built, folder, positions)
     judged: list[tuple[Built | Ran, Judgement]] = [
         (ran, _judgement(state, number, ran)) for number, ran in visit.runs.items()
     ]
@@ -114,6 +114,29 @@ def _step(
         metric=statistics.median(values) if values else None,
         position=positions.get(built.point),
         reverted=reverted,
+    )
+
+
+def _untested_step(
+    state: SearchState, built: Built, folder: Path, positions: Mapping[Point, int]
+) -> Step | None:
+    equal = state.tested_equal_of(built.point) if built.purpose == "search" else None
+    if equal is None:
+        return None
+    runs, failures = state.evidence.at(equal).total
+    is_bad = failures > 0 and not _is_baseline(state, equal, failures / runs)
+    return Step(
+        sha=built.point.inner_id,
+        verdict="bad" if is_bad else "good",
+        reason=f"all that the test reads is the same as at {state.space.label(equal)}",
+        runs=0,
+        failures=0,
+        log=None,
+        submodule=built.point.path or None,
+        clean=built.clean,
+        seconds=round(built.seconds, 3),
+        build_log=str(folder / built.log),
+        position=positions.get(built.point),
     )
 
 

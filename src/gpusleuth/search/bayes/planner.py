@@ -101,7 +101,7 @@ def credible_interval(posterior: Posterior, confidence: float) -> Interval:
         (probed for probed in probed_positions[last:] if probed not in skipped),
         probed_positions[-1],
     )
-    return Interval(after if posterior.observed.first_weight else max(after, 0), up_to)
+    return Interval(after if posterior.observed.may_blame_first else max(after, 0), up_to)
 
 
 def _settled(posterior: Posterior, confidence: float) -> Interval | None:

@@ -1,7 +1,7 @@
 """The joint belief about where on a line the culprit lies and how often the test fails.
 
 Positions run from 0, the old end, to `last`, the new end. The culprit is the first position that
-behaves like the new end. Commits between two probes are alike, so they share one row.
+behaves like the new end. Points between two probes share one row.
 """
 
 import math
@@ -39,7 +39,8 @@ class Tally(NamedTuple):
 class Observed:
     """All that is known about one line."""
 
-    last: int
+    #: The prior of each position.
+    weights: Array
     tallies: Mapping[int, Tally] = field(default_factory=dict)
     #: Points that give no verdict, each with a key that is equal for equal causes.
     skipped: Mapping[int, str] = field(default_factory=dict)
@@ -48,10 +49,15 @@ class Observed:
     #: Runs off this line, on points known to be older or newer than the culprit.
     known_before: Tally = field(default_factory=Tally)
     known_after: Tally = field(default_factory=Tally)
-    #: The prior weight of position 0, and the extra weight of the last. Each point has 1.
-    first_weight: float = 0.0
-    last_weight: float = 0.0
     may_lack_culprit: bool = True
+
+    @property
+    def last(self) -> int:
+        return len(self.weights) - 1
+
+    @property
+    def may_blame_first(self) -> bool:
+        return bool(self.weights[0])
 
 
 class Posterior:
@@ -64,6 +70,7 @@ class Posterior:
         self.probed_positions = np.array(
             sorted({0, observed.last, *observed.tallies, *observed.skipped, *marks})
         )
+        self._prior = np.cumsum(observed.weights)
         self._prior_to_probed = self._prior_up_to(self.probed_positions)
         log_joint = self._log_likelihood() + self._log_prior()
         joint = np.exp(log_joint - log_joint.max())
@@ -78,7 +85,7 @@ class Posterior:
         """For each position and row, the share of the row's points at or before the position."""
         upper = self._prior_to_probed
         lower = np.concatenate([[0.0], upper[:-1]])
-        share = (self._prior_up_to(positions)[:, None] - lower) / np.maximum(upper - lower, 1e-12)
+        share = (self._prior_up_to(positions)[:, None] - lower) / np.maximum(upper - lower, 1e-300)
         return np.hstack([np.clip(share, 0, 1), np.zeros((len(positions), 1))])
 
     def up_to(self, positions: Array) -> Array:
@@ -92,7 +99,8 @@ class Posterior:
     def quantiles(self, shares: Array) -> Array:
         """Given that there is a culprit. Not rounded to whole positions."""
         cumulative = np.cumsum(self.mass[:-1])
-        return np.asarray(np.interp(shares * cumulative[-1], cumulative, self.probed_positions))
+        prior = np.interp(shares * cumulative[-1], cumulative, self._prior_to_probed)
+        return np.asarray(np.interp(prior, self._prior, np.arange(len(self._prior), dtype=float)))
 
     def rate_weights(self) -> Array:
         """The chance of each pair of rates, given that there is a culprit."""
@@ -104,14 +112,11 @@ class Posterior:
         return bool(self.joint[:, certain].sum() < 0.5)
 
     def _prior_up_to(self, positions: Array) -> Array:
-        observed = self.observed
-        weight = (
-            observed.first_weight + positions + observed.last_weight * (positions >= observed.last)
-        )
-        return np.where(positions < 0, 0.0, weight)
+        return np.where(positions < 0, 0.0, self._prior[positions.astype(int)])
 
     def _log_prior(self) -> Array:
-        weights = np.diff(self._prior_to_probed, prepend=0.0)
+        starts = np.concatenate([[0], self.probed_positions[:-1] + 1])
+        weights = np.add.reduceat(self.observed.weights, starts)
         after, up_to = self.observed.marked
         if after is not None:
             weights[self.probed_positions <= after] = 0

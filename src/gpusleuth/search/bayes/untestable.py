@@ -71,7 +71,7 @@ def intervals_of(posterior: Posterior) -> list[tuple[int, int]]:
     for probed in posterior.probed_positions.tolist():
         if probed - previous > 1 and previous not in given_up:
             start = None
-        is_end = probed == observed.last or (probed == 0 and not observed.first_weight)
+        is_end = probed == observed.last or (probed == 0 and not observed.may_blame_first)
         if is_end or probed not in observed.skipped:
             if start is not None:
                 intervals.append((start, probed))

@@ -1,5 +1,6 @@
 """Replay a run's entries into what is known about each point."""
 
+import re
 import statistics
 from collections.abc import Iterable
 
@@ -11,14 +12,16 @@ from gpusleuth.search.answers import Proved
 from gpusleuth.search.entries import Built, Entry, Ran
 from gpusleuth.search.evidence.durations import CHEAP_SECONDS, Durations
 from gpusleuth.search.evidence.health import Health
+from gpusleuth.search.evidence.inputs import Inputs
 from gpusleuth.search.evidence.observations import Observations, values_of
 from gpusleuth.search.points import Line, Point
 from gpusleuth.search.settings import SearchSettings
-from gpusleuth.search.space import SearchSpace
+from gpusleuth.search.space import Clues, SearchSpace
 from gpusleuth.search.timeouts import Timeouts
 from gpusleuth.search.verdicts.judge import Criterion, Verdict
 
 _MOST_FAILED_TRIALS = 4
+_FILE_NAME = re.compile(r"\w[\w.+-]{0,80}\.[A-Za-z]\w*")
 
 
 class SearchState(Observations):
@@ -32,6 +35,9 @@ class SearchState(Observations):
         self.durations = Durations(clean_only=settings.always_clean)
         self.timeouts = Timeouts(settings)
         self.health = Health(settings, self, self.durations)
+        self.inputs = Inputs()
+        #: Set when triage ends.
+        self.clues: Clues | None = None
         self.may_pin_seed = settings.has_seed and settings.goal == "test"
         self.restarts = 0
         #: Where the search went on after a culprit that did not explain the new end.
@@ -59,6 +65,26 @@ class SearchState(Observations):
     def oldest_usable_build(self) -> int:
         return self.health.latest_build if self.health.one_at_a_time else 0
 
+    @property
+    def may_compare_builds(self) -> bool:
+        """Whether equal builds can stand for each other. Only a full proof would catch a slip."""
+        settings, digests = self.settings, self.inputs.digests
+        is_proved = not {"culprit-fails", "parent-passes"}.intersection(settings.skipped_checks)
+        if self.clues is None or self.interactive or not is_proved:
+            return False
+        if self.health.one_at_a_time or not self.inputs.traced >= {settings.old, settings.new}:
+            return False
+        # If the ends look equal, what tells them apart is something that the trace did not show.
+        return digests.get(settings.old, "old") != digests.get(settings.new, "new")
+
+    def tested_equal_of(self, point: Point) -> Point | None:
+        """Another point with a verdict, whose build the test cannot tell from this one's."""
+        ends = {self.settings.old, self.settings.new}
+        if not self.may_compare_builds or not self.inputs.digests.keys() >= ends:
+            return None
+        equal = self.inputs.equal_to(point)
+        return next((other for other in equal if self.evidence.at(other).total.runs), None)
+
     def space_left(self) -> SearchSpace:
         """All of it, until a culprit turns out not to explain the new end."""
         return self.space.rest(self.start, [culprit.answer for culprit in self.reverted])
@@ -79,7 +105,10 @@ class SearchState(Observations):
             case Ran() if entry.purpose == "trial":
                 self._apply_trial(has_passed=self.has_passed(entry))
             case Ran():
+                self.inputs.note_run(entry)
                 self._apply_run(number, entry)
+            case entries.Fingerprinted():
+                self.inputs.note_fingerprint(entry)
             case entries.TriageDone(criterion):
                 self._learn(number, criterion)
             case entries.RestartedClean():
@@ -139,6 +168,15 @@ class SearchState(Observations):
             if criterion.baseline is None and values:
                 criterion = replace(criterion, baseline=statistics.median(values))
         self.judge_anew(criterion)
+        self.clues = None if self.is_restarted else self._clues()
+
+    def _clues(self) -> Clues:
+        lines: list[str] = []
+        if failure := self.last_failure(self.settings.bad):
+            tests = failure.outcome.failing
+            lines = [line for test in tests for line in test.lines] or [*failure.outcome.lines]
+        named = frozenset(_FILE_NAME.findall("\n".join(lines)))
+        return Clues(frozenset(self.inputs.sources), frozenset(self.inputs.configuration), named)
 
     def _review(self, point: Point) -> None:
         self._reviewed.add(point)
@@ -149,6 +187,7 @@ class SearchState(Observations):
 
     def _restart(self, number: int) -> None:
         self.restarts += 1
+        self.clues = None
         self.durations.restart()
         self.health.restart(number)
         self.counted, self.under_proof = {}, ()

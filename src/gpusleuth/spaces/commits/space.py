@@ -9,9 +9,10 @@ from pathlib import Path
 from gpusleuth.errors import InputError
 from gpusleuth.execute import shipping
 from gpusleuth.execute.scheduling import Steps
-from gpusleuth.search.points import Point
+from gpusleuth.search.points import Line, Point
+from gpusleuth.search.space import Clues
 from gpusleuth.spaces.base import Notify, SearchEnd, Space
-from gpusleuth.spaces.commits import next_steps
+from gpusleuth.spaces.commits import next_steps, relevance
 from gpusleuth.spaces.commits.culprit import CulpritCommit
 from gpusleuth.spaces.commits.graph import GitGraph, revision_of
 from gpusleuth.spaces.commits.lines import CommitLines
@@ -29,6 +30,7 @@ class CommitSpace(CommitLines, Space):
         Space.__init__(self, settings)
         self._git = GitGraph(settings)
         self._origin = self._git.origin
+        self._weights: dict[tuple[Point, Point, int, Clues], Sequence[float] | None] = {}
         ends = Point(settings.old), Point(settings.new)
         CommitLines.__init__(
             self, self._git, *ends, paths=settings.paths, first_parent=settings.first_parent
@@ -36,6 +38,14 @@ class CommitSpace(CommitLines, Space):
 
     def setup(self, point: Point) -> Setup:
         return Setup(revision_of(point))
+
+    def weights(self, line: Line, clues: Clues) -> Sequence[float] | None:
+        last = line.points[-1]
+        key = line.points[0], last, len(line.points), clues
+        if key not in self._weights:
+            chain, repository = [p.inner_id for p in line.points], self._git.repository_of(last)
+            self._weights[key] = relevance.weights_of(repository, chain, last.path, clues)
+        return self._weights[key]
 
     def parse(self, text: str, probed: Sequence[Point]) -> Point:
         origin, old = self._origin, self.settings.old

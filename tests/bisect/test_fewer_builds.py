@@ -1,0 +1,73 @@
+"""Clues from the ends save builds and runs, and a wrong clue never changes the answer."""
+
+import random
+
+import histories
+import monorepo
+import pytest
+from histories import REGRESSED, WORKS, culprit_of
+from simulation import Graph, World, simulate
+
+from gpusleuth.git import Repository
+from gpusleuth.search.points import Point
+from gpusleuth.search.space import Clues
+from gpusleuth.spaces.commits import relevance
+from gpusleuth.spaces.commits.lines import CommitLines
+
+
+def searched(ran):
+    return [step for step in ran.json["steps"] if step["phase"] == "search"]
+
+
+def test_only_commits_that_reach_the_test_through_the_build_graph_are_halved(repo):
+    shas = monorepo.write(repo, 200, relevant=(9, 20, 31, 180), culprit=31)
+    ran = histories.bisect(repo, shas[0], build=monorepo.BUILD, test=monorepo.TEST)
+    assert culprit_of(ran) == shas[31]
+    assert len(searched(ran)) <= 4
+
+
+def test_an_equal_build_is_not_tested_again(repo):
+    """Every commit edits a source, and the build drops the comment that they change."""
+
+    def files_at(n):
+        return {"src/program.sh": f"# {n}\n{REGRESSED if n >= 11 else WORKS}\n"}
+
+    shas = histories.write(repo, 16, files_at)
+    build = "mkdir -p out && grep -v '^#' src/program.sh > out/program.sh"
+    ran = histories.bisect(repo, shas[0], build=build)
+    assert culprit_of(ran) == shas[11]
+    assert {step["runs"] for step in searched(ran)} == {0}
+    for step in searched(ran):
+        assert step["verdict"] == ("bad" if shas.index(step["sha"]) >= 11 else "good")
+
+
+def test_a_file_that_the_test_only_asks_about_tells_builds_apart(repo):
+    def files_at(n):
+        return {"check.sh": f"# {n >= 14}\ntest ! -e flag", "flag": "" if n >= 5 else None}
+
+    shas = histories.write(repo, 16, files_at)
+    ran = histories.bisect(repo, shas[0], build=None, test="sh check.sh")
+    assert culprit_of(ran) == shas[5]
+    assert len(searched(ran)) <= 3
+
+
+def test_weights_follow_the_files_and_none_is_zero(repo):
+    edited = {1: "docs/a.md", 2: "lib/a.c", 3: "lib/b.c", 4: "CMakeLists.txt", 5: "other/b.c"}
+    shas = histories.write(repo, 5, lambda n: {p: str(n >= at) for at, p in edited.items()})
+    clues = Clues(*map(frozenset, (["lib/a.c", "lib/b.c"], ["CMakeLists.txt"], ["b.c"])))
+    docs, source, named, cmake, other = relevance.weights_of(Repository(repo.root), shas, "", clues)
+    assert 0 < docs == other < cmake < source < named
+
+
+class Misled(CommitLines):
+    def weights(self, line, clues):
+        return [1.0 if int(point.id) % 16 == 0 else 1e-3 for point in line.points[1:]]
+
+
+@pytest.mark.parametrize("rate", [1.0, 0.4])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_wrong_prior_never_changes_the_answer(seed, rate):
+    rng, graph = random.Random(seed), Graph.straight(64)
+    culprit = str(16 * rng.randint(1, 4) - rng.randint(1, 3))
+    space = Misled(graph, Point("0"), Point("64"), paths=(), first_parent=False)
+    assert simulate(World(graph, culprit, rng, after=rate), space=space).named == {culprit}
