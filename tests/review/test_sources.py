@@ -66,7 +66,7 @@ def test_a_source_file_that_cannot_be_read_is_never_an_all_clear(repo):
     pull.commit("Add", files | {"deep.cpp": LICENCE + "{" * 300})
     answer = pull.review().answer
     assert answer.verdict == "COMMENT"
-    assert "or not text: `huge.cpp`, `wide.cpp`, `deep.cpp`" in answer.summary
+    assert "parses: `huge.cpp`, `wide.cpp`, `deep.cpp`" in answer.summary
 
 
 def test_unrelated_histories_are_refused(repo):

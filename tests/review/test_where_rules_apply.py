@@ -27,7 +27,7 @@ def test_the_file_and_its_includers_say_how_it_is_compiled(repo):
         "lib/pass.inl": "\n",
         "run/queue.c": '#include "outer.h"\n',
         "run/outer.h": '#include "run/inner.h"\n',
-        "run/inner.h": "\n",
+        "run/inner.h": "#pragma once\n",
         "run/plain.cc": "#include <algorithm>\n",
         "lib/bind.cc": '#include "bind.h"\n',
         "lib/bind.h": "#include <nanobind/nanobind.h>\n",
