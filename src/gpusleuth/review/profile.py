@@ -12,7 +12,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.review import globs
 from gpusleuth.review.result import Kind, Tier
 
-BUILT_IN = ("llvm", "rocmlir-triton")
+BUILT_IN = ("llvm", "rocmlir-triton", "cuda-hip")
 RULE_ID = r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*"
 #: For what a model finds outside the listed rules.
 UNLISTED_RULE = "model-finding"

@@ -74,14 +74,14 @@ class Syntax:
     @functools.cached_property
     def code(self) -> bytes:
         """What a compiler may see: no comments, literals or directives, but macro bodies."""
-        code = bytearray(self._outside_macros)
+        code = bytearray(self.outside_macros)
         for _, start, end in self._macros:
             code[start:end] = _CONTINUATION.sub(b" ", self._lexed.code[start:end])
         return bytes(code)
 
     @property
     def is_too_deep(self) -> bool:
-        steps = (1 if brace == b"{" else -1 for brace in _BRACE.findall(self._outside_macros))
+        steps = (1 if brace == b"{" else -1 for brace in _BRACE.findall(self.outside_macros))
         return max(itertools.accumulate(steps), default=0) > MAX_NESTING
 
     @functools.cached_property
@@ -100,6 +100,14 @@ class Syntax:
     def text(self, node: Node | None) -> bytes:
         return self.code[node.start_byte : node.end_byte] if node else b""
 
+    @property
+    def macro_bodies(self) -> list[tuple[str, int, int]]:
+        """Each macro's name, and where its body starts and ends."""
+        return [
+            (re.findall(rb"\w+", self._lexed.code[definition:start])[1].decode(), start, end)
+            for definition, start, end in self._macros
+        ]
+
     def _directive(self, match: re.Match[bytes]) -> Directive:
         argument = self._lexed.uncommented[match.start(2) : match.end()].strip()
         line_start = self._lexed.code.rfind(b"\n", 0, match.start()) + 1
@@ -112,18 +120,18 @@ class Syntax:
         return begun > 0 and offset < self._switched_off[begun - 1][1]
 
     @functools.cached_property
-    def _outside_macros(self) -> bytes:
+    def outside_macros(self) -> bytes:
         directives = [(directive.start, directive.end) for directive in self.directives]
         return _without(self._lexed.code, directives + self._switched_off)
 
     @functools.cached_property
     def _parseable(self) -> bytes:
-        code = self._outside_macros
+        code = self.outside_macros
         macros = (found.span(1) for macro in _ATTRIBUTE_MACROS for found in macro.finditer(code))
         return _without(code, [*macros, *self._out_of_focus()])
 
     def _out_of_focus(self) -> Iterator[tuple[int, int]]:
-        code = self._outside_macros
+        code = self.outside_macros
         for start, end in _blocks(code, _FUNCTION_HEAD) if self._focus is not None else ():
             head = max(code.rfind(sign, max(start - 400, 0), start) for sign in b";{}") + 1
             if _WHOLE_HEAD.fullmatch(code, head, start) and not self._is_in_focus(head, end):
@@ -154,10 +162,10 @@ class Syntax:
 
     @functools.cached_property
     def _loose_nodes(self) -> list[dict[str, list[Node]]]:
-        views = (self._macro_bodies(), *self._broken_blocks())
+        views = (self._macro_blocks(), *self._broken_blocks())
         return [_collect(parse(view)) for view in views if view]
 
-    def _macro_bodies(self) -> bytes:
+    def _macro_blocks(self) -> bytes:
         """Each body as a block, whose braces take the place of `#define`."""
         bodies = [
             macro for macro in self._macros if re.search(rb"[(+-]", self.code[macro[1] : macro[2]])

@@ -12,6 +12,8 @@ from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.check_results import CheckResults
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.checking.silencing import silences_in
+from gpusleuth.review.gpu import checks as gpu
+from gpusleuth.review.gpu.comparison import Edits
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.result import Finding
 from gpusleuth.review.rules import catalogue
@@ -37,12 +39,12 @@ def run_checks(
     description = written(pull)
     active = [rule for rule in rules if not _is_excused(rule, description)]
     generated = _check_whole(pull, profile, active, checked)
-    compilation = Compilation(pull, profile)
+    compilation, edits = Compilation(pull, profile), Edits(pull)
     for done, file in enumerate(sources):
         if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
         if file.text and file.edits and file.path not in generated:
-            _check_file(file, active, compilation, checked)
+            _check_file(file, active, compilation, edits, checked)
     return checked
 
 
@@ -91,12 +93,19 @@ def _breaches(context: Context) -> Iterator[Breach]:
 
 
 def _check_file(
-    file: ChangedFile, rules: list[Rule], compilation: Compilation, checked: CheckResults
+    file: ChangedFile,
+    rules: list[Rule],
+    compilation: Compilation,
+    edits: Edits,
+    checked: CheckResults,
 ) -> None:
     source = SourceFile(file.path, file.text or b"", file.added)
     if source.is_cpp and source.syntax.is_too_deep:
         checked.unread.append(file.path)
         return
+    for_gpu = [rule for rule in rules if catalogue.is_gpu_rule(rule) and rule.covers(file.path)]
+    if for_gpu and source.is_cpp:
+        _check_gpu_code(file, source, for_gpu, edits, checked)
     for rule in rules:
         checks = catalogue.file_checks(rule, for_cpp=source.is_cpp)
         if not checks or not rule.covers(file.path):
@@ -113,6 +122,18 @@ def _check_file(
                 checked.keep(_of_spots(rule, source, line, spots), among)
             elif rule.is_inline:
                 checked.keep(_of_spots(rule, source, line, ()), checked.pre_existing)
+
+
+def _check_gpu_code(
+    file: ChangedFile, source: SourceFile, rules: list[Rule], edits: Edits, checked: CheckResults
+) -> None:
+    inline = {rule.id for rule in rules if rule.is_inline}
+    try:
+        for finding, is_doubtful in gpu.findings_in(file, source, rules, edits):
+            is_comment = finding.rule in inline and not is_doubtful
+            checked.keep(finding, checked.findings if is_comment else checked.candidates)
+    except RecursionError:
+        checked.unread.append(file.path)
 
 
 def _line_of(spot: Spot, source: SourceFile, file: ChangedFile) -> int:

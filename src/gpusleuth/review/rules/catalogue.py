@@ -5,6 +5,7 @@ from typing import Literal
 
 from gpusleuth.errors import InputError
 from gpusleuth.review.change import lexing
+from gpusleuth.review.gpu import checks as gpu
 from gpusleuth.review.profile import Globs, Licence, Profile, Rule
 from gpusleuth.review.result import RuleInfo
 from gpusleuth.review.rules import (
@@ -53,12 +54,19 @@ def pull_checks(rule: Rule) -> list[PullCheck]:
     return [check for check in checks if check]
 
 
+def is_gpu_rule(rule: Rule) -> bool:
+    """A team's own rule that happens to have one of these ids keeps its own meaning."""
+    is_declared = rule.pattern or rule.query or rule.adds or rule.changes
+    return rule.id in gpu.CHECKS and not is_declared
+
+
 def needs_description(rule: Rule) -> bool:
     return bool(rule.unless_description) or rule.id in description.CHECKS
 
 
 def reported(rule: Rule) -> Literal["inline", "note", "model"]:
-    if rule.kind == "judgement" or not (file_checks(rule, for_cpp=True) or pull_checks(rule)):
+    has_check = file_checks(rule, for_cpp=True) or pull_checks(rule) or is_gpu_rule(rule)
+    if rule.kind == "judgement" or not has_check:
         return "model"
     return "inline" if rule.is_inline else "note"
 
@@ -106,7 +114,8 @@ def _rule_fault(rule: Rule, profile: Profile) -> str | None:
             return fault
     if rule.unless_description and re.search(rule.unless_description, ""):
         return "`unless_description` matches an empty description."
-    if reads_cpp(rule) and not rule.pattern and all(map(_is_another_language, rule.paths)):
+    is_for_cpp = reads_cpp(rule) or is_gpu_rule(rule)
+    if is_for_cpp and not rule.pattern and all(map(_is_another_language, rule.paths)):
         return "It reads C++, and its `paths` name only other languages."
     if rule.id in vendored.CHECKS | patch_records.CHECKS and not profile.vendored:
         return "Add a [[vendored]] table."
