@@ -4,6 +4,7 @@ These names and their arguments stay as they are in every later release. Each re
 and `to_json` gives the object that the command prints with `--json`.
 """
 
+from gpusleuth.bisect.compiler_searches import bisect_objects, bisect_passes
 from gpusleuth.bisect.other_kinds import bisect_list
 from gpusleuth.bisect.package_searches import bisect_versions
 from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Plan, Removed, StagePlan, Step
@@ -120,6 +121,8 @@ __all__ = [
     "bisect",
     "bisect_list",
     "bisect_mark",
+    "bisect_objects",
+    "bisect_passes",
     "bisect_report",
     "bisect_reset",
     "bisect_resume",

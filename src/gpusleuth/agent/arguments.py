@@ -107,6 +107,18 @@ class BisectVersions(Arguments, frozen=True, kw_only=True):
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
 
+class BisectObjects(Arguments, frozen=True, kw_only=True):
+    positional = ("good_build", "bad_build")
+
+    good_build: Annotated[str, _about("A build folder whose test passes.")]
+    bad_build: Annotated[str, _about("One of the same project whose test fails.")]
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
+class BisectPasses(Arguments, frozen=True, kw_only=True):
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
 class BisectRun(Arguments, frozen=True, kw_only=True):
     positional = ("run",)
 

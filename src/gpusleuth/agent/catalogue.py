@@ -70,6 +70,22 @@ TOOLS = (
         "bisect_status.",
     ),
     Tool(
+        "bisect_objects",
+        arguments.with_options(arguments.BisectObjects, SearchOptions),
+        "bisect",
+        bisecting.starter("objects"),
+        "Start finding the object file, flag and compiler pass that make one of two build folders "
+        "fail. {build} in the test becomes a mix of the two. Poll bisect_status.",
+    ),
+    Tool(
+        "bisect_passes",
+        arguments.with_options(arguments.BisectPasses, SearchOptions),
+        "bisect",
+        bisecting.starter("passes"),
+        "Start finding the pass of clang, hipcc or nvcc at which a failure begins. Put {flags} "
+        "among the compiler's flags in `build`. Poll bisect_status.",
+    ),
+    Tool(
         "bisect_status",
         arguments.BisectStatus,
         "bisect",

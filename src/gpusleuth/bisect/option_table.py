@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args, get_origi
 if TYPE_CHECKING:
     from gpusleuth.spaces.settings import Settings
 
+#: The name of a stage that a kind of search adds, and that no flag describes.
+OWN_STAGE = "(prepare)"
+
 
 @dataclass(frozen=True)
 class Option:
@@ -34,7 +37,7 @@ class Option:
 
 def _of_only_stage(settings: "Settings", command: str) -> str | None:
     """Flags describe one stage, so several stages can only have come from the recipe file."""
-    stages = settings.recipe.stages
+    stages = [stage for stage in settings.recipe.stages if stage.name != OWN_STAGE]
     return getattr(stages[0], command) if len(stages) == 1 else None
 
 

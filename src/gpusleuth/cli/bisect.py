@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from gpusleuth.bisect.option_table import Options, declared_in
-from gpusleuth.cli import bisect_kinds, bisect_packages, bisect_runs
+from gpusleuth.cli import bisect_compilers, bisect_kinds, bisect_packages, bisect_runs
 from gpusleuth.cli.bisect_flags import FILE, flags_for
 from gpusleuth.cli.bisect_runs import show
 from gpusleuth.cli.common import Common, common_options, example
@@ -65,7 +65,12 @@ def command(
     return show(common, result)
 
 
-for subcommand in (*bisect_kinds.COMMANDS, *bisect_packages.COMMANDS, *bisect_runs.COMMANDS):
+for subcommand in (
+    *bisect_kinds.COMMANDS,
+    *bisect_packages.COMMANDS,
+    *bisect_compilers.COMMANDS,
+    *bisect_runs.COMMANDS,
+):
     command.add_command(subcommand)
 
 

@@ -11,6 +11,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.execute.scheduling import Steps
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.answers import Answer, Check
+from gpusleuth.search.entries import Built
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
 from gpusleuth.search.space import SearchSpace
@@ -36,6 +37,15 @@ class SearchEnd:
     shift: Shift | None = None
     #: The flags that repeat this search's options, for a command that it suggests.
     option_words: Sequence[str] = ()
+
+    def last_build(self, point: Point) -> Built | None:
+        builds = [e for e in self.state.entries if isinstance(e, Built) and e.point == point]
+        return builds[-1] if builds else None
+
+    def slot_of(self, point: Point) -> Path | None:
+        """Only the two builds that show the change are still there."""
+        built = self.last_build(point)
+        return Path(built.folder).parent if built else None
 
 
 class Space(SearchSpace):

@@ -6,7 +6,11 @@ from gpusleuth.errors import InputError
 from gpusleuth.spaces import items
 from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.commits.space import CommitSpace
+from gpusleuth.spaces.objects import flags, subject
+from gpusleuth.spaces.objects import space as objects
 from gpusleuth.spaces.packages import to_commits, versions
+from gpusleuth.spaces.passes import survey
+from gpusleuth.spaces.passes.space import PassSpace, PtxasSpace
 from gpusleuth.spaces.settings import COMMITS, Settings
 
 KINDS: dict[str, Callable[[Settings], Space]] = {
@@ -14,6 +18,10 @@ KINDS: dict[str, Callable[[Settings], Space]] = {
     items.KIND: items.ItemSpace,
     versions.KIND: versions.VersionSpace,
     to_commits.KIND: to_commits.ReleaseCommitSpace,
+    objects.KIND: objects.ObjectSpace,
+    subject.FLAGS_KIND: flags.FlagSpace,
+    survey.KIND: PassSpace,
+    survey.PTXAS_KIND: PtxasSpace,
 }
 
 

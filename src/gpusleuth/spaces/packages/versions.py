@@ -17,6 +17,7 @@ from gpusleuth.spaces.explanation import Explanation, Link
 from gpusleuth.spaces.packages import installed, to_commits
 from gpusleuth.spaces.packages.releases import Span
 from gpusleuth.spaces.packages.to_commits import Source
+from gpusleuth.spaces.passes import survey
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.installing import downloads
 from gpusleuth.workspace.installing.packages import Packages
@@ -104,6 +105,11 @@ class VersionSpace(Space):
         )
 
     def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
+        good, bad = end.answer.old[0], end.answer.new
+        passes = survey.after_release(self.settings, self.setup(bad), end.slot_of(good))
+        return [*self._to_commits(end), *passes]
+
+    def _to_commits(self, end: SearchEnd) -> Sequence[Settings]:
         subject = self.subject
         if subject.source is None or self._blames_dependencies(end):
             return ()

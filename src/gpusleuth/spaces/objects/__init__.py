@@ -1,0 +1,1 @@
+"""Search the objects of two builds of one project, by linking mixes of them."""

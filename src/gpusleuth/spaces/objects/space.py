@@ -1,0 +1,185 @@
+"""The objects that differ between two builds as a space."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from gpusleuth import storage
+from gpusleuth.kernels import names
+from gpusleuth.search.actions import Behaviour
+from gpusleuth.search.answers import Answer, Check
+from gpusleuth.search.points import Point
+from gpusleuth.spaces.base import SearchEnd
+from gpusleuth.spaces.experiments import Experiments
+from gpusleuth.spaces.explanation import Attachment, Explanation, Link
+from gpusleuth.spaces.objects import compile_commands, inline_functions
+from gpusleuth.spaces.objects.builds import Build
+from gpusleuth.spaces.objects.mixing import Mix
+from gpusleuth.spaces.objects.plan import Object, Plan
+from gpusleuth.spaces.objects.subject import Subject
+from gpusleuth.spaces.sets import SetSpace
+from gpusleuth.spaces.settings import Settings
+from gpusleuth.workspace.setup import Setup
+from gpusleuth.workspace.slot import read_state
+
+KIND = "objects"
+
+
+class ObjectSpace(SetSpace):
+    """A point inside a mix has one object take some of its inline functions from the others."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._mix = msgspec.convert(settings.arguments["mix"], Mix)
+        self._names: list[str] = settings.arguments["names"]
+        self._shared_functions = cache(self._read_shared_functions)
+
+    @property
+    def items(self) -> Sequence[str]:
+        return self._names
+
+    def label(self, point: Point) -> str:
+        return f"{point.id} with {point.inner_id}" if point.inside else point.id
+
+    def setup_with(self, chosen: Sequence[str]) -> Setup:
+        return Setup(values=self._mix_of(chosen).as_values())
+
+    def setup(self, point: Point) -> Setup:
+        if not point.inside:
+            return super().setup(point)
+        mix = self._mix_of(self.chosen_at(point), subject=point.path)
+        return Setup(values=replace(mix, yielded=int(point.inner_id.split()[0])).as_values())
+
+    def next_to_compare(
+        self, answer: Answer, compared: Mapping[Point, Behaviour], unbuilt: Collection[Point]
+    ) -> Point | None:
+        def inquiry(known: Experiments) -> object:
+            return [self._inline_culprit(name, answer, known) for name in self.items_of(answer)]
+
+        return Experiments(compared, unbuilt).next_for(inquiry)
+
+    def explain_items(self, found: Sequence[str], end: SearchEnd) -> Explanation:
+        links, warnings = [], []
+        for name in found:
+            each = self._object(name)
+            before = f"{self._plan.good}/{each.path}" if each.good else None
+            after = f"{self._plan.bad}/{each.path}" if each.bad else None
+            link = Link("object", each.source, before, after, end.conclusion.confidence)
+            links.append(replace(link, attachments=tuple(self._commands_of(each))))
+        for name in self.items_of(end.answer):
+            if function := self._inline_culprit(name, end.answer, Experiments.of(end.conclusion)):
+                warnings.append(self._on_link_order(self._object(name), function))
+        return Explanation(
+            chain=tuple(links),
+            warnings=tuple(warnings),
+            next_steps=tuple(self._on_going_deeper()),
+            checks=tuple(self._on_loading(end)),
+        )
+
+    def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
+        searches = []
+        for answer in (end.answer, *end.conclusion.other_culprits):
+            partners = self.items_of(answer)
+            for name in partners:
+                each = self._object(name)
+                if commands := compile_commands.pair_of(*self._builds, each.path):
+                    mix, version = (
+                        self._mix_of(partners, name),
+                        self._builds[0].producer_of(each.path),
+                    )
+                    subject = Subject(each.source, mix, commands, version)
+                    searches += subject.next_searches(self.settings)
+        return searches
+
+    def next_steps(self, status: str) -> Iterator[str]:
+        if status == "good-fails":
+            yield "The first folder must be the good one. Check that the test passes in it."
+        if status == "bad-passes":
+            yield (
+                "This mix has every object of the bad build. If the test does fail in that folder, "
+                "the cause is in its links, or in a file that is no object: compare those."
+            )
+        if status == "unbuildable":
+            yield (
+                "Every mix is linked by the good build's commands. Read that step's log: the bad "
+                "objects may need another library or a newer linker."
+            )
+
+    def warnings(self) -> Sequence[str]:
+        return tuple(self.settings.arguments["warnings"])
+
+    def bytes_per_slot(self) -> int:
+        return storage.bytes_under(Path(self._mix.good))
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self._mix.load()
+
+    @cached_property
+    def _builds(self) -> tuple[Build, Build]:
+        return Build(self._mix.good), Build(self._mix.bad)
+
+    def _object(self, name: str) -> Object:
+        return self._plan.objects[self._index_of[name]]
+
+    def _mix_of(self, chosen: Sequence[str], subject: str | None = None) -> Mix:
+        mix = self._mix.taking([self._index_of[name] for name in chosen])
+        return replace(mix, subject=self._index_of[subject]) if subject else mix
+
+    def _read_shared_functions(self, name: str) -> list[str]:
+        each = self._object(name)
+        if not each.bad or self.settings.goal == "kernel":
+            return []
+        return inline_functions.shared_by(each, self._plan)
+
+    def _inline_culprit(self, name: str, answer: Answer, known: Experiments) -> str | None:
+        """The function whose copy from another object mends the failure, if there is one."""
+        functions = self._shared_functions(name)
+
+        def is_mended(how_many: int) -> bool:
+            point = answer.new.entering(name, f"{how_many} of its inline functions from elsewhere")
+            return known.outcome(point) == "passes"
+
+        failing, mended = 0, len(functions)
+        if not functions or not is_mended(mended):
+            return None
+        while mended - failing > 1:
+            middle = (failing + mended) // 2
+            failing, mended = (failing, middle) if is_mended(middle) else (middle, mended)
+        return functions[mended - 1]
+
+    def _on_link_order(self, each: Object, function: str) -> str:
+        readable = names.demangle([function])[function]
+        header = inline_functions.header_with(readable, self._builds[1].headers_of(each.path))
+        where = f" from {header}" if header else ", whose header was not found"
+        return (
+            f"The blame on {each.source} follows link order. The failure is in the inline function "
+            f"or template {readable}{where}. Several objects have a copy, and the linker keeps "
+            "this one's. With a good object's copy in its place, the test passes."
+        )
+
+    def _commands_of(self, each: Object) -> Iterator[Attachment]:
+        for side, build in zip(("good", "bad"), self._builds, strict=True):
+            if command := build.compile_command(each.path):
+                title = f"How the {side} build compiled {each.source}"
+                yield Attachment(title, shlex.join(command.words))
+
+    def _on_going_deeper(self) -> Iterator[str]:
+        if self.settings.goal == "metric":
+            yield (
+                "Passes are not searched for a timing, since half-optimised code is slow anyway. "
+                "`gpusleuth diff` compares the kernels of the two objects."
+            )
+
+    def _on_loading(self, end: SearchEnd) -> Iterator[Check]:
+        slot = end.slot_of(end.answer.new)
+        if end.state.settings.is_deterministic or slot is None:
+            return
+        why = "The outcome follows the objects in the mix, each linked anew at a private path."
+        if read_state(slot).libraries_checked:
+            why += " The loader's trace shows none of its libraries taken from elsewhere."
+        yield Check("loaded-mix", "passed", why)

@@ -1,0 +1,1 @@
+"""Search the passes of a compiler, by limiting how many of them run."""

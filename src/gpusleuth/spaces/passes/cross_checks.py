@@ -1,0 +1,234 @@
+"""Does the pass cause the failure, or does it only shape the code for another fault?"""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpusleuth.search.answers import Check
+from gpusleuth.search.settings import Goal
+from gpusleuth.spaces.experiments import Experiments, Seen
+from gpusleuth.spaces.passes import switches
+from gpusleuth.spaces.passes.listing import HOST
+from gpusleuth.spaces.passes.pipeline import Pipeline
+from gpusleuth.spaces.passes.variants import Variant
+
+#: How many further limits are tried, to see whether a kernel condition comes and goes.
+_SAMPLES = 16
+_UBSAN = ("-fsanitize=undefined,local-bounds", "-fsanitize-trap=all")
+#: Distributions package clang's run-time libraries apart, and GCC's AddressSanitizer fits as well.
+_SANITIZERS = (
+    ("-fsanitize=address", "-fno-sanitize-link-runtime", "-lasan", *_UBSAN),
+    ("-fsanitize=address", *_UBSAN),
+    _UBSAN,
+)
+#: What the sanitizers do not see, and the flags that take that freedom from the compiler.
+_LIBERTIES = {
+    "breaks the aliasing rules": ("-fno-strict-aliasing",),
+    "reads a variable before it is set": ("-ftrivial-auto-var-init=pattern",),
+    "depends on how floating-point sums are rounded": ("-fno-fast-math", "-ffp-contract=off"),
+    "has an endless loop with no effect": ("-fno-finite-loops",),
+}
+_GLOBAL_ISEL = ("-mllvm", "-global-isel", "-mllvm", "-global-isel-abort=1")
+
+
+@dataclass(frozen=True)
+class Findings:
+    checks: tuple[Check, ...]
+    #: Why the pass cannot be said to cause it. Empty if it does.
+    doubts: tuple[str, ...]
+    #: Flags with which the failure was seen to be gone, and what they do.
+    workaround: tuple[str, ...]
+    workaround_does: str
+
+
+class CrossChecks:
+    def __init__(
+        self, pipeline: Pipeline, position: int, goal: Goal, experiments: Experiments
+    ) -> None:
+        self._pipeline = pipeline
+        self._position = position
+        self._goal = goal
+        self._experiments = experiments
+        self._step = pipeline.step(position)
+        self._is_on_host = self._step.compilation.target == HOST and not pipeline.is_offloading
+
+    def findings(self, crash: Check | None = None) -> Findings:
+        """`crash` says where the compiler was when it crashed, if that is the failure."""
+        skip = self._skip_pass()
+        # `needed` must pass before the pass gets the blame. `others` must only not fail.
+        needed, others = [skip], [*self._plain_build(), *self._ptxas()]
+        if self._goal == "build":
+            needed, others = [crash] if crash else [], [skip, *others]
+        elif self._goal != "test":
+            others.append(self._steady())
+        elif self._step.run.is_in_back_end:
+            needed += [self._sanitizers(), self._defined_behaviour()]
+        else:
+            needed = [self._other_back_end(), self._sanitizers(), self._defined_behaviour()]
+            others += [skip, *self._good_optimiser()]
+        checks = (*needed, *others)
+        failed = [check.why for check in checks if check.outcome == "failed"]
+        missed = [check.why for check in needed if check.outcome != "passed"]
+        return Findings(checks, tuple(failed or missed), *self._workaround(skip))
+
+    def _seen(self, position: int | None, *flags: str) -> Seen:
+        return self._experiments.outcome(Variant(position, flags).point)
+
+    def _switch(self) -> tuple[str, ...]:
+        """The first that mends the failure, or else the last that there is."""
+        flags: tuple[str, ...] = ()
+        for flags in switches.turning_off(self._pipeline, self._step):
+            if self._seen(None, *flags) == "passes":
+                break
+        return flags
+
+    def _skip_pass(self) -> Check:
+        name, flags = self._step.run.name, self._switch()
+        seen = self._seen(None, *flags) if flags else "unbuilt"
+        if seen == "passes":
+            return Check("skip-pass", "passed", f"With only {name} off, the failure is gone.")
+        if seen == "fails":
+            why = (
+                f"With {name} off (`{shlex.join(flags)}`), the other passes bring the failure too."
+            )
+            return Check("skip-pass", "failed", why)
+        return Check("skip-pass", "impossible", f"{name} could not be turned off on its own.")
+
+    def _plain_build(self) -> list[Check]:
+        """nvcc's option is undocumented, so it might do more than limit the passes."""
+        if self._pipeline.driver != "nvcc":
+            return []
+        if self._seen(None) == "fails":
+            return [Check("plain-build", "passed", "A build with no flags added fails alike.")]
+        why = "A build with no flags added does not show the failure, so the flags bring it."
+        return [Check("plain-build", "failed", why)]
+
+    def _ptxas(self) -> list[Check]:
+        if not self._pipeline.has_ptxas or self._goal not in ("test", "build"):
+            return []
+        if self._seen(None, *switches.ptxas_level(self._pipeline, 0)) == "passes":
+            why = "The same PTX passes when ptxas does not optimise, so ptxas may be at fault."
+            return [Check("ptxas", "failed", why)]
+        return [Check("ptxas", "passed", "It does not pass when ptxas does not optimise either.")]
+
+    def _steady(self) -> Check:
+        start, found, end = self._pipeline.start, self._position, self._pipeline.length
+        spread = {start + (end - start) * n // _SAMPLES for n in range(1, _SAMPLES)}
+        near = {found + offset for offset in (-8, -4, -2, 1, 2, 4, 8)}
+        tried = sorted(n for n in spread | near if start < n < end and n not in (found - 1, found))
+        early = [n for n in tried if self._seen(n) == "fails" and n < found]
+        late = [n for n in tried if self._seen(n) == "passes" and n > found]
+        parts = [f"it also holds at {_listed([0] * bool(start) + early)}"] if early or start else []
+        parts += [f"it does not hold at {_listed(late)}"] if late else []
+        if not parts:
+            why = f"At {len(tried)} further limits, it holds from {found} on and never before."
+            return Check("steady", "passed", why)
+        why = (
+            f"The condition comes and goes with the limit: it begins at {found}, but "
+            f"{', and '.join(parts)}. So this pass is one of several places where it begins."
+        )
+        return Check("steady", "failed", why)
+
+    def _other_back_end(self) -> Check:
+        pipeline, name = self._pipeline, self._step.run.name
+        compilers = dict.fromkeys([*self._good_clang(), *pipeline.other_compilers])
+        around = (self._position - 1, self._position)
+        routes = {
+            f"the back end of {Path(compiler).name}": [
+                Variant(n, back_end=(compiler, "-O0", "-Xclang", "-disable-llvm-passes"))
+                for n in around
+            ]
+            for compiler in compilers
+        }
+        routes["GlobalISel"] = [Variant(n, _GLOBAL_ISEL) for n in around]
+        for route, (before, after) in routes.items() if self._is_on_host else ():
+            if self._experiments.outcome(before.point) != "passes":
+                continue
+            seen = self._experiments.outcome(after.point)
+            if seen == "fails":
+                why = f"Through {route}, the IR before {name} passes and the IR after it fails."
+                return Check("other-back-end", "passed", why)
+            if seen != "unbuilt":
+                why = (
+                    f"Through {route}, the IR after {name} does not show the failure, so the fault "
+                    "is likely in the back end."
+                )
+                return Check("other-back-end", "failed", why)
+        why = "No other back end could run the IR, so a fault in the back end is not ruled out."
+        return Check("other-back-end", "impossible", why)
+
+    def _good_clang(self) -> list[str]:
+        pipeline = self._pipeline
+        is_other_clang = pipeline.good_version not in (None, pipeline.version)
+        is_other_clang &= "clang" in (pipeline.good_version or "")
+        return [pipeline.good_compiler] if pipeline.good_compiler and is_other_clang else []
+
+    def _good_optimiser(self) -> list[Check]:
+        """An earlier pass may have left a false promise in the IR, which this one only believed."""
+        for compiler in self._good_clang() if self._is_on_host else ():
+            variant = Variant(self._position - 1, back_end=(compiler, "-O2"))
+            seen = self._experiments.outcome(variant.point)
+            if seen == "passes":
+                why = "The IR before the pass also passes when the good compiler optimises it."
+                return [Check("good-optimiser", "passed", why)]
+            if seen == "fails":
+                why = (
+                    "The IR before the pass also fails when the good compiler optimises it, so the "
+                    "fault may lie in an earlier pass or in the source."
+                )
+                return [Check("good-optimiser", "failed", why)]
+        return []
+
+    def _sanitizers(self) -> Check:
+        for flags in _SANITIZERS if self._is_on_host else ():
+            seen = self._seen(0, *flags)
+            which = "UBSan" if flags == _UBSAN else "ASan and UBSan"
+            if seen == "passes":
+                unseen = " ASan could not be linked." * (flags == _UBSAN)
+                return Check("sanitizers", "passed", f"The test passes under {which}.{unseen}")
+            if seen != "unbuilt":
+                why = (
+                    f"With no pass run, the test fails under {which}, so the source has undefined "
+                    "behaviour. Build with -fsanitize=address,undefined to see where."
+                )
+                return Check("sanitizers", "failed", why)
+        why = "The code could not run under sanitizers, so undefined behaviour is not ruled out."
+        return Check("sanitizers", "impossible", why)
+
+    def _defined_behaviour(self) -> Check:
+        every = [flag for flags in _LIBERTIES.values() for flag in flags]
+        seen = self._seen(None, *every) if self._pipeline.driver == "clang" else "unbuilt"
+        if seen == "unbuilt":
+            why = "Aliasing faults and unset variables in the source are not ruled out."
+            return Check("defined-behaviour", "impossible", why)
+        if seen == "fails" and self._seen(0, *every) == "passes":
+            return Check("defined-behaviour", "passed", f"It fails alike with `{' '.join(every)}`.")
+        for fault, flags in _LIBERTIES.items():
+            if self._seen(None, *flags) != "fails" or (
+                seen == "fails" and self._seen(0, *flags) != "passes"
+            ):
+                why = (
+                    f"`{' '.join(flags)}` changes the outcome, as it does where the source {fault}."
+                )
+                return Check("defined-behaviour", "failed", why)
+        why = f"`{' '.join(every)}` changes the outcome, so the source may be at fault."
+        return Check("defined-behaviour", "failed", why)
+
+    def _workaround(self, skip: Check) -> tuple[tuple[str, ...], str]:
+        pipeline, step = self._pipeline, self._step
+        if skip.outcome == "passed":
+            return self._switch(), f"turns {step.run.name} off"
+        if self._goal in ("test", "build"):
+            flags = switches.ptxas_level(pipeline, 0)
+            if pipeline.has_ptxas and self._seen(None, *flags) == "passes":
+                return flags, "keeps ptxas from optimising"
+            flags = switches.leaving_alone(pipeline, step)
+            if flags and self._seen(None, *flags) == "passes":
+                return flags, "gives that function `__attribute__((noinline, optnone))`"
+        if len(pipeline.compilations) > 1:
+            return (), ""
+        return tuple(pipeline.flags(self._position - 1)), "stops optimising before that pass"
+
+
+def _listed(limits: list[int]) -> str:
+    return ", ".join(map(str, limits))

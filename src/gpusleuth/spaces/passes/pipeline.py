@@ -1,0 +1,101 @@
+"""All the passes of one build in a row, and the flags that stop after any one of them."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gpusleuth.records import Record
+from gpusleuth.spaces.passes import assemblers
+from gpusleuth.spaces.passes.listing import DEVICE_LINK, HOST, HOST_LINK, Compilation, PassRun
+from gpusleuth.workspace.setup import Setup
+
+Driver = Literal["clang", "nvcc"]
+
+PLACEHOLDER = "{flags}"
+NO_LIMIT = -1
+#: A link step has no use for the flags, and -Werror would make an error of that.
+QUIET = "-Qunused-arguments"
+
+
+class Step(NamedTuple):
+    compilation: Compilation
+    #: As that compiler process counts.
+    number: int
+    run: PassRun
+
+
+class Pipeline(Record, frozen=True, omit_defaults=True):
+    """The `arguments` of the search. At position N, the first N passes of all compilations run."""
+
+    driver: Driver
+    #: What the build needs besides its flags.
+    base: Setup = Setup()
+    version: str = ""
+    compilations: tuple[Compilation, ...] = ()
+    #: Whether one command compiles for several targets, so that a flag must say which it is for.
+    is_offloading: bool = False
+    has_ptxas: bool = False
+    #: The position of the good end.
+    start: int = 0
+    #: The compile command to show in the report, where the build command is not the user's.
+    shown_command: str | None = None
+    good_compiler: str | None = None
+    good_version: str | None = None
+    #: Other releases of clang, whose back ends give a second opinion.
+    other_compilers: tuple[str, ...] = ()
+
+    @property
+    def length(self) -> int:
+        return sum(len(compilation.passes) for compilation in self.compilations)
+
+    def step(self, position: int) -> Step:
+        """The pass that runs at this position, and not at the one before."""
+        for compilation in self.compilations:
+            if position <= len(compilation.passes):
+                return Step(compilation, position, compilation.passes[position - 1])
+            position -= len(compilation.passes)
+        raise IndexError(position)
+
+    def flags(self, position: int, back_end: Sequence[str] = ()) -> list[str]:
+        """With `back_end`, that command makes the objects from the IR of the host code."""
+        limits = self._limits(position)
+        on_host = [(each, limit) for each, limit in limits if each.target == HOST]
+        flags = []
+        if len(on_host) > 1:
+            limits = [(each, limit) for each, limit in limits if each.target != HOST]
+            flags = self._diverting(
+                assemblers.with_limits(on_host, back_end), "-disable-llvm-passes"
+            )
+        elif back_end:
+            flags = self._diverting(assemblers.with_back_end(back_end))
+        for compilation, limit in limits:
+            flags += self.llvm_option(compilation.target, f"-opt-bisect-limit={limit}")
+        return flags
+
+    def llvm_option(self, target: str, option: str) -> list[str]:
+        if self.driver == "nvcc":
+            return ["-Xcicc", "--Xopt", "-Xcicc", option]
+        if target == HOST_LINK:
+            return [f"-Wl,-plugin-opt={option}"]
+        if target == DEVICE_LINK:
+            return ["-Xoffload-linker", f"-plugin-opt={option}"]
+        if not self.is_offloading:
+            return ["-mllvm", option]
+        return [self._selector(target), f"-mllvm={option}"]
+
+    def _selector(self, target: str) -> str:
+        devices = {each.target for each in self.compilations} - {HOST, HOST_LINK, DEVICE_LINK}
+        return "-Xarch_device" if devices == {target} else f"-Xarch_{target}"
+
+    def _limits(self, position: int) -> list[tuple[Compilation, int]]:
+        limits = []
+        for compilation in self.compilations:
+            limits.append((compilation, max(min(position, len(compilation.passes)), 0)))
+            position -= len(compilation.passes)
+        return limits
+
+    def _diverting(self, folder: str, *cc1_options: str) -> list[str]:
+        """clang hands what it takes for assembly, and is IR, to the `as` in that folder."""
+        flags = ["-fno-integrated-as", f"-B{folder}"]
+        for option in ("-emit-llvm", *cc1_options):
+            flags += ["-Xclang", option]
+        return flags

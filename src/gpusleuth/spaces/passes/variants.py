@@ -1,0 +1,33 @@
+"""A build that is tested: how many passes run, and what else is changed."""
+
+import shlex
+from typing import NamedTuple
+
+from gpusleuth.search.points import Point
+
+_ALL = "all"
+_THROUGH = "through"
+
+
+class Variant(NamedTuple):
+    """Its point reads `40`, `all -fno-vectorize` or `40 through clang-16 -O0`."""
+
+    #: None: all passes run, and no flag limits them.
+    position: int | None
+    flags: tuple[str, ...] = ()
+    #: Another compiler's command, which makes the objects from the IR.
+    back_end: tuple[str, ...] = ()
+
+    @classmethod
+    def at(cls, point: Point) -> "Variant":
+        first, *words = shlex.split(point.id)
+        position = None if first == _ALL else int(first)
+        if words[:1] == [_THROUGH]:
+            return cls(position, back_end=tuple(words[1:]))
+        return cls(position, tuple(words))
+
+    @property
+    def point(self) -> Point:
+        first = _ALL if self.position is None else str(self.position)
+        words = (_THROUGH, *self.back_end) if self.back_end else self.flags
+        return Point(shlex.join([first, *words]))
