@@ -6,7 +6,7 @@ and `to_json` gives the object that the command prints with `--json`.
 
 from gpusleuth.bisect.compiler_searches import bisect_objects, bisect_passes
 from gpusleuth.bisect.other_kinds import bisect_list
-from gpusleuth.bisect.package_searches import bisect_versions
+from gpusleuth.bisect.package_searches import bisect_envs, bisect_versions
 from gpusleuth.bisect.result import Belief, BisectResult, KeptBuild, Plan, Removed, StagePlan, Step
 from gpusleuth.bisect.runs import bisect
 from gpusleuth.bisect.runs import mark as bisect_mark
@@ -119,6 +119,7 @@ __all__ = [
     "ThreadUpdate",
     "Unchecked",
     "bisect",
+    "bisect_envs",
     "bisect_list",
     "bisect_mark",
     "bisect_objects",

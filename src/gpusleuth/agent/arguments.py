@@ -98,6 +98,19 @@ class BisectList(Arguments, frozen=True, kw_only=True):
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
 
+class BisectEnvs(Arguments, frozen=True, kw_only=True):
+    positional = ("good", "bad")
+
+    good: Annotated[
+        str,
+        _about(
+            "A freeze or lock file, a venv, a conda export, a log of installs, or env's output."
+        ),
+    ]
+    bad: Annotated[str, _about("The same, of the environment that fails.")]
+    dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
+
+
 class BisectVersions(Arguments, frozen=True, kw_only=True):
     positional = ("package",)
 

@@ -10,7 +10,7 @@ from gpusleuth.agent import arguments, bisecting
 from gpusleuth.agent.answers import Json
 from gpusleuth.agent.calls import Call
 from gpusleuth.bisect.option_table import Options, SearchOptions
-from gpusleuth.bisect.package_options import VersionOptions
+from gpusleuth.bisect.package_options import EnvOptions, VersionOptions
 
 Handler = Callable[[Call, Any], Awaitable[Json]]
 
@@ -59,6 +59,15 @@ TOOLS = (
         bisecting.starter("list"),
         "Start finding the first bad one among ordered things, such as nightlies, image tags or "
         "toolchain folders. {item} in the commands becomes a line of the file. Poll bisect_status.",
+    ),
+    Tool(
+        "bisect_envs",
+        arguments.with_options(arguments.BisectEnvs, EnvOptions),
+        "bisect",
+        bisecting.starter("envs"),
+        "Start finding the packages and variables to blame between two environments, and then "
+        "their first bad releases. Installs mixes privately, and runs their code. Poll "
+        "bisect_status.",
     ),
     Tool(
         "bisect_versions",

@@ -5,15 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+import msgspec
+from msgspec.structs import replace
+
 from gpusleuth.bisect import runs
 from gpusleuth.bisect.keywords import takes_options
 from gpusleuth.bisect.option_table import SearchOptions, declared_in
 from gpusleuth.bisect.other_kinds import settings_in
-from gpusleuth.bisect.package_options import PackageOptions, VersionOptions
+from gpusleuth.bisect.package_options import EnvOptions, PackageOptions, VersionOptions
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Progress
-from gpusleuth.spaces.packages import versions
+from gpusleuth.spaces.packages import envs, versions
+from gpusleuth.spaces.packages.comparing import difference_between
 from gpusleuth.spaces.packages.request import Request
 from gpusleuth.spaces.packages.subjects import subject_for
 from gpusleuth.spaces.settings import Settings
@@ -51,6 +55,45 @@ def bisect_versions(
 ) -> BisectResult:
     """Find the first bad release of a Python or conda package. Commands run in `repo`."""
     settings = versions_settings(package, good, bad, repo, options, listener)
+    return runs.plan(settings) if dry_run else runs.start(settings, name, listener)
+
+
+def envs_settings(
+    good: str | Path,
+    bad: str | Path,
+    folder: str | Path | None,
+    options: EnvOptions,
+    listener: Listener,
+    *,
+    dry_run: bool,
+) -> Settings:
+    sides = str(good), str(bad)
+    places = (without_logins(side) if "://" in side else os.path.abspath(side) for side in sides)
+    words = ["envs", *places, *_words(options, EnvOptions)]
+    settings = settings_in(folder, options, kind=envs.KIND, words=words, arguments={})
+    difference = difference_between(
+        sides, _request(options), options.get("leave_out", ()), listener, may_download=not dry_run
+    )
+    return replace(settings, old="good", new="bad", arguments=msgspec.to_builtins(difference))
+
+
+@takes_options(EnvOptions)
+def bisect_envs(
+    good: str | Path,
+    bad: str | Path,
+    *,
+    repo: str | Path | None = None,
+    dry_run: bool = False,
+    name: str | None = None,
+    listener: Listener = SILENT,
+    **options: Unpack[EnvOptions],
+) -> BisectResult:
+    """Find the packages and variables to blame between two environments, and their releases.
+
+    Each side is a freeze, requirements or lock file, an environment's folder, a conda export, a
+    log of installs, or the output of `env`. Commands run in `repo`.
+    """
+    settings = envs_settings(good, bad, repo, options, listener, dry_run=dry_run)
     return runs.plan(settings) if dry_run else runs.start(settings, name, listener)
 
 

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import click
 
-from gpusleuth.bisect.package_options import VersionOptions
+from gpusleuth.bisect.package_options import EnvOptions, VersionOptions
 from gpusleuth.cli.bisect_kinds import search_options, start
 from gpusleuth.cli.common import Common, example
 
@@ -34,4 +34,29 @@ def versions_command(
     )
 
 
-COMMANDS = (versions_command,)
+@click.command(
+    "envs", epilog=example("gpusleuth bisect envs good.txt bad.txt --test 'python check.py'")
+)
+@click.argument("good")
+@click.argument("bad")
+@search_options(EnvOptions)
+def envs_command(
+    common: Common, good: str, bad: str, name: str | None, dry_run: bool, **flags: Any
+) -> int:
+    """Find the packages and variables to blame between two environments.
+
+    GOOD and BAD are each a pip freeze, requirements or lock file, an environment's folder, a conda
+    export, a CI log that shows its installs, or the output of env.
+    """
+    from gpusleuth.bisect.package_searches import envs_settings
+
+    options = cast(EnvOptions, flags)
+    return start(
+        common,
+        lambda listener: envs_settings(good, bad, common.repo, options, listener, dry_run=dry_run),
+        name,
+        dry_run,
+    )
+
+
+COMMANDS = (envs_command, versions_command)

@@ -6,14 +6,15 @@ from gpusleuth.report.document import Block, Bullets, Code, Folded, Line, Listin
 from gpusleuth.spaces.explanation import Link
 from gpusleuth.units import short_id
 
+_MOST_NAMED = 4
+
 
 def headline(chain: Sequence[Link]) -> str:
-    """Of the finest level."""
+    """Of the finest level. Of packages and variables that fail together, it names each."""
     link = chain[-1]
+    if link.kind in ("version", "package", "variable"):
+        return _of_environment(chain)
     same_level = [other.name or "" for other in chain if other.kind == link.kind]
-    if link.kind == "version":
-        among = ", among those that can be installed" if link.untried else ""
-        return f"The first bad release of {link.name} is {link.after}{among}"
     if link.name is None:
         return f"The first bad {link.kind} is {link.after}"
     if link.relation:
@@ -22,6 +23,20 @@ def headline(chain: Sequence[Link]) -> str:
     if len(same_level) > 1:
         return f"The {link.kind}s to blame are {' and '.join(same_level)}"
     return f"The {link.kind} to blame is {link.name}"
+
+
+def _of_environment(chain: Sequence[Link]) -> str:
+    finest = list({(link.kind == "variable", link.name): link for link in chain}.values())
+    among = ", among the releases that can be installed" * any(link.untried for link in finest)
+    first, *others = finest
+    if not others and first.kind == "version":
+        return f"The first bad release of {first.name} is {first.after}{among}"
+    if not others:
+        return f"The {first.kind} to blame is {first.name}"
+    named = [f"{e.name} {e.after}" if e.kind == "version" else e.name or "" for e in finest]
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED - 1 :] = [f"{len(named) - _MOST_NAMED + 1} more"]
+    return f"To blame are {', '.join(named[:-1])} and {named[-1]}{among}"
 
 
 def blocks(chain: Sequence[Link]) -> list[Block]:

@@ -87,6 +87,10 @@ class Space(SearchSpace):
         """Searches to try when this one ends with no answer. One that finds it takes its place."""
         return ()
 
+    def search_again(self, end: SearchEnd) -> Settings | None:
+        """As `searches_instead`, after an ambiguous end from which there is something to learn."""
+        return None
+
     def next_steps(self, status: str) -> Iterable[str]:
         """Advice of this kind's own, for a run that ended without an answer."""
         return ()

@@ -8,7 +8,7 @@ from gpusleuth.spaces.base import Space
 from gpusleuth.spaces.commits.space import CommitSpace
 from gpusleuth.spaces.objects import flags, subject
 from gpusleuth.spaces.objects import space as objects
-from gpusleuth.spaces.packages import to_commits, versions
+from gpusleuth.spaces.packages import envs, to_commits, versions
 from gpusleuth.spaces.passes import survey
 from gpusleuth.spaces.passes.space import PassSpace, PtxasSpace
 from gpusleuth.spaces.settings import COMMITS, Settings
@@ -16,6 +16,7 @@ from gpusleuth.spaces.settings import COMMITS, Settings
 KINDS: dict[str, Callable[[Settings], Space]] = {
     COMMITS: CommitSpace,
     items.KIND: items.ItemSpace,
+    envs.KIND: envs.EnvSpace,
     versions.KIND: versions.VersionSpace,
     to_commits.KIND: to_commits.ReleaseCommitSpace,
     objects.KIND: objects.ObjectSpace,

@@ -73,6 +73,10 @@ class Session:
         self, state: SearchState, conclusion: Conclusion, kernels: DiffResult | None
     ) -> list[Settings]:
         try:
+            if conclusion.status == "ambiguous" and conclusion.answer:
+                end = search_end(self._store, state, conclusion, conclusion.answer, kernels)
+                if again := self._space.search_again(end):
+                    return [again]
             if conclusion.status != "found" or conclusion.answer is None:
                 return list(self._space.searches_instead(conclusion.status))
             end = search_end(self._store, state, conclusion, conclusion.answer, kernels)

@@ -93,10 +93,14 @@ def _supported_tags(python: str) -> frozenset[tags.Tag]:
     return frozenset([*tags.cpython_tags(version), *tags.compatible_tags(version, interpreter)])
 
 
+def path_in(address: str) -> Path:
+    return Path(unquote(urlsplit(address).path))
+
+
 def _listed(address: str) -> list[_File]:
     parts = urlsplit(address)
     if parts.scheme not in ("http", "https"):
-        return _listed_on_disk(Path(unquote(parts.path)))
+        return _listed_on_disk(path_in(address))
     try:
         request = urllib.request.Request(address, headers={"Accept": _ACCEPT})
         if login := logins.for_host(parts.hostname or ""):

@@ -1,17 +1,21 @@
 """What the searches of packages say about the environments that they made."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gpusleuth.search.entries import Built
 from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import SearchEnd
+from gpusleuth.spaces.packages.sides.side import Held
 from gpusleuth.workspace.installing import inventory
 from gpusleuth.workspace.installing.inventory import Inventory
 
 RUNS_THEIR_CODE = "Trying a release runs its code with your rights, so use only indexes you trust."
 WHERE_COMMANDS_RUN = "The environment under test holds only its own packages; --with adds more."
+#: How much larger a download is once installed, roughly.
+UNPACKED = 3
+_MOST_LISTED = 30
 
 
 def at(end: SearchEnd, point: Point) -> Inventory:
@@ -25,6 +29,19 @@ def change(name: str, before: str | None, after: str | None) -> str:
     if before is None or after is None:
         return f"{name} {before or after} ({'removed' if after is None else 'added'})"
     return f"{name} {before} to {after}"
+
+
+def differ(before: Held | None, after: Held | None) -> bool:
+    """Builds count only where both are known."""
+    if before is None or after is None:
+        return before != after
+    is_other_build = bool(before.build and after.build and before.build != after.build)
+    return before.value != after.value or is_other_build
+
+
+def listed(words: Sequence[str]) -> str:
+    more = f", and {len(words) - _MOST_LISTED} more" if len(words) > _MOST_LISTED else ""
+    return ", ".join(words[:_MOST_LISTED]) + more
 
 
 def on_programs(end: SearchEnd, label: Callable[[Point], str]) -> Iterator[str]:

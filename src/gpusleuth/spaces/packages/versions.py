@@ -26,8 +26,6 @@ from gpusleuth.workspace.setup import Setup
 KIND = "versions"
 _BESIDE = " beside the dependencies of "
 _MOST_NAMED = 8
-#: How much larger a wheel is once installed, roughly.
-UNPACKED = 3
 
 
 class Subject(Record, frozen=True, omit_defaults=True):
@@ -143,7 +141,7 @@ class VersionSpace(Space):
             yield f"These releases of {subject.name} cannot be tried: {_with_reasons(gaps)}."
 
     def bytes_per_slot(self) -> int:
-        return UNPACKED * max(release.size for release in self.subject.span.releases)
+        return installed.UNPACKED * max(release.size for release in self.subject.span.releases)
 
     def download_bytes(self) -> int:
         return downloads.limit_bytes()
@@ -177,7 +175,7 @@ class VersionSpace(Space):
         if not (moved := self._moved(end)):
             return
         name, before = self.subject.name, end.answer.old[0].id
-        listed = ", ".join(installed.change(other, *pair) for other, pair in moved.items())
+        listed = installed.listed([installed.change(other, *pair) for other, pair in moved.items()])
         verdicts = {
             "new": f"{name} {before} fails beside them too, so the cause is among them.",
             "old": f"{name} {before} passes beside them, so they alone are not the cause.",

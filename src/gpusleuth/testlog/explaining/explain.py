@@ -1,5 +1,6 @@
 """`gpusleuth logs`: summarise one log, or say what changed between two."""
 
+import shlex
 from pathlib import Path
 
 from gpusleuth.errors import InputError
@@ -72,6 +73,14 @@ def compare_logs(
     doubts = [] if failing else _doubts_between(tests)
     plan = rerun.rerun(new, failing, test)
     gaps = _gaps(old, "The earlier log") + _gaps(new, "The later log")
+    next_steps = rerun.next_steps(failing, seeds.before if seeds.differs else None, False)
+    if failing and packages and suspect != "environment":
+        sides = ["LOG" if log == "-" else str(log) for log in (before, after)]
+        command = shlex.join(
+            ["gpusleuth", "bisect", "envs", *sides, "--test", plan.command or "CMD"]
+        )
+        step = f"If the packages are Python's, find the one to blame and its release: {command}"
+        next_steps.insert(0 if suspect == "dependency" else len(next_steps), step)
     return LogComparison(
         status=_status(bool(failing), doubts),
         runners=list(new.runners),
@@ -91,7 +100,7 @@ def compare_logs(
         reproduce=plan.command,
         doubts=doubts,
         caveats=_cannot_show(tests, suspect, seeds) + gaps + plan.caveats,
-        next_steps=rerun.next_steps(failing, seeds.before if seeds.differs else None, False),
+        next_steps=next_steps,
     )
 
 

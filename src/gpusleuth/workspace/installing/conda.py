@@ -21,11 +21,8 @@ class CondaPackage(Record, frozen=True):
     version: str
     build: str
     depends: tuple[str, ...] = ()
+    constrains: tuple[str, ...] = ()
     size: int = 0
-
-    @property
-    def spec(self) -> str:
-        return f"{self.name}={self.version}={self.build}"
 
 
 def search(installer: Installer, sources: Sources, name: str) -> list[CondaPackage]:

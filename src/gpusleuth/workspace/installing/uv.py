@@ -1,18 +1,27 @@
 """Python packages, through uv."""
 
+import contextlib
 import csv
+import importlib.metadata
 import os
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
 
 from gpusleuth import process, tools
 from gpusleuth.errors import InputError
 from gpusleuth.workspace.installing import logins
 from gpusleuth.workspace.installing.installer import Installer, NotInstallable
 from gpusleuth.workspace.installing.packages import Packages, Sources, name_in
+
+#: pip and uv write the second form where the path is long, or has spaces.
+_SHEBANG = re.compile(rb"\A#!(.*python.*\n|/bin/sh\n'''exec' .*python.*\n' '''\n)")
 
 
 def with_python(sources: Sources, wanted: str | None) -> Sources:
@@ -53,7 +62,7 @@ def resolve(
     _write_lines(wanted, requirements)
     _write_lines(resolved, [pin.replace("===", "==") for pin in preferred if "==" in pin])
     plain = ("--quiet", "--no-header", "--no-annotate")
-    options = _options(sources, python or _interpreter(sources))
+    options = _options(sources, python)
     installer.run("uv", "pip", "compile", wanted, "-o", resolved, *plain, *options)
     return resolved.read_text(encoding="utf-8").splitlines()
 
@@ -65,35 +74,92 @@ def create(installer: Installer, sources: Sources, prefix: Path) -> None:
 
 
 def install(installer: Installer, packages: Packages, prefix: Path) -> None:
-    python = prefix / "bin" / "python"
-    pins = {name_in(pin): pin for pin in packages.pins}
-    if packages.requirements:
-        pins |= _needed(installer, packages, pins, python)
-    # `==1.0`, which is what uv writes, would also take 1.0+cpu.
-    exact = [each for each in (*packages.requirements, *packages.overrides) if "===" in each]
-    pins |= {name_in(each): each for each in exact}
+    python, sources = prefix / "bin" / "python", packages.sources
+    held = {name_in(pin): pin for pin in packages.pins}
+    asked = {name_in(each): each for each in packages.requirements if Requirement(each).specifier}
+    if held:
+        _put(installer, packages, held | asked, asked, prefix)
+    if packages.requirements and not (held and _has_all_that_is_needed(packages, prefix)):
+        preferred = [*packages.pins, *packages.preferred]
+        try:
+            resolved = resolve(installer, sources, packages.requirements, preferred, python)
+        except NotInstallable:
+            # A whole environment may hold what no index has, and may work all the same.
+            if not held:
+                raise
+            resolved = []
+        pins = {
+            name_in(pin): pin for pin in resolved if pin.replace("==", "===") not in packages.pins
+        }
+        # `==1.0`, which is what uv writes, would also take 1.0+cpu.
+        exact = [each for each in (*packages.requirements, *packages.overrides) if "===" in each]
+        pins |= {name_in(each): each for each in exact}
+        install_pins(installer, sources, list(pins.values()), python)
     if packages.from_source:
-        pins.pop(packages.subject, None)
-    for metadata in packages.copies:
-        pins.pop(name_in(Path(metadata).name.partition("-")[0]), None)
-    install_pins(installer, packages.sources, list(pins.values()), python)
-    for metadata in packages.copies:
-        _copy_installed(Path(metadata), prefix)
+        installer.run("uv", "pip", "uninstall", "--quiet", "--python", python, packages.subject)
 
 
-def _needed(
-    installer: Installer, packages: Packages, pins: dict[str, str], python: Path
-) -> dict[str, str]:
-    preferred = [*pins.values(), *packages.preferred]
-    try:
-        resolved = resolve(installer, packages.sources, packages.requirements, preferred, python)
-    except NotInstallable:
-        # A whole environment may already hold what no index has.
-        if not (packages.pins or packages.copies):
-            raise
+def _put(
+    installer: Installer,
+    packages: Packages,
+    pins: dict[str, str],
+    asked: Container[str],
+    prefix: Path,
+) -> None:
+    """A worker lacks the user's environments, and takes those packages from the index."""
+    folders = {_name_of(folder): folder for folder in map(Path, packages.copies) if folder.is_dir()}
+    copies = {name: folder for name, folder in folders.items() if name not in asked}
+    others = [pin for name, pin in pins.items() if name not in copies]
+    install_pins(installer, packages.sources, others, prefix / "bin" / "python")
+    for metadata in copies.values():
+        _copy_installed(metadata, prefix)
+
+
+def _has_all_that_is_needed(packages: Packages, prefix: Path) -> bool:
+    present = metadata_folders(prefix)
+
+    def is_met(wanted: Requirement) -> bool:
+        if folder := present.get(name_in(wanted.name)):
+            return wanted.specifier.contains(version_of(folder), prereleases=True)
+        return False
+
+    python = packages.sources.python_version
+    names = {name_in(each) for each in packages.requirements}
+    return names <= present.keys() and all(
+        is_met(wanted) or not applies(wanted.marker, python)
+        for name in names
+        for wanted in requirements_of(present[name])
+    )
+
+
+def unpack(installer: Installer, sources: Sources, pins: Sequence[str]) -> dict[str, Path]:
+    """Fetch packages only to read them. Returns each one's `.dist-info`."""
+    if not pins:
         return {}
-    changed = [pin for pin in resolved if pin != pins.get(name_in(pin), "").replace("===", "==")]
-    return {name_in(pin): pin for pin in changed}
+    file, target = installer.folder / "pins.txt", installer.folder / "unpacked"
+    _write_lines(file, pins)
+    options = ["--target", str(target), *_options(sources, None)]
+    installer.run("uv", "pip", "install", "--quiet", "--no-deps", "-r", file, *options)
+    return {_name_of(folder): folder for folder in target.glob("*.dist-info")}
+
+
+def requirements_of(metadata: Path) -> list[Requirement]:
+    found = []
+    for line in importlib.metadata.PathDistribution(metadata).requires or ():
+        with contextlib.suppress(InvalidRequirement):
+            found.append(Requirement(line))
+    return found
+
+
+def applies(marker: Marker | None, python_version: str) -> bool:
+    """With no extra asked for."""
+    python = {"python_version": python_version, "python_full_version": f"{python_version}.99"}
+    chosen: dict[str, Any] = {"extra": "", "extras": set(), "dependency_groups": {"default", "dev"}}
+    return marker is None or marker.evaluate(python | chosen)
+
+
+def size_of(metadata: Path) -> int:
+    return sum(int(row[2]) for row in _record(metadata) if row[2:] and row[2].isdigit())
 
 
 def install_pins(installer: Installer, sources: Sources, pins: Sequence[str], python: Path) -> None:
@@ -113,7 +179,7 @@ def metadata_folders(prefix: Path) -> dict[str, Path]:
     """Each installed package's `.dist-info`, by its name."""
     site = site_packages(prefix)
     folders = sorted(site.glob("*.dist-info")) if site else []
-    return {name_in(folder.name.partition("-")[0]): folder for folder in folders}
+    return {_name_of(folder): folder for folder in folders}
 
 
 def version_of(metadata: Path) -> str:
@@ -122,36 +188,53 @@ def version_of(metadata: Path) -> str:
 
 def files_of(metadata: Path) -> list[str]:
     """What a package installed, from site-packages."""
+    return [row[0] for row in _record(metadata)]
+
+
+def _name_of(metadata: Path) -> str:
+    return name_in(metadata.name.partition("-")[0])
+
+
+def _record(metadata: Path) -> list[list[str]]:
     record = metadata / "RECORD"
     lines = record.read_text(encoding="utf-8").splitlines() if record.exists() else []
-    return [row[0] for row in csv.reader(lines) if row]
+    return [row for row in csv.reader(lines) if row]
 
 
 def _copy_installed(metadata: Path, prefix: Path) -> None:
-    site = site_packages(prefix)
-    if site is None or not metadata.is_dir():
-        raise NotInstallable(f"{metadata} is not on this machine")
+    site, inside = site_packages(prefix), f"{prefix.resolve()}/"
+    if site is None:
+        raise NotInstallable(f"there is no Python to install {metadata.stem} for")
     for name in files_of(metadata):
-        theirs, ours = metadata.parent / name, (site / name).resolve()
-        if not theirs.is_file() or not ours.is_relative_to(prefix.resolve()):
+        theirs, ours = metadata.parent / name, Path(os.path.normpath(site / name))
+        if not theirs.is_file() or not str(ours).startswith(inside):
             continue
         ours.parent.mkdir(parents=True, exist_ok=True)
         # It may be a hard link into uv's cache.
         ours.unlink(missing_ok=True)
-        shutil.copy(theirs, ours)
-        if ours.parent.name == "bin":
-            first, _, rest = ours.read_bytes().partition(b"\n")
-            if first.startswith(b"#!") and b"python" in first:
-                ours.write_bytes(b"#!/usr/bin/env python\n" + rest)
+        # With its time kept, its bytecode still counts.
+        shutil.copy2(theirs, ours)
+        if name.startswith("../") and ours.parent.name == "bin":
+            # A script names its Python, which is the user's.
+            script = ours.read_bytes()
+            if script.startswith(b"#!"):
+                ours.write_bytes(_SHEBANG.sub(b"#!/usr/bin/env python\n", script, count=1))
 
 
 def _interpreter(sources: Sources) -> str:
     return sources.python if os.path.exists(sources.python) else sources.python_version
 
 
-def _options(sources: Sources, python: str | Path) -> list[str]:
+def _options(sources: Sources, python: Path | None) -> list[str]:
     # As with pip, a version is taken from whichever index has it.
-    words = ["--python", str(python), "--index-strategy", "unsafe-best-match"]
+    words = [
+        "--index-strategy",
+        "unsafe-best-match",
+        "--python",
+        str(python or _interpreter(sources)),
+    ]
+    if python is None and sources.channels:
+        words += ["--python-version", sources.python_version]
     if sources.indexes:
         words += ["--default-index", sources.indexes[0]]
     else:
