@@ -280,7 +280,7 @@ def test_file_embedded_by_the_assembler(tmp_path):
 
 @pytest.mark.parametrize("name", [r'"\"k.bin\""', r'"\"" BLOB "\""'])
 def test_code_object_embedded_by_inline_assembly(tmp_path, name):
-    manifest = NINJA_COMPILE.replace("-Iinclude", r"-DBLOB=\"k.bin\"")
+    manifest = NINJA_COMPILE.replace("-Iinclude", r"-DBLOB=\"k.bin\"" * ("BLOB" in name))
     source = f'__asm__(".incbin {name[1:]});\nint main(void) {{}}\n'
     project = Project(tmp_path, {"build.ninja": manifest, "main.c": source, "k.bin": "1"})
     project.edit({"k.bin": "2"})

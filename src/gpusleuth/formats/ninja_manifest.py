@@ -102,11 +102,13 @@ def expand(text: str, lookup: Callable[[str], str]) -> str:
 
 
 class Manifest:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    """`file` may also be a `dyndep` file, whose edges add to those of the manifest."""
+
+    def __init__(self, root: str, file: str = "build.ninja") -> None:
+        self.root, self.file = root, file
         self.edges: list[Edge] = []
-        self.scope = Scope(rules=ChainMap({"phony": {}}))
-        self._load("build.ninja", self.scope, ())
+        self.scope = Scope(rules=ChainMap({"phony": {}, "dyndep": {}}))
+        self._load(file, self.scope, ())
 
     def _load(self, name: str, scope: Scope, parents: tuple[str, ...]) -> None:
         path = absolute(self.root, name)

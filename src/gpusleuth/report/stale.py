@@ -45,12 +45,14 @@ def describe(result: StaleResult) -> Document:
 
 
 def _headline(result: StaleResult) -> tuple[str, Tone]:
+    if result.repair and result.repair.unchecked:
+        return f"{count(len(result.repair.unchecked), 'step')} may still be stale", "doubt"
     if result.repair and not result.repair.mended:
         return "The build could not be mended", "bad"
     if result.status == "clean":
         return f"No fault in {count(result.steps, 'step')}", "good"
     if result.status == "unverified":
-        left = f"{count(len(result.unchecked), 'generator')} went unchecked"
+        left = f"{count(len(result.unchecked), 'step')} went unchecked"
         return f"No fault found, but {left if result.unchecked else 'nothing is built'}", "doubt"
     tally = _tally(result.findings)
     if result.repair:
@@ -116,7 +118,9 @@ def _input(entry: Input, root: str) -> Line:
 
 
 def _repair(repair: Repair, root: str) -> list[Block]:
+    left: list[Line] = [[Code(_short(u.output, root)), f": {u.why}"] for u in repair.unchecked]
     return [
+        *_long_section("May still be stale", left),
         *_long_section("Rebuilt", [Code(_short(path, root)) for path in repair.rebuilt]),
         *_long_section(f"Moved to {repair.kept_in}", [Code(path) for path in repair.removed]),
     ]

@@ -12,14 +12,14 @@ from gpusleuth.stale.graph import Step
 from gpusleuth.stale.result import Finding, Kind
 
 CLEAN_BUILDS = (
-    "If the cause cannot be mended, build from clean each time, and let ccache keep that fast"
-    " (-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)."
+    "If the cause cannot be mended, build from clean each time, and without a compiler cache,"
+    " which can miss the same changes."
 )
 
 _TARGET_FOLDER = re.compile(r"CMakeFiles/([^/]+)\.dir/")
 _AFTER_AN_UPGRADE = (
     "Rebuild {output}. Build tools do not notice when {input} is upgraded: after a change of"
-    " toolchain, use a clean build, with ccache to keep it fast."
+    " toolchain, use a clean build."
 )
 _FOR_ANY_BUILD: dict[Kind, str] = {
     "mtime-backwards": (
@@ -29,11 +29,20 @@ _FOR_ANY_BUILD: dict[Kind, str] = {
     "future-time": "Set the clock right, delete {output} and build again.",
     "shadowed-header": (
         "Rebuild {output}, or rename {input} if it was not meant to take over. No rule can declare"
-        " a file that does not exist yet; clean builds with ccache avoid this."
+        " a file that does not exist yet."
     ),
     "unexplained-difference": (
         "Delete {output} and build again. Pass what it depends on in a declared file or on its"
-        " command line; failing that, use clean builds with ccache."
+        " command line; failing that, use clean builds."
+    ),
+    "appeared-header": "Rebuild {output}. No rule can declare a file that does not exist yet.",
+    "changed-command": (
+        "Delete {output} and build again. To have Make notice, write the command's flags and"
+        " inputs to a file whenever they change, and make that file a prerequisite."
+    ),
+    "false-cache-hit": (
+        "Delete {output}, and build with CCACHE_RECACHE=1 or SCCACHE_RECACHE=1. Keep nvcc out of"
+        " ccache, which sees only one of its preprocessor passes."
     ),
 }
 _FOR_CMAKE: dict[Kind, str] = {
@@ -63,6 +72,8 @@ _FOR_PLAIN_RULES: dict[Kind, str] = {
     "ordering-only": "Make {input} an ordinary input of {output}, not an order-only one.",
     "wrong-depfile": "Have the depfile list {input} by its absolute path, or declare it.",
     "leftover-header": "Delete {input} and build again.",
+    "leftover-member": "Delete {output}, and have its rule remove it before `ar` runs.",
+    "configure-input": "Add {input} to the files on which configuring depends.",
 }
 
 
@@ -75,7 +86,7 @@ class Adviser:
         to_change = fault.maker if fault.kind == "undeclared-output" else fault.step
         is_in_the_rules = fault.kind not in _FOR_ANY_BUILD and fault.kind != "leftover-header"
         location = fault.location or (self._locate(to_change) if is_in_the_rules else None)
-        output = fault.step.output if fault.step else None
+        output = fault.step.output if fault.step else fault.output
         show = self._folder.show
         fix = self._remedy(fault).format(input=show(fault.input or ""), output=show(output or ""))
         return Finding(

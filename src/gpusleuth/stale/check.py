@@ -34,7 +34,7 @@ def stale(
 ) -> StaleResult:
     """Find the outputs of a Ninja or Make folder that are stale, or can go stale.
 
-    By default nothing is built or written. `audit` reruns generators and suspect commands, and
+    By default nothing is built or written. `audit` reruns unchecked and suspect commands, and
     puts the folder back. `fix` rebuilds what is stale or suspect. `why` explains one output.
     With `log` and `changed`, a bot's build log is judged in place of the folder's own state.
     """
@@ -52,7 +52,7 @@ def stale(
 
     def look(folder: BuildFolder) -> Survey:
         found = survey(folder)
-        # No fix can match a clean build while some generators' reads are unknown.
+        # No fix can match a clean build while some steps are unchecked.
         if audit or fix:
             return verdict.audit(folder, found, listener, tell, everything=audit)
         return found
@@ -127,7 +127,9 @@ def _next_steps(
         steps.append("Add --audit to rerun the suspect and unchecked commands, and know for sure.")
     if not repaired and any(finding.stale is not False for finding in findings):
         steps.append("Add --fix to rebuild what is stale or suspect.")
-    if repaired and not repaired.mended:
+    if repaired and repaired.unchecked:
+        steps.append("Run --fix on the folder of each inner build too, or build in a new folder.")
+    elif repaired and not repaired.mended:
         steps.append(f"Not all was mended. See {repaired.log}, or build in a new folder.")
     if findings:
         steps.append(f"Make each finding's change, or it will come back. {CLEAN_BUILDS}")

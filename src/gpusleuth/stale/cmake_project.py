@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from gpusleuth.formats.paths import name_of, read_text_if_any
+from gpusleuth.formats.paths import absolute, name_of, read_text_if_any
 
 UNKNOWN = "\0"
 MAX_CALL_DEPTH = 3
@@ -49,6 +49,9 @@ class Use:
     call: Call
     arguments: Sequence[str]
     source_dir: str
+
+    def path(self, word: str) -> str:
+        return word if word.startswith(UNKNOWN) else absolute(self.source_dir, word)
 
 
 def parse(text: str, file: str) -> list[Call]:

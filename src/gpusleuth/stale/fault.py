@@ -24,7 +24,13 @@ class Fault:
     #: The other step concerned: the one that makes or writes the input.
     maker: Step | None = None
     location: str | None = None
+    #: The file that is out of date, where configuring made it and so no step did.
+    output: str | None = None
 
     @property
     def needs_rebuild(self) -> bool:
         return self.stale is not False
+
+    @property
+    def needs_configuring(self) -> bool:
+        return self.step is None or self.kind in ("unchecked-glob", "leftover-header")

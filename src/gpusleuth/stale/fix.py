@@ -2,11 +2,10 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from gpusleuth import process, storage, tools
+from gpusleuth import process, storage
 from gpusleuth.custody import Custody
 from gpusleuth.events import Listener, Progress
 from gpusleuth.formats.paths import displayable, is_under
@@ -15,13 +14,14 @@ from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate
-from gpusleuth.stale.result import Repair
+from gpusleuth.stale.result import Repair, Unchecked
 
 #: A rebuilt file may make its undeclared readers stale in turn.
 MAX_ROUNDS = 8
 
 _GOAL_CHARACTERS_PER_COMMAND = 50_000
-_NEED_CONFIGURING = {"unchecked-glob", "configure-input", "leftover-header"}
+#: A compiler cache would give the stale object back. With these it replaces its own copy too.
+_RECACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1", "BUILDCACHE_DISABLE": "1"}
 
 
 def repair(
@@ -52,14 +52,19 @@ def _repair(
     listener: Listener,
     mender: "_Mender",
 ) -> Repair:
-    doubtful = found.doubtful
     for attempt in range(MAX_ROUNDS):
-        if not (_is_wrong(found) or (attempt == 0 and (doubtful or folder.pending))):
-            return mender.outcome(mended=True)
+        # What this fix has just rebuilt is right, even if no rerun can show it.
+        doubtful = [step for step in found.doubtful if step.output not in mender.redone]
+        can_redo = [step for step in doubtful if folder.reads(step).role != "sub-build"]
+        if not (_is_wrong(found) or can_redo or (attempt == 0 and folder.pending)):
+            left = [
+                Unchecked(displayable(s.output), displayable(found.unchecked[s])) for s in doubtful
+            ]
+            return mender.outcome(mended=not left, unchecked=left)
         listener.progress(Progress("Rebuilding what is stale"))
-        if not mender.mend(folder, found, doubtful):
+        if not mender.mend(folder, found, can_redo):
             break
-        folder, doubtful = BuildFolder(folder.root), ()
+        folder = BuildFolder(folder.root)
         before, found = found, look(folder)
         if _is_wrong(found) and _signature(found) == _signature(before):
             break
@@ -84,14 +89,17 @@ class _Mender:
         self._log.unlink(missing_ok=True)
         self._rebuilt: set[str] = set()
         self._removed: list[str] = []
+        #: The outputs of the doubtful steps that were run again.
+        self.redone: set[str] = set()
 
-    def outcome(self, *, mended: bool) -> Repair:
+    def outcome(self, *, mended: bool, unchecked: Sequence[Unchecked] = ()) -> Repair:
         return Repair(
             mended,
             tuple(map(displayable, sorted(self._rebuilt))),
             tuple(map(displayable, self._removed)),
             str(self._leftovers.folder) if self._removed else None,
             str(self._log) if self._log.exists() else None,
+            tuple(unchecked),
         )
 
     def mend(self, folder: BuildFolder, found: Survey, doubtful: Sequence[Step]) -> bool:
@@ -100,9 +108,17 @@ class _Mender:
         steps = {fault.step for fault in faults if fault.step}
         # Asked before anything is deleted, since the right program may be missing.
         default_build = folder.tool.build_command([])
-        self._set_aside(
-            folder, {f.input for f in faults if f.kind == "leftover-header" and f.input}
-        )
+        leftovers = {f.input for f in faults if f.kind == "leftover-header" and f.input}
+        self._set_aside(folder, leftovers)
+        configure = folder.graph.configure
+        must_configure = configure in doubtful or any(f.needs_configuring for f in faults)
+        self.redone.update(step.output for step in doubtful)
+        doubtful = [step for step in doubtful if step is not configure]
+        # A script that is run while configuring may skip its work when its output is there.
+        configured = deletable(folder, {f.output for f in faults if f.output and f.confirmed})
+        with self._custody.altering(configured):
+            for path in configured:
+                os.unlink(path)
         with self._custody.altering([output for step in steps for output in step.outputs]):
             invalidate(folder, steps, delete=True)
         invalidate(folder, doubtful, delete=False)
@@ -110,9 +126,8 @@ class _Mender:
         generators = [step for step in steps if folder.reads(step).role == "generator"]
         affected = steps | folder.graph.downstream(path for s in steps for path in s.outputs)
         commands = _builds(folder, generators) + _builds(folder, _last_steps(folder, affected))
-        if folder.cmake and any(fault.kind in _NEED_CONFIGURING for fault in faults):
-            cmake = shutil.which(folder.cache.get("CMAKE_COMMAND", "")) or tools.require("cmake")
-            commands = [[str(cmake), folder.root], *commands, default_build]
+        if must_configure and configure and configure.recipe:
+            commands = [["sh", "-c", configure.recipe.command], *commands, default_build]
         passed = all(self._run(folder, command) for command in commands)
         self._rebuilt.update(step.output for step in folder.built if _was_remade(folder, step))
         return passed
@@ -123,7 +138,8 @@ class _Mender:
             self._removed.append(path)
 
     def _run(self, folder: BuildFolder, argv: list[str]) -> bool:
-        return process.run_shell(shlex.join(argv), log=self._log, cwd=Path(folder.root)).ok
+        cwd = Path(folder.root)
+        return process.run_shell(shlex.join(argv), log=self._log, cwd=cwd, env=_RECACHE).ok
 
 
 def _was_remade(folder: BuildFolder, step: Step) -> bool:
@@ -140,9 +156,10 @@ def _last_steps(folder: BuildFolder, steps: set[Step]) -> list[Step]:
 
 def _builds(folder: BuildFolder, steps: Collection[Step]) -> list[list[str]]:
     batches: list[list[str]] = []
+    file_of = folder.tool.build_file_of
     room = 0
-    for goal in dict.fromkeys(step.goal for step in steps):
-        if room < len(goal):
+    for goal in sorted(dict.fromkeys(step.goal for step in steps), key=file_of):
+        if room < len(goal) or file_of(goal) != file_of(batches[-1][0]):
             batches.append([])
             room = _GOAL_CHARACTERS_PER_COMMAND
         batches[-1].append(goal)

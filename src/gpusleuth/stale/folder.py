@@ -12,6 +12,7 @@ from gpusleuth.formats.cmake_cache import cache_values
 from gpusleuth.formats.paths import SOURCE, is_under
 from gpusleuth.stale.cmake_project import CMakeProject
 from gpusleuth.stale.commands.reader import CommandReader
+from gpusleuth.stale.gaps import DepfileGaps
 from gpusleuth.stale.graph import Graph, Step
 from gpusleuth.stale.readers.make import Make
 from gpusleuth.stale.readers.make_plain import find_makefile
@@ -22,6 +23,8 @@ _SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|opt|proc|sys|dev|run|nix|snap|v
 _PACKAGES = re.compile(r"/((site|dist)-packages/|node_modules/|\.?venv/|lib/python\d|pyvenv.cfg)")
 #: How long after its content an editor may give a file its name.
 _SAVING_NS = 10**9
+#: How long after its output a command may remove its scratch files.
+_TICK_NS = 20 * 10**6
 
 
 class BuildTool(Protocol):
@@ -31,8 +34,11 @@ class BuildTool(Protocol):
     def invalidate(self, steps: Collection[Step]) -> None:
         """Have the next build run these steps, without deleting anything."""
 
+    def build_file_of(self, goal: str) -> str:
+        """Each configuration of a folder has a build file of its own."""
+
     def build_command(self, goals: Collection[str]) -> list[str]:
-        """The command that builds `goals`, or the default ones when there are none."""
+        """The command that builds `goals` of one build file, or else the default ones."""
 
     def changed_commands(self, steps: Collection[Step]) -> set[Step]:
         """Those of `steps` that will be rerun because their command is not what it was."""
@@ -58,7 +64,7 @@ def locate(build_dir: str | Path) -> str:
 
 
 class BuildFolder:
-    def __init__(self, build_dir: str | Path) -> None:
+    def __init__(self, build_dir: str | Path, *, may_preprocess: bool = True) -> None:
         self.root = root = locate(build_dir)
         self.cache = cache = cache_values(root)
         is_make = "Makefiles" in cache.get("CMAKE_GENERATOR", "")
@@ -70,10 +76,17 @@ class BuildFolder:
         compilers = {value for name, value in cache.items() if name.endswith("_COMPILER")}
         self._reader = CommandReader(root, compilers)
         self.scanner = self._reader.scanner
-        self.reads, self.embedded = self._reader.reads, self._reader.embedded
+        self.reads, self.compiler_calls = self._reader.reads, self._reader.compiler_calls
         self.is_in_project = functools.cache(self._is_in_project)
         self.is_installed = functools.cache(self._is_installed)
         self.resolved = functools.cache(os.path.realpath)
+        has_changed = self._has_changed if may_preprocess else None
+        self.gaps = DepfileGaps(self.graph, self._reader, self.is_installed, has_changed)
+
+    @property
+    def forgets_commands(self) -> bool:
+        """Whether a changed command rebuilds nothing, as under a hand-written Makefile."""
+        return self.tool.name == "make" and not self.cmake
 
     @functools.cached_property
     def holds_sources(self) -> bool:
@@ -121,6 +134,15 @@ class BuildFolder:
         if path in self.graph.producer:
             return False
         return not self.is_build_file(path) or "/_deps/" in path
+
+    @functools.cached_property
+    def configured(self) -> int | None:
+        """When the build files were written. None if the next build will write them anew."""
+        if not self.graph.configure:
+            return None
+        written = self.times.mtime(self.graph.configure.output)
+        sources = (p for p in self.graph.configure_inputs if not self.is_build_file(p))
+        return None if any(written < self.times.mtime(p) < MISSING for p in sources) else written
 
     @functools.cached_property
     def built(self) -> dict[Step, int]:
@@ -176,6 +198,27 @@ class BuildFolder:
         sources = [p for p in self.known_inputs(step) if p not in self.graph.producer]
         lenders = [times.changed(source) for source in sources if times.mtime(source) == built]
         return not lenders or times.changed(path) > max(lenders) + _SAVING_NS
+
+    def _has_changed(self, step: Step, path: str) -> bool:
+        return step in self.built and self.changed_since_built(step, path)
+
+    def arrival(self, path: str) -> int:
+        """The last moment at which the file may have appeared; 0 if it is missing."""
+        if not self.times.exists(path):
+            return 0
+        return min(self.times.changed(path), os.stat(os.path.dirname(path)).st_ctime_ns)
+
+    def last_removal(self, place: str) -> int:
+        """The last moment at which a file may have left the folder `place`."""
+        changed = self.times.mtime(place)
+        is_by_the_build = changed <= self._newest_outputs.get(place, 0) + _TICK_NS
+        return 0 if changed == MISSING or is_by_the_build else changed
+
+    @functools.cached_property
+    def _newest_outputs(self) -> dict[str, int]:
+        outputs = (output for step in self.built for output in step.outputs)
+        in_order = sorted(outputs, key=self.times.mtime)
+        return {os.path.dirname(path): self.times.mtime(path) for path in in_order}
 
     def known_inputs(self, step: Step) -> list[str]:
         return [*self.graph.declared(step), *self.graph.discovered(step)]

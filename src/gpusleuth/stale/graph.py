@@ -52,6 +52,8 @@ class Step:
     goal: str = ""
     #: `FILE:LINE` of a rule in a hand-written build file.
     location: str | None = None
+    #: Why its command may not be the one that ran, where the build tool does not remember that.
+    varies: str = ""
 
     @property
     def output(self) -> str:
@@ -76,6 +78,8 @@ class Graph:
     header_ids: dict[str, int]
     #: The files from which the build files are made, and whose change makes them again.
     configure_inputs: Sequence[str] = ()
+    #: The step that writes the build files. It is none of `steps`.
+    configure: Step | None = None
     #: Build files that the tool reads, but whose changes rebuild nothing.
     unwatched_rules: Sequence[str] = ()
     #: Files that some step once made, with the latest mtime that it can have given them.
@@ -99,6 +103,9 @@ class Graph:
 
     def discovered(self, step: Step) -> list[str]:
         return [self.headers[index] for index in step.discovered.tolist()]
+
+    def is_read(self, path: str) -> bool:
+        return path in self.header_ids or path in self.consumers
 
     def is_alias(self, path: str) -> bool:
         return path in self._aliases

@@ -34,7 +34,10 @@ def invalidate(folder: BuildFolder, steps: Collection[Step], *, delete: bool) ->
 
 
 def request_configure(folder: BuildFolder) -> str:
-    """Both build tools run CMake first when its cache is newer than their files."""
+    if not folder.cmake and folder.graph.configure:
+        folder.tool.invalidate([folder.graph.configure])
+        return folder.graph.configure.output
+    # Both build tools run CMake first when its cache is newer than their files.
     cache = f"{folder.root}/CMakeCache.txt"
     os.utime(cache)
     return cache

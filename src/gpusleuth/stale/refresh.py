@@ -1,21 +1,24 @@
 """Keep an incremental build right while a worktree moves from commit to commit."""
 
 import contextlib
+import json
 import os
 from collections.abc import Collection
 from itertools import filterfalse
 from pathlib import Path
 
+from gpusleuth import storage
 from gpusleuth.custody import Custody
 from gpusleuth.formats.paths import is_under, name_of
-from gpusleuth.stale.checks import configure
+from gpusleuth.stale.checks import configure, contents, doubts, globs, probes
 from gpusleuth.stale.checks.leftovers import hidden_by, unowned_headers
 from gpusleuth.stale.checks.survey import survey
 from gpusleuth.stale.checks.undeclared import Edges, possible_reads
-from gpusleuth.stale.cmake_project import UNKNOWN, may_name
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.stale.invalidate import deletable, invalidate, request_configure
+
+_COMMANDS_FILE = ".gpusleuth-commands.json"
 
 
 def refresh(
@@ -30,21 +33,26 @@ def refresh(
     It builds nothing, and returns the paths that it invalidated or removed. A folder of the
     user's needs a `custody`.
     """
-    folder = BuildFolder(build_dir)
+    folder = BuildFolder(build_dir, may_preprocess=False)
     paths = {p for path in changed for p in (str(path), folder.spelled(os.path.realpath(path)))}
-    found = survey(folder)
-    faults = [fault for fault in found.faults if fault.needs_rebuild]
+    faults = [fault for fault in survey(folder).faults if fault.needs_rebuild]
     leftovers = [f.input for f in faults if f.kind == "leftover-header" and f.stale and f.input]
+    leftovers += [f.step.output for f in faults if f.kind == "leftover-member" and f.step]
     steps = {fault.step for fault in faults if fault.step and fault.kind != "leftover-header"}
     if paths:
-        steps.update(step for step in found.unchecked if step in folder.built)
+        steps.update(step for step in folder.built if doubts.unknown_reads(folder, step))
+        steps.update(probes.examine(folder)[1])
         steps |= _with_shorter_lists(folder, paths)
+        steps |= _with_other_commands(folder, may_record=custody is None)
         steps |= _affected_unseen(folder, paths, steps)
+    if not paths.isdisjoint(folder.graph.configure_inputs):
+        # The new build file may give an archive fewer members.
+        leftovers += [step.output for step in folder.built if contents.members_given(folder, step)]
     removed = deletable(folder, {*leftovers, *_headers_in_the_way(folder, paths)})
     if not may_delete and not folder.cmake:
         removed = []
-    is_outdated = any(fault.kind in ("unchecked-glob", "configure-input") for fault in faults)
-    must_configure = folder.cmake and (removed or is_outdated or _must_configure(folder, paths))
+    is_outdated = removed or any(fault.needs_configuring for fault in faults)
+    must_configure = folder.graph.configure and (is_outdated or _must_configure(folder, paths))
     touched = {step.output for step in steps}.union(removed)
     altered = {*removed, f"{folder.root}/.ninja_log", f"{folder.root}/CMakeCache.txt"}
     # Under Ninja the outputs can stay, so that a generator which changes nothing rebuilds nothing.
@@ -58,6 +66,25 @@ def refresh(
         if must_configure:
             touched.add(request_configure(folder))
     return sorted(touched)
+
+
+def caches_nvcc(build_dir: Path) -> bool:
+    """Whether a step runs nvcc through a cache, which may answer with another commit's code."""
+    folder = BuildFolder(build_dir, may_preprocess=False)
+    commands = (s for s in folder.graph.commands if s.recipe and "nvcc" in s.recipe.command)
+    return any(folder.reads(step).launcher for step in commands)
+
+
+def _with_other_commands(folder: BuildFolder, *, may_record: bool) -> set[Step]:
+    """Make does not remember commands, so in a private folder we do, from one move to the next."""
+    record = Path(folder.root, _COMMANDS_FILE)
+    varying = {s: s.recipe.command for s in folder.graph.commands if s.recipe and s.varies}
+    known = json.loads(record.read_text()) if may_record and record.exists() else {}
+    if may_record and varying:
+        storage.write_whole(record, json.dumps({s.output: c for s, c in varying.items()}).encode())
+    return {
+        s for s, command in varying.items() if s in folder.built and known.get(s.output) != command
+    }
 
 
 def _with_shorter_lists(folder: BuildFolder, changed: set[str]) -> set[Step]:
@@ -111,13 +138,13 @@ def _headers_in_the_way(folder: BuildFolder, changed: set[str]) -> list[str]:
 
 
 def _must_configure(folder: BuildFolder, changed: set[str]) -> bool:
-    assert folder.cmake
+    if changed and configure.doubt(folder):
+        return True
+    if not folder.cmake:
+        return False
     known = folder.graph.consumers
     moved = [path for path in changed if (path in known) != os.path.exists(path)]
-    if any(g.may_match(path) for g in configure.unchecked_globs(folder.cmake) for path in moved):
+    if any(g.may_match(path) for g in globs.unchecked_globs(folder.cmake) for path in moved):
         return True
-    read = [path for _, path in configure.unwatched_reads(folder.cmake)]
-    for call in folder.cmake.calls("execute_process"):
-        for use in folder.cmake.uses(call):
-            read += [word for word in use.arguments if name_of(word).strip(UNKNOWN)]
-    return any(is_under(path, word) or may_name(word, path) for word in read for path in changed)
+    read = [taken.path for taken in configure.taken(folder.cmake)]
+    return any(is_under(path, word) for word in read for path in changed)

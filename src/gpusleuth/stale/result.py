@@ -21,6 +21,10 @@ Kind = Literal[
     "configure-input",
     "unexplained-difference",
     "not-rebuilt",
+    "appeared-header",
+    "leftover-member",
+    "changed-command",
+    "false-cache-hit",
 ]
 Certainty = Literal["confirmed", "suspect"]
 Status = Literal["faults", "unverified", "clean"]
@@ -74,6 +78,8 @@ class Repair(Record, frozen=True):
     removed: tuple[str, ...] = ()
     kept_in: str | None = None
     log: str | None = None
+    #: What could be neither checked nor rebuilt, where that alone keeps `mended` false.
+    unchecked: tuple[Unchecked, ...] = ()
 
 
 class StaleResult(Result, frozen=True, kw_only=True):
@@ -91,4 +97,6 @@ class StaleResult(Result, frozen=True, kw_only=True):
 
     @property
     def exit_status(self) -> int:
+        if self.repair and self.repair.unchecked:
+            return 3
         return int(not self.repair.mended if self.repair else self.status == "faults")

@@ -119,8 +119,9 @@ class _Layout:
         source = str(folder.source.relative_to(self._root))
         configure = ["cmake", "-S", source, "-B", build_dir, "-G", folder.generator]
         configure += [f"-D{name}={value}" for name, value in self._moved_options(options).items()]
-        build = ["cmake", "--build", build_dir, *(["--target", *targets] if targets else [])]
-        install = ["cmake", "--install", build_dir] if folder in self._installers else None
+        chosen = [build_dir, *(["--config", folder.configuration] if folder.configuration else [])]
+        build = ["cmake", "--build", *chosen, *(["--target", *targets] if targets else [])]
+        install = ["cmake", "--install", *chosen] if folder in self._installers else None
         return Stage(
             name=self._names[folder],
             paths=() if source == "." else self._paths_read_by(folder, source, options),

@@ -5,9 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from gpusleuth.errors import InputError
-from gpusleuth.formats.cmake_cache import CacheEntry, read_cache
+from gpusleuth.formats.cmake_cache import CacheEntry, cache_values, read_cache
+from gpusleuth.formats.ninja_configurations import built_configurations
 
-_GENERATED_FILES = ("build.ninja", "CMakeFiles/Makefile.cmake", "**/flags.make", "**/build.make")
+#: With several configurations, the rules of each are in a file of their own.
+_NINJA_FILES = ("build*.ninja", "CMakeFiles/impl-*.ninja", "CMakeFiles/common.ninja")
+_GENERATED_FILES = (*_NINJA_FILES, "CMakeFiles/Makefile.cmake", "**/flags.make", "**/build.make")
 
 
 class CMakeFolder:
@@ -33,6 +36,15 @@ class CMakeFolder:
         return {n: e for n, e in self.cache.items() if e.kind not in ("INTERNAL", "STATIC")}
 
     @cached_property
+    def configuration(self) -> str | None:
+        """Of a folder that has several, the one that was built last, or else the default one."""
+        if self.generator != "Ninja Multi-Config":
+            return None
+        built = built_configurations(str(self.path), cache_values(self.path))
+        default = re.search(r"impl-(.+)\.ninja", self._read("build.ninja"))
+        return next(iter(built), default[1] if default else None)
+
+    @cached_property
     def rules(self) -> str:
         """The generated build rules, in which every path that the build uses is spelt out."""
         text = self._read(*_GENERATED_FILES, "**/link.txt")
@@ -48,7 +60,7 @@ class CMakeFolder:
         return self._read("install_manifest.txt").splitlines()
 
     def has_target(self, name: str) -> bool:
-        rules = self._read("build.ninja", "Makefile")
+        rules = self._read(*_NINJA_FILES, "Makefile")
         return re.search(rf"(?m)^(?:build )?{re.escape(name)} ?:", rules) is not None
 
     def _read(self, *patterns: str) -> str:

@@ -166,8 +166,13 @@ class Journal:
         self.restore(until=died if was_built_since else died + _DYING_NS)
         self._discard()
 
-    def restore(self, until: int | None = None) -> None:
-        """`until` is when a killed audit's commands last wrote."""
+    def restore(
+        self, until: int | None = None, is_ours: Callable[[str], bool] = lambda path: False
+    ) -> None:
+        """`until` is when a killed audit's commands last wrote.
+
+        `is_ours` tells the files that no other program writes, besides the expected ones.
+        """
         paths = self._touched()
         folders = {os.path.dirname(path) for path in paths} | paths
         if until is not None:
@@ -175,7 +180,7 @@ class Journal:
             self._keep_originals(paths - unchanged)
             paths, folders = unchanged, _unchanged_since(folders, until)
         # A declared output is the rerun's alone, unless there was time to edit it after a kill.
-        surely_ours = set(self._expected) if until is None else set()
+        surely_ours = {*self._expected, *filter(is_ours, paths)} if until is None else set()
         for path in sorted(paths - self._before.keys(), reverse=True):
             self._remove_new(path, keep=until is not None)
         for path in sorted(paths & self._before.keys()):

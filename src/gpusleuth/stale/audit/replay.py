@@ -1,33 +1,31 @@
 """Rerun steps side by side, and compare what they write with what was there."""
 
-import hashlib
 import os
 import re
 import shlex
 import threading
-import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from gpusleuth import process, trace
+from gpusleuth import process, tools, trace
 from gpusleuth.events import Listener, Progress
-from gpusleuth.formats.paths import is_under, read_bytes, read_text
+from gpusleuth.formats.paths import is_under, read_text
+from gpusleuth.stale.audit.comparing import difference
 from gpusleuth.stale.audit.journal import Journal
+from gpusleuth.stale.commands import shell
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 from gpusleuth.trace import Trace
 
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+_GIT_FILE = re.compile(r"/\.git(/.*)?$")
 _STEPS_PER_WAVE = 256
 #: As many as Ninja runs at once.
 _JOBS = len(os.sched_getaffinity(0)) + 2
-_ENVIRONMENT = {"CCACHE_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-_MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_DATE_OR_TIME = re.compile(
-    rb"(?:[A-Z][a-z]{2} )?%b [ \d]\d(?: \d{4})?|\d{4}-\d\d-\d\d|\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
-    % _MONTH
-)
+_ENVIRONMENT = {"SCCACHE_RECACHE": "1", "BUILDCACHE_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Replayer:
         self, folder: BuildFolder, journal: Journal, listener: Listener, *, tracing: bool
     ) -> None:
         self._folder, self._journal, self._listener = folder, journal, listener
-        self._tracing = tracing
+        self.is_tracing = tracing
         self._stop = threading.Event()
 
     def run(self, steps: Sequence[Step], hidden: Collection[str] = ()) -> dict[Step, Replay]:
@@ -60,10 +58,22 @@ class Replayer:
             replays.update(done)
         return replays
 
+    def configure(self, step: Step, hidden: Collection[str]) -> Replay:
+        """Configure again in place, as if the `hidden` files had not been made yet."""
+        self._listener.progress(Progress("Configuring again"))
+        root = self._folder.root
+        # Generators have Ninja tidy its logs.
+        self._journal.expect([*hidden, *step.outputs, f"{root}/.ninja_log", f"{root}/.ninja_deps"])
+        for path in filter(self._journal.copy_of, hidden):
+            os.unlink(path)
+        replay = self._run(step, 0)
+        self._journal.restore(is_ours=self._folder.is_build_file)
+        return replay
+
     def _waves(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
         """Groups in which no step is known to read what another writes."""
         # Only a trace shows that two steps got in each other's way.
-        size = _STEPS_PER_WAVE if self._tracing else 1
+        size = _STEPS_PER_WAVE if self.is_tracing else 1
         waves: list[tuple[list[Step], set[str], set[str]]] = []
         for step in steps:
             reads = {*self._folder.known_inputs(step), *self._folder.reads(step).files}
@@ -104,22 +114,22 @@ class Replayer:
             return {*step.outputs, f"{step.output}.d", f"{os.path.splitext(step.output)[0]}.d"}
         # Untraced, any file on an unknown program's command line may be one that it writes.
         named = [r.path for r in reads.files.values() if r.via == "argument" and not r.certain]
-        written = [] if self._tracing else [*reads.written, *named]
+        written = [] if self.is_tracing else [*reads.written, *named]
         return {*step.outputs, *filter(self._folder.is_in_project, written)}
 
     def _run(self, step: Step, number: int) -> Replay:
         assert step.recipe
         base = self._journal.folder / str(number)
         script, log, traced = (base.with_suffix(end) for end in (".sh", ".log", ".trace"))
-        script.write_bytes(os.fsencode(step.recipe.command))
+        script.write_bytes(os.fsencode(shell.without_launchers(step.recipe.command)))
         log.unlink(missing_ok=True)
-        argv = [*(trace.command_prefix(traced) if self._tracing else ()), "/bin/sh", str(script)]
+        argv = [*(trace.command_prefix(traced) if self.is_tracing else ()), "/bin/sh", str(script)]
         # LeakSanitizer refuses to run under a tracer.
         sanitizer = {"ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"}
         ended = process.run_shell(
             f"cd {shlex.quote(self._folder.root)} && exec {shlex.join(argv)}",
             log=log,
-            env=_ENVIRONMENT | sanitizer,
+            env=_ENVIRONMENT | sanitizer | self._without_ccache(base),
             stop=self._stop,
         )
         seen = self._read_trace(traced) if traced.exists() else None
@@ -127,6 +137,19 @@ class Replayer:
             said = read_text(str(log)).strip().rpartition("\n")[2][-200:]
             return Replay(said or f"exit status {ended.status}", seen, {})
         return Replay(None, seen, self._differences(step, seen), self._keeps_state(step, seen))
+
+    def _without_ccache(self, scratch: Path) -> dict[str, str]:
+        """Where ccache rewrites paths it has to do so again, and gets an empty cache."""
+        if not self._ccache_base:
+            return {"CCACHE_DISABLE": "1"}
+        cache = {"CCACHE_DIR": f"{scratch}-ccache", "CCACHE_TEMPDIR": f"{scratch}-ccache/tmp"}
+        return cache | {"CCACHE_BASEDIR": self._ccache_base, "CCACHE_RECACHE": "1"}
+
+    @cached_property
+    def _ccache_base(self) -> str:
+        ccache = tools.find("ccache")
+        asked = process.capture([ccache, "-k", "base_dir"], check=False) if ccache else None
+        return asked.text.strip() if asked else ""
 
     def _read_trace(self, log: Path) -> Trace:
         seen = trace.parse(read_text(str(log)), self._folder.root)
@@ -136,44 +159,22 @@ class Replayer:
 
     def _keeps_state(self, step: Step, seen: Trace | None) -> bool:
         private = (seen.read & seen.written if seen else set()) - set(step.outputs)
+        is_read = self._folder.graph.is_read
         return any(
-            self._journal.copy_of(path) and not path.endswith(".d") and not self._is_used(path)
+            self._journal.copy_of(path) and not path.endswith(".d") and not is_read(path)
             for path in private
         )
-
-    def _is_used(self, path: str) -> bool:
-        return path in self._folder.graph.header_ids or path in self._folder.graph.consumers
 
     def _differences(self, step: Step, seen: Trace | None) -> dict[str, bytes]:
         written = seen.written if seen else self._writes(step)
         side_outputs = [
             path
             for path in written
-            if self._is_used(path) or any(is_under(path, output) for output in step.outputs)
+            if self._folder.graph.is_read(path) or any(is_under(path, o) for o in step.outputs)
         ]
-        found = {}
-        for path in {*step.outputs, *side_outputs}:
-            if copy := self._journal.copy_of(path):
-                old, new = _content(copy), _content(path)
-                if old != new and _shows_the_clock(new):
-                    old, new = _DATE_OR_TIME.sub(b"", old), _DATE_OR_TIME.sub(b"", new)
-                if old != new:
-                    found[path] = hashlib.sha256(new).digest()
-        return found
-
-
-def _content(path: str) -> bytes:
-    if os.path.islink(path):
-        return os.fsencode(os.readlink(path))
-    return read_bytes(path) if os.path.isfile(path) else b""
-
-
-def _shows_the_clock(content: bytes) -> bool:
-    """Whether it holds today's date or the present time, as `__DATE__` and `date` print them."""
-    now = time.time()
-    moments = [clock(now - ago) for clock in (time.localtime, time.gmtime) for ago in (0, 60)]
-    forms = ("%Y-%m-%d", "%b %e", "%H:%M")
-    return any(time.strftime(form, at).encode() in content for at in moments for form in forms)
+        copies = {path: self._journal.copy_of(path) for path in {*step.outputs, *side_outputs}}
+        digests = {path: difference(copy, path) for path, copy in copies.items() if copy}
+        return {path: digest for path, digest in digests.items() if digest}
 
 
 def _disturbed(replays: dict[Step, Replay]) -> list[Step]:
@@ -195,3 +196,8 @@ def _disturbed(replays: dict[Step, Replay]) -> list[Step]:
         for step, replay in replays.items()
         if replay.failure or not replay.trace or was_disturbed(step, replay.trace)
     ]
+
+
+def source_of(path: str) -> str:
+    """Python reads its cache in place of a module, and git reads many files to learn one thing."""
+    return _GIT_FILE.sub("/.git/HEAD", _BYTECODE.sub(r"/\1.py", path))

@@ -1,7 +1,6 @@
 """Turn suspect faults into facts, or drop them, by rerunning their commands."""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,12 +8,14 @@ from dataclasses import replace
 
 from gpusleuth import trace
 from gpusleuth.events import Listener
-from gpusleuth.formats.paths import is_under
+from gpusleuth.formats.paths import SOURCE, is_under
+from gpusleuth.stale.audit import configuring
 from gpusleuth.stale.audit.journal import Journal, exclusive
-from gpusleuth.stale.audit.replay import Replay, Replayer
+from gpusleuth.stale.audit.replay import Replay, Replayer, source_of
 from gpusleuth.stale.checks import leftovers, undeclared
 from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.commands.reads import Read, Via
+from gpusleuth.stale.commands.shell import CACHES
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
@@ -23,9 +24,12 @@ from gpusleuth.trace import Trace
 #: Long enough for a clock that counts seconds to show another time.
 _TICK_SECONDS = 1.1
 #: No rerun of the output's command says anything of these.
-_NOT_ABOUT_THE_COMMAND = {"unchecked-glob", "leftover-header", "undeclared-output"}
-_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
-_GIT_FILE = re.compile(r"/\.git(/.*)?$")
+_NOT_ABOUT_THE_COMMAND = {
+    "unchecked-glob",
+    "leftover-header",
+    "undeclared-output",
+    "leftover-member",
+}
 
 
 def audit(
@@ -36,35 +40,56 @@ def audit(
     *,
     everything: bool,
 ) -> Survey:
-    """Rerun the unchecked generators; with `everything`, all generators and suspects too."""
+    """Rerun the unchecked steps; with `everything`, all generators and suspects too."""
     steps = _steps_to_rerun(folder, survey, everything)
     hidden = [f for f in survey.faults if everything and f.kind == "leftover-header" and f.stale]
-    obstacle = trace.obstacle() if steps or everything else None
+    configure = _configure_step_to_rerun(folder, survey, everything)
+    obstacle = trace.obstacle() if steps or configure or everything else None
     warnings = (
         [f"Outputs are compared, but what commands read is unknown: {obstacle}"] if obstacle else []
     )
-    if not steps and not hidden:
-        return replace(survey, warnings=warnings)
+    # Without a trace, there is no telling which of a folder's files configuring has written.
+    configure = None if obstacle else configure
+    if not steps and not hidden and not configure:
+        return replace(survey, warnings=warnings, doubtful=list(survey.unchecked))
     journal = Journal(folder.root, tell)
     products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
-    sources = _sources_at_risk(folder, steps)
+    sources = _sources_at_risk(folder, [*steps, *([configure] if configure else [])])
     guard = journal.guarding(products, sources, is_traced=not obstacle)
     with exclusive(folder.root), guard:
         replayer = Replayer(folder, journal, listener, tracing=not obstacle)
         replays = replayer.run(steps)
         verdicts = _Verdicts(folder, survey, replays, _compare(folder, replayer, replays))
-        faults = verdicts.faults()
+        faults, unchecked, doubtful = verdicts.faults(), verdicts.unchecked(), verdicts.doubtful()
         faults = _without_leftovers(replayer, faults) if hidden else faults
+        if configure:
+            suspects = list(filter(configuring.is_about_configuring, faults))
+            explained = {path for r in replays.values() if r.trace for path in r.trace.written}
+            explained.update(f.input for f in faults if f.kind == "leftover-header" and f.input)
+            found, unchecked[configure] = configuring.settle(
+                folder, configure, replayer, suspects, explained
+            )
+            faults = [fault for fault in faults if fault not in suspects] + found
+            if not unchecked[configure]:
+                del unchecked[configure]
+    doubtful += [step for step in unchecked if step not in replays]
     warnings += _lasting_writes(folder, journal, replays)
-    return Survey(faults, verdicts.unchecked(), warnings, verdicts.doubtful())
+    return Survey(faults, unchecked, warnings, doubtful)
 
 
 def _steps_to_rerun(folder: BuildFolder, survey: Survey, everything: bool) -> list[Step]:
-    wanted = set(survey.unchecked)
+    # Only a rerun shows that a folder of Make's was built with other variables.
+    wanted = set(folder.built if everything and folder.forgets_commands else survey.unchecked)
     if everything:
         wanted.update(step for step in folder.built if folder.reads(step).role == "generator")
         wanted.update(f.step for f in survey.faults if f.step and _is_testable(f))
     return [s for s in folder.built if s in wanted and folder.reads(s).role != "sub-build"]
+
+
+def _configure_step_to_rerun(folder: BuildFolder, survey: Survey, everything: bool) -> Step | None:
+    is_suspect = everything and any(map(configuring.is_about_configuring, survey.faults))
+    is_wanted = is_suspect or folder.graph.configure in survey.unchecked
+    return folder.graph.configure if is_wanted and folder.configured else None
 
 
 def _sources_at_risk(folder: BuildFolder, steps: list[Step]) -> list[str]:
@@ -136,12 +161,17 @@ class _Verdicts:
                     yield from [fault] if fault else []
 
     def _with_trace(self, step: Step, faults: list[Fault]) -> list[Fault]:
-        """What a generator was seen to read replaces what it was thought to."""
-        if step not in self._traces or self._folder.reads(step).role != "generator":
+        """What a step was seen to read replaces what it was thought to."""
+        role = self._folder.reads(step).role
+        is_open = role == "generator" or (role == "compile" and step in self._survey.unchecked)
+        if step not in self._traces or not is_open:
             return faults
         guessed = {read.path: read for read in undeclared.possible_reads(self._folder, step)}
         reads = [read for read in guessed.values() if read.via == "rules"]
-        reads += _traced_reads(self._folder, self._traces[step], guessed)
+        for read in _traced_reads(self._folder, self._traces[step], guessed):
+            # A compiler also opens headers that it only looks for, and those count once changed.
+            is_sure = role == "generator" or read.path in guessed
+            reads.append(read if is_sure else Read(read.path, "include", certain=False))
         kept = [fault for fault in faults if not fault.from_read]
         return [*kept, *undeclared.judge(self._folder, step, reads)]
 
@@ -168,6 +198,13 @@ class _Verdicts:
 
     def _unexplained(self, step: Step) -> Fault:
         folder, name = self._folder, self._folder.show(step.output)
+        reads = folder.reads(step)
+        if reads.launcher in CACHES:
+            cause = f"{reads.launcher} gave {name}, and the compiler itself gives other code."
+            source = next(filter(SOURCE.fullmatch, step.inputs), None)
+            return Fault("false-cache-hit", step, source, cause)
+        if why := step.varies or (reads.role == "link" and self._survey.unchecked.get(step)):
+            return Fault("changed-command", step, None, f"{name} was made otherwise: {why}.")
         listed = filter(os.path.isdir, self._traces[step].read if step in self._traces else ())
         for path in sorted(listed, key=folder.times.mtime, reverse=True):
             is_source = folder.is_in_project(path) and not folder.is_build_file(f"{path}/")
@@ -190,31 +227,26 @@ class _Verdicts:
             for step, reason in self._survey.unchecked.items()
             if step not in self._traces
         }
-        for step, replay in self._replays.items():
-            if replay.failure:
-                found[step] = f"run again, {self._doubt(step)}"
+        for step in self._replays:
+            if self._stale[step] is None:
+                found[step] = f"a rerun settles nothing: {self._doubt(step)}"
             elif step in self._survey.unchecked and undeclared.awaits_depfile(self._folder, step):
                 found[step] = "the next build will write its depfile anew"
         return found
 
     def doubtful(self) -> list[Step]:
-        return [s for s, stale in self._stale.items() if stale is None and s not in self._traces]
+        return [s for s, stale in self._stale.items() if stale is None]
 
 
 def _traced_reads(folder: BuildFolder, seen: Trace, guessed: dict[str, Read]) -> Iterator[Read]:
     spellings = {os.path.realpath(path): path for path in guessed}
-    paths = {_source_of(path): path for path in (seen.read | seen.executed) - seen.written}
+    paths = {source_of(path): path for path in (seen.read | seen.executed) - seen.written}
     for path, opened in sorted(paths.items()):
         if path.startswith(("/proc/", "/sys/", "/dev/")) or not os.path.isfile(path):
             continue
         path = spellings.get(path, path)
         via: Via = "program" if opened in seen.executed else "trace"
         yield Read(path, guessed[path].via if path in guessed else via)
-
-
-def _source_of(path: str) -> str:
-    """Python reads its cache in place of a module, and git reads many files to learn one thing."""
-    return _GIT_FILE.sub("/.git/HEAD", _BYTECODE.sub(r"/\1.py", path))
 
 
 def _without_leftovers(replayer: Replayer, faults: list[Fault]) -> list[Fault]:

@@ -1,160 +1,134 @@
-"""What CMake looked at while it configured, and will not look at again."""
+"""What was read while the folder was configured, and will not be looked at again."""
 
-import glob
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from gpusleuth.formats.paths import SOURCE, absolute, name_of
+from gpusleuth.formats.paths import absolute, is_under, name_of, read_text_if_any
+from gpusleuth.stale.checks import globs
 from gpusleuth.stale.cmake_project import UNKNOWN, Call, CMakeProject, Use
-from gpusleuth.stale.commands.reads import Reads
 from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
-from gpusleuth.stale.graph import Step
 
-_OPTIONS_WITH_VALUE = ("RELATIVE", "LIST_DIRECTORIES")
-_BUILDS_FROM = {"add_executable", "add_library", "target_sources", "add_custom_command"}
-_BUILDS_NOTHING = {"install", "add_custom_target", "message", "source_group", "if", "file"}
-_READERS = {"READ", "STRINGS", "COPY", "COPY_FILE"}
+_READERS = {"READ", "STRINGS", "COPY", "COPY_FILE", "SIZE", "TIMESTAMP", "MD5", "SHA1", "SHA256"}
+_MESON_RUNS = re.compile(
+    r"\brun_command\s*\(|\bconfigure_file\s*\((?:[^()]|\([^()]*\))*command\s*:"
+)
 
 
 @dataclass(frozen=True)
-class Glob:
+class Taken:
+    """A file or folder that a CMake command reads, or hands to a program."""
+
     call: Call
-    variable: str
-    patterns: list[str]
-
-    def matches(self) -> list[str]:
-        found = (path for p in self.patterns for path in glob.glob(p, recursive=True))
-        return sorted(set(filter(os.path.isfile, found)))
-
-    def may_match(self, path: str) -> bool:
-        loose = (p.replace("**/", "*").replace(UNKNOWN, "*") for p in self.patterns)
-        return any(fnmatchcase(path, pattern) for pattern in loose)
+    path: str
+    #: The command's other paths, among which may be what it writes.
+    others: tuple[str, ...] = ()
 
 
-def unchecked_globs(project: CMakeProject) -> Iterator[Glob]:
+def taken(project: CMakeProject) -> Iterator[Taken]:
     for call in project.calls("file"):
-        is_glob = call.arguments[:1] in (["GLOB"], ["GLOB_RECURSE"]) and len(call.arguments) > 2
-        if is_glob and "CONFIGURE_DEPENDS" not in call.arguments:
-            yield from (Glob(call, call.arguments[1], _patterns(use)) for use in project.uses(call))
-    for call in project.calls("aux_source_directory"):
-        for use in project.uses(call) if len(call.arguments) == 2 else ():
-            places = [_placed(use, place) for place in use.arguments[:1]]
-            patterns = [f"{p}/*.{end}" for p in places for end in ("c", "cc", "cpp", "cxx", "cu")]
-            yield Glob(call, call.arguments[1], patterns)
+        for use in project.uses(call) if call.arguments and call.arguments[0] in _READERS else ():
+            words = list(use.arguments)
+            end = words.index("DESTINATION") if "DESTINATION" in words else 2
+            yield from (Taken(call, use.path(word)) for word in words[1:end])
+    for call in project.calls("execute_process"):
+        for use in project.uses(call):
+            paths = _paths_on_command_line(use)
+            yield from (Taken(call, path, paths) for path in paths)
 
 
-def _patterns(use: Use) -> list[str]:
-    words = use.arguments[2:]
-    patterns = [
-        _placed(use, word)
-        for before, word in zip(["", *words], words, strict=False)
-        if before not in _OPTIONS_WITH_VALUE and word not in _OPTIONS_WITH_VALUE
-    ]
-    if use.arguments[0] == "GLOB":
-        return patterns
-    return [f"{os.path.dirname(pattern)}/**/{name_of(pattern)}" for pattern in patterns]
-
-
-def _placed(use: Use, word: str) -> str:
-    return word if word.startswith(UNKNOWN) else absolute(use.source_dir, word)
-
-
-def unwatched_reads(project: CMakeProject) -> Iterator[tuple[Call, str]]:
-    for call in project.calls("file"):
-        if call.arguments and call.arguments[0] in _READERS:
-            for use in project.uses(call):
-                words = list(use.arguments)
-                end = words.index("DESTINATION") if "DESTINATION" in words else 2
-                yield from ((call, _placed(use, word)) for word in words[1:end])
+def _paths_on_command_line(use: Use) -> tuple[str, ...]:
+    words = list(use.arguments)
+    cwd = use.source_dir
+    if "WORKING_DIRECTORY" in words[:-1]:
+        cwd = use.path(words.pop(words.index("WORKING_DIRECTORY") + 1))
+    values = (word.rpartition("=")[2] for word in words)
+    return tuple(v if v.startswith(UNKNOWN) else absolute(cwd, v) for v in values if v)
 
 
 def find(folder: BuildFolder) -> Iterator[Fault]:
-    if not folder.cmake:
+    configured = folder.configured
+    if configured is None:
         return
-    stamp = "build.ninja" if folder.tool.name == "ninja" else "CMakeFiles/Makefile.cmake"
-    configured = folder.times.mtime(f"{folder.root}/{stamp}")
     watched = set(folder.graph.configure_inputs)
-    will_configure = any(
-        folder.times.exists(path) and folder.times.mtime(path) > configured
-        for path in watched
-        if not folder.is_build_file(path)
-    )
-    since = None if will_configure else configured
-    globs = {(g.call, *g.patterns): g for g in unchecked_globs(folder.cmake)}.values()
-    faults = [fault for g in globs for fault in _judge_glob(folder, folder.cmake, g, since)]
-    # A glob in a function is one latent fault, however often the function is called.
-    yield from {(f.location, f.needs_rebuild and f.input): f for f in reversed(faults)}.values()
-    for call, path in unwatched_reads(folder.cmake) if since else ():
-        is_source = folder.is_in_project(path) and not folder.is_build_file(path)
-        is_newer = os.path.isfile(path) and folder.times.changed(path) > configured
-        if is_source and is_newer and path not in watched:
-            cause = f"CMake read {folder.show(path)} when it configured, and it has changed since."
-            yield Fault("configure-input", None, path, cause, None, location=call.location)
+    for path in sorted(watched):
+        if is_source(folder, path) and folder.times.changed(path) > configured:
+            cause = (
+                f"{folder.show(path)} was replaced after the folder was configured, but bears an"
+                f" older time, so {folder.tool.name} sees no change."
+            )
+            yield Fault("mtime-backwards", None, path, cause, None, passing=True)
+    for read in dict.fromkeys(taken(folder.cmake)) if folder.cmake else ():
+        made = next((path for path in read.others if _is_product(folder, path)), None)
+        for path in _files_of(folder, read):
+            if path not in watched and folder.times.changed(path) > configured:
+                yield changed_input(folder, path, made, read.call.location)
 
 
-def _judge_glob(
-    folder: BuildFolder, project: CMakeProject, pattern: Glob, configured: int | None
-) -> Iterator[Fault]:
-    users = _users(project, pattern)
-    if users <= _BUILDS_NOTHING or any(UNKNOWN in text for text in pattern.patterns):
-        return
-    consumers, location = folder.graph.consumers, pattern.call.location
-    matches = pattern.matches()
-    used = [path for path in matches if path in consumers]
-    suffixes = {os.path.splitext(path)[1] for path in used}
-    new = [
-        path
-        for path in matches
-        if configured
-        and path not in consumers
-        and (os.path.splitext(path)[1] in suffixes or SOURCE.fullmatch(path))
-        and min(folder.times.changed(p) for p in (path, os.path.dirname(path))) > configured
-    ]
-    step = _product(folder, used[0]) if used else None
-    reads = folder.reads(step) if step and step.recipe else Reads("link")
-    if step and reads.role == "generator" and len(step.discovered):
-        # Its depfile will name a new file as soon as that matters.
-        return
-    # A generator may be given the files only to depend on them, and never read a new one.
-    is_given = reads.role != "generator" or _takes_as_arguments(reads, used)
-    what = f"The glob for `{pattern.variable}` is not checked again after configuring"
-    for path in new:
-        cause = f"{what}, so the build does not know of {folder.show(path)}."
-        is_sure = is_given and bool(used) and users <= _BUILDS_FROM | _BUILDS_NOTHING
-        yield Fault(
-            "unchecked-glob", step, path, cause, is_given or None, is_sure, location=location
-        )
-    if step and not new:
-        cause = f"{what}, so a file added beside {folder.show(used[0])} would be left out."
-        place = os.path.dirname(used[0])
-        yield Fault("unchecked-glob", step, place, cause, confirmed=True, location=location)
+def changed_input(folder: BuildFolder, path: str, made: str | None, location: str | None) -> Fault:
+    product = f" to make {folder.show(made)}" if made else ""
+    cause = f"Configuring read {folder.show(path)}{product}, and it has changed since."
+    return Fault("configure-input", None, path, cause, None, location=location, output=made)
 
 
-def _takes_as_arguments(reads: Reads, paths: list[str]) -> bool:
-    has_includes = any(read.via == "include" for read in reads.files.values())
-    return not has_includes and reads.files.keys() >= set(paths)
+def is_source(folder: BuildFolder, path: str) -> bool:
+    is_made = folder.is_build_file(path) or path in folder.graph.producer
+    return folder.is_in_project(path) and not is_made and "/CMakeFiles/" not in path
 
 
-def _users(project: CMakeProject, pattern: Glob) -> set[str]:
-    """The commands that are given the glob's result."""
-    reference = "${" + pattern.variable + "}"
-    nearby = project.calls_in(pattern.call.file)
-    calls = [*nearby, *project.calls_with(reference)]
-    return {
-        call.name
-        for call in calls
-        if call is not pattern.call
-        and any(reference in word or word == pattern.variable for word in call.arguments)
-    }
+def _is_product(folder: BuildFolder, path: str) -> bool:
+    return folder.is_build_file(path) and folder.graph.is_read(path)
 
 
-def _product(folder: BuildFolder, path: str) -> Step:
-    """A new source changes what is linked, not its neighbour's object."""
-    consumers = folder.graph.consumers
-    step = consumers[path][0]
-    if step.recipe and folder.reads(step).role == "compile" and step.output in consumers:
-        return consumers[step.output][0]
-    return step
+def _files_of(folder: BuildFolder, read: Taken) -> list[str]:
+    if UNKNOWN in read.path or not is_source(folder, read.path):
+        return []
+    # What a program does with a folder is not known, but file(COPY) takes all of it.
+    if read.call.name == "file" and os.path.isdir(read.path):
+        files = (f"{place}/{name}" for place, _, names in os.walk(read.path) for name in names)
+        return [path for path in files if is_source(folder, path)]
+    return [read.path] if os.path.isfile(read.path) else []
+
+
+def doubt(folder: BuildFolder) -> str:
+    """Why configuring again may give other files, although no finding says so."""
+    if folder.cmake:
+        own = (
+            (call, what) for call, what in _unread_calls(folder, folder.cmake)
+            if not folder.is_installed(call.file)
+        )  # fmt: skip
+        said = (f"while configuring, {folder.show(call.location)} {what}" for call, what in own)
+        return next(said, "")
+    scripts = [path for path in folder.graph.configure_inputs if name_of(path) == "meson.build"]
+    for path in scripts:
+        if _MESON_RUNS.search(read_text_if_any(path)):
+            return f"while configuring, {folder.show(path)} runs a program whose reads are unknown"
+    return "" if scripts else "what the program that writes it reads is unknown"
+
+
+def _unread_calls(folder: BuildFolder, project: CMakeProject) -> Iterator[tuple[Call, str]]:
+    for call in project.calls("execute_process"):
+        yield call, "runs a program whose reads are unknown"
+    for read in taken(project):
+        if UNKNOWN in read.path and not is_under(read.path, folder.root):
+            yield read.call, "reads a file whose name is computed"
+    for found in globs.computed(project):
+        yield found.call, "has a glob whose pattern is computed"
+    for call, path in _looked_for(project) if folder.configured else ():
+        if UNKNOWN not in path and is_source(folder, path):
+            is_there = folder.times.exists(path)
+            moved = folder.arrival(path) if is_there else folder.last_removal(os.path.dirname(path))
+            if moved > (folder.configured or 0):
+                yield call, f"looks for {folder.show(path)}, which may have come or gone since"
+
+
+def _looked_for(project: CMakeProject) -> Iterator[tuple[Call, str]]:
+    for call in project.calls_with("exists"):
+        for use in project.uses(call) if "EXISTS" in call.arguments else ():
+            pairs = zip(use.arguments, use.arguments[1:], strict=False)
+            yield from ((call, use.path(word)) for before, word in pairs if before == "EXISTS")
+    for call in project.calls("include"):
+        for use in project.uses(call) if "OPTIONAL" in call.arguments[1:] else ():
+            yield call, use.path(use.arguments[0])

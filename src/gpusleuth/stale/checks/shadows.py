@@ -69,14 +69,7 @@ class _Rivals:
     def _latest_two(self, spelled: str) -> list[tuple[int, str]]:
         """Two, since one of them may be the header itself."""
         paths = [f"{place}/{spelled}" for place in self._holders[spelled.partition("/")[0]]]
-        return sorted((_arrival(self._folder, path), path) for path in paths)[-2:]
-
-
-def _arrival(folder: BuildFolder, path: str) -> int:
-    """A file is no newer than the last change to its folder's list of names."""
-    if not folder.times.exists(path):
-        return 0
-    return min(folder.times.changed(path), os.stat(os.path.dirname(path)).st_ctime_ns)
+        return sorted((self._folder.arrival(path), path) for path in paths)[-2:]
 
 
 def _shadowed(
@@ -91,7 +84,7 @@ def _shadowed(
                 continue
             candidates = search.candidates(directive, spelled, includer)
             first = next(filter(folder.times.exists, candidates), None)
-            if first and first not in read and _arrival(folder, first) > folder.built[step]:
+            if first and first not in read and folder.arrival(first) > folder.built[step]:
                 cause = (
                     f"{folder.show(step.output)} was compiled with {contested.pop(name)}, but"
                     f" {first} has appeared since, and comes first in the search."

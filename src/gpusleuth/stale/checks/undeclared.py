@@ -43,7 +43,7 @@ def possible_reads(folder: BuildFolder, step: Step) -> list[Read]:
     if reads.role == "generator" and len(step.discovered):
         found += _misplaced_by_depfile(folder, step)
     if reads.role == "compile":
-        found += folder.embedded(step)
+        found += folder.gaps.of(step).reads
     return found
 
 
@@ -162,5 +162,7 @@ def _diagnosis(folder: BuildFolder, edges: Edges, read: Read) -> tuple[Kind, str
     if read.via == "depfile":
         return "wrong-depfile", "but the relative path in its depfile leads into the build folder"
     if len(edges.step.discovered) and read.via in ("include", "trace"):
+        if folder.reads(edges.step).device_passes == "clang":
+            return "wrong-depfile", "which its depfile lacks: clang lists the host pass alone"
         return "wrong-depfile", "which neither the rule nor its depfile names"
     return _KINDS.get(read.via, "undeclared-input"), "which the rule does not declare"

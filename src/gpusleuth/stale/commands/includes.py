@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gpusleuth.formats.paths import absolute, read_text
@@ -12,11 +12,12 @@ MAX_NESTING = 200
 _COMMENT = re.compile(r'("(?>(?:[^"\\\n]++|\\.)*)")|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.S)
 _DIRECTIVE = re.compile(
     r"""^[ \t]*+\#[ \t]*+(\w++)[ \t]*+([^\n]*+)
-    |(?<![\w"])(\.incbin|\.include|include)\s*+\\?("[^"\\\n]*+)""",
+    |(\.incbin|(?<![\w"])\.?include)\s*+\\?("[^"\\\n]*+)""",
     re.M | re.X,
 )
 _NAME = re.compile(r'"([^"]+)|<([^>]+)>')
 _DEFINED = re.compile(r"(!)?\s*defined\s*\(?\s*(\w+)\s*\)?")
+_PROBE = re.compile(r'(?i:has_include)\w*\s*\(\s*("[^"\n]+"|<[^>\n]+>|[A-Z][A-Z_\d]+)\s*\)')
 _NESTED = {"include", "include_next", "import", ".include"}
 _EMBEDDED = {"embed", ".incbin"}
 
@@ -53,6 +54,8 @@ class Scan:
     #: Places that were looked at in vain: a file put there would be read.
     absent: set[str] = field(default_factory=set)
     complete: bool = True
+    #: The includes that lead nowhere, as spelled, and whether each is certain to be read.
+    unresolved: dict[str, bool] = field(default_factory=dict)
 
 
 class Scanner:
@@ -76,7 +79,12 @@ class Scanner:
     def includes(self, path: str) -> Iterator[tuple[str, str]]:
         return (entry for entry in self.directives(path) if entry[0] in _NESTED)
 
-    def scan(self, sources: list[str], search: SearchPath, defines: set[str]) -> Scan:
+    def probes(self, path: str) -> list[str]:
+        """What the file asks `__has_include` about, directly or through a macro named after it."""
+        tests = (rest for word, rest in self.directives(path) if word in ("if", "elif", "define"))
+        return [spelled for rest in tests for spelled in _PROBE.findall(rest)]
+
+    def scan(self, sources: list[str], search: SearchPath, defines: Iterable[str]) -> Scan:
         walk = _Walk(self, search, dict.fromkeys(defines, True))
         for source in sources:
             walk.visit(source, certain=True, depth=0)
@@ -115,6 +123,8 @@ class _Walk:
         elif word in self._includes:
             self.scan.complete &= bool(_NAME.match(rest))
             included = self._locate(self._search.candidates(word, rest, path))
+            if included is None and (name := _NAME.match(rest)):
+                self.scan.unresolved[name[0]] = certain or self.scan.unresolved.get(name[0], False)
             if included is None or self.scan.found.get(included) in (True, certain):
                 return
             self.scan.found[included] = certain

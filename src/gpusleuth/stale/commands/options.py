@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from gpusleuth.formats.paths import SOURCE, absolute
@@ -10,6 +10,7 @@ from gpusleuth.stale.commands.includes import SearchPath
 
 _NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")
 _NAMES_SCRIPT = re.compile(r"-T|--?(script|version-script|dynamic-list|retain-symbols-file)")
+_PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _SCRATCH_SUFFIXES = (".d", ".log", ".tmp", ".stamp")
 
 
@@ -22,13 +23,19 @@ def values(arguments: list[str], flag: str) -> list[str]:
     ]
 
 
-def search_path(cwd: str, arguments: list[str]) -> SearchPath:
+def defines(arguments: list[str]) -> frozenset[str]:
+    return frozenset(value.partition("=")[0] for value in values(arguments, "-D"))
+
+
+def search_path(cwd: str, arguments: list[str], variables: Mapping[str, str]) -> SearchPath:
     def folders(*flags: str) -> tuple[str, ...]:
         return tuple(absolute(cwd, name) for flag in flags for name in values(arguments, flag))
 
     system = folders("-isystem", "-idirafter")
-    ordinary = tuple(folder for folder in folders("-I") if folder not in system)
-    return SearchPath(cwd, ordinary + system, folders("-iquote"))
+    ordinary = tuple(folder for folder in folders("-I", "--include-path") if folder not in system)
+    lists = (variables.get(name, os.environ.get(name, "")) for name in _PATH_VARIABLES)
+    inherited = tuple(absolute(cwd, name) for names in lists for name in names.split(":") if name)
+    return SearchPath(cwd, ordinary + system + inherited, folders("-iquote"))
 
 
 def _pieces(arguments: list[str]) -> Iterator[str]:

@@ -5,11 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Hashable, Iterator
+from dataclasses import replace
+from itertools import takewhile
+from typing import Literal
 
 from gpusleuth.formats.paths import SOURCE, absolute, is_under, name_of, read_text
-from gpusleuth.stale.commands import options, shell
+from gpusleuth.stale.commands import options, shell, toolchain
 from gpusleuth.stale.commands.includes import Scanner, SearchPath
-from gpusleuth.stale.commands.reads import Read, Reads, Role
+from gpusleuth.stale.commands.reads import Reads, Role
 from gpusleuth.stale.commands.shell import Invocation
 from gpusleuth.stale.commands.utilities import read_operands, read_utility
 from gpusleuth.stale.graph import Step
@@ -19,8 +22,10 @@ _COMPILER = re.compile(
     r"(-[\d.]+)?"
 )
 _TABLEGEN = re.compile(r".*tblgen(-[\d.]+)?")
-_ARCHIVER = re.compile(r"(.*-)?(ar|ranlib|strip)(-[\d.]+)?")
+ARCHIVER = re.compile(r"(.*-)?(ar|ranlib|strip)(-[\d.]+)?")
 _INTERPRETER = re.compile(r"(ba|da)?sh|python[\d.]*|perl|ruby|node")
+_SCANNABLE = re.compile(rf"{SOURCE.pattern}|.*\.(h|hh|hpp|cuh|ptx|ll|bc)")
+_OFFLOADING = ("--offload-arch", "--cuda-gpu-arch", "--amdgpu-target", "-fopenmp-targets", "-fsycl")
 _BUILD_TOOLS = {"make", "gmake", "ninja"}
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _EXTERNAL_PROJECT = re.compile(r"-stamp/.*-(\w+)$")
@@ -33,6 +38,7 @@ class CommandReader:
         self._known: dict[Hashable, Reads] = {}
         self._which = functools.cache(shutil.which)
         self._is_script = functools.cache(_is_script)
+        self._resolved = functools.cache(os.path.realpath)
         self.scanner = Scanner()
 
     def reads(self, step: Step) -> Reads:
@@ -44,38 +50,31 @@ class CommandReader:
                 self._known[shape] = found
         return self._known[step]
 
-    def embedded(self, step: Step) -> list[Read]:
-        """What a compile's inline `.incbin` pulls in, such as a code object. No depfile has it."""
-        search = self.reads(step).search
-        source = next(filter(SOURCE.fullmatch, step.inputs), None)
-        if not source or not search or not step.recipe or not _mentions_incbin(source):
-            return []
-        spelled = [name for word, name in self.scanner.directives(source) if word == ".incbin"]
-        # The name often comes from a macro.
-        defines = options.values(shell.split_words(step.recipe.command), "-D")
-        spelled += [value for _, _, value in (d.partition("=") for d in defines) if '"' in value]
-        candidates = (search.candidates(".incbin", name, source) for name in spelled)
-        found = (next(filter(os.path.isfile, paths), None) for paths in candidates)
-        return [Read(path, "include") for path in found if path]
+    def compiler_calls(self, step: Step) -> Iterator[Invocation]:
+        """With their response files spelled out."""
+        for call in shell.invocations(step.recipe.command if step.recipe else "", self._root):
+            if self._is_compiler(call):
+                yield replace(call, words=[call.words[0], *with_response_files(call, Reads())])
 
     def _read_command(self, step: Step) -> Reads:
         assert step.recipe
         if stage := _EXTERNAL_PROJECT.search(step.output):
             return Reads("sub-build", unknown=_ANOTHER_BUILD if stage[1] == "build" else "")
         reads = Reads()
-        roles = set()
+        roles, is_computed = set(), False
         for call in shell.invocations(step.recipe.command, self._root):
             reads.folders.append(call.cwd)
             reads.written.update(call.redirected_out)
             for path in call.redirected_in:
                 reads.add(path, "argument")
             roles.add(self._read_call(call, step, reads))
-            if call.computed:
-                reads.unknown = reads.unknown or "the shell computes a part of its command"
+            is_computed |= call.computed
         ranked: tuple[Role, ...] = ("sub-build", "generator", "compile", "link")
         reads.role = next((role for role in ranked if role in roles), "generator")
         if reads.role in ("compile", "link"):
             reads.unknown = ""
+        if is_computed:
+            reads.unknown = reads.unknown or "the shell computes a part of its command"
         if reads.role == "compile":
             # Files named after the object, such as its module map, are not those of its shape.
             reads.files = {p: r for p, r in reads.files.items() if not p.startswith(step.output)}
@@ -89,16 +88,15 @@ class CommandReader:
             return "sub-build"
         if read_utility(call, reads):
             return None
-        if _ARCHIVER.fullmatch(name):
+        if ARCHIVER.fullmatch(name):
             declared = set(step.inputs)
             others = [word for word in arguments if absolute(call.cwd, word) not in declared]
             read_operands(call.cwd, others, reads, last_is_written=False)
             return "link"
-        self._add_program(call.words[0], call.cwd, reads)
+        self._add_program(call, reads)
         if _TABLEGEN.fullmatch(name):
             return self._read_tablegen(call, reads)
-        lists_headers = "-c" in arguments and not {"-MD", "-MMD"}.isdisjoint(arguments)
-        if lists_headers or _COMPILER.fullmatch(name) or call.words[0] in self._compilers:
+        if self._is_compiler(call):
             return self._read_compiler(call, step, reads)
         if _INTERPRETER.fullmatch(name) or "-P" in arguments:
             self._add_script(call, reads)
@@ -110,9 +108,28 @@ class CommandReader:
         reads.unknown = reads.unknown or f"what {name} reads cannot be told without running it"
         return "generator"
 
-    def _add_program(self, word: str, cwd: str, reads: Reads) -> None:
-        path = absolute(cwd, word) if "/" in word else self._which(word)
-        if path and name_of(word) not in shell.SHELLS:
+    def _is_compiler(self, call: Invocation) -> bool:
+        lists_headers = "-c" in call.words and not {"-MD", "-MMD"}.isdisjoint(call.words)
+        return lists_headers or any(map(self._names_compiler, call.words[:1]))
+
+    def _names_compiler(self, word: str) -> bool:
+        return word in self._compilers or bool(_COMPILER.fullmatch(name_of(word)))
+
+    def _path_of(self, call: Invocation) -> str:
+        word = call.words[0]
+        return absolute(call.cwd, word) if "/" in word else self._which(word) or ""
+
+    def _launcher(self, call: Invocation) -> str:
+        """ccache may also be a link that bears the compiler's name."""
+        names = map(name_of, [*call.launchers, self._resolved(self._path_of(call))])
+        operands = takewhile(lambda word: word != "-c", call.arguments)
+        is_launcher = not self._names_compiler(call.words[0]) and any(
+            self._names_compiler(word) for word in operands if not word.startswith("-")
+        )
+        return next((n for n in names if n in shell.CACHES), call.program if is_launcher else "")
+
+    def _add_program(self, call: Invocation, reads: Reads) -> None:
+        if (path := self._path_of(call)) and call.program not in shell.SHELLS:
             reads.add(path, "program")
             # A wrapper may bear the name of a program whose reads are known, and read more.
             if self._is_script(path):
@@ -135,23 +152,37 @@ class CommandReader:
         return "generator"
 
     def _read_compiler(self, call: Invocation, step: Step, reads: Reads) -> Role:
-        arguments = list(_with_response_files(call, reads))
+        arguments = list(with_response_files(call, reads))
         _read_compiler_options(call.cwd, arguments, reads)
         sources = options.sources(call.cwd, arguments)
         if not sources:
             return "link"
-        reads.search = options.search_path(call.cwd, arguments)
+        compiler = self._path_of(call)
+        reads.search = options.search_path(call.cwd, arguments, call.variables)
+        reads.defines = options.defines(arguments)
+        reads.launcher = reads.launcher or self._launcher(call)
+        reads.wrapper = compiler if self._is_script(compiler) else ""
+        reads.device_passes = _device_passes(call, arguments, sources)
         if is_under(call.cwd, self._root) and _depfile_suffices(arguments, sources, step):
             for source in sources:
                 reads.files.pop(source, None)
             return "compile"
         forced = [absolute(call.cwd, name) for name in options.values(arguments, "-include")]
-        self._scan([*filter(os.path.isfile, forced), *sources], reads.search, arguments, reads)
+        scanned = [*filter(os.path.isfile, forced), *sources]
+        self._scan(scanned, reads.search, arguments, reads, compiler)
+        if not all(map(_SCANNABLE.fullmatch, sources)) and {"-x", "-E"}.isdisjoint(arguments):
+            reads.unknown = "it has no depfile, and its language is not one that can be scanned"
         return "generator"
 
-    def _scan(self, sources: list[str], search: SearchPath, words: list[str], reads: Reads) -> None:
-        defines = {value.partition("=")[0] for value in options.values(words, "-D")}
-        scan = self.scanner.scan(sources, search, defines)
+    def _scan(
+        self,
+        sources: list[str],
+        search: SearchPath,
+        words: list[str],
+        reads: Reads,
+        compiler: str = "",
+    ) -> None:
+        scan = self.scanner.scan(sources, search, options.defines(words))
         for source in sources:
             reads.add(source, "argument")
         for path, certain in scan.found.items():
@@ -161,6 +192,12 @@ class CommandReader:
             reads.unknown = "a macro names one of its includes"
         elif not sources or not all(map(os.path.isfile, sources)):
             reads.unknown = "its source is not there to be scanned"
+        for spelled, certain in scan.unresolved.items():
+            # A system header under a condition, such as <windows.h>, is another platform's.
+            is_needed = certain or spelled.startswith('"')
+            name = spelled.strip('"<>')
+            if is_needed and not (compiler and toolchain.has_header(compiler, name)):
+                reads.unknown = reads.unknown or f"it includes {name}, which was not found"
 
 
 def _is_script(path: str) -> bool:
@@ -171,12 +208,16 @@ def _is_script(path: str) -> bool:
         return False
 
 
-def _mentions_incbin(source: str) -> bool:
-    try:
-        with open(source, "rb", buffering=0) as file:
-            return b".incbin" in file.readall()
-    except OSError:
-        return False
+def _device_passes(
+    call: Invocation, arguments: list[str], sources: list[str]
+) -> Literal["", "clang", "nvcc"]:
+    if any(name_of(word) == "nvcc" for word in call.words):
+        return "nvcc"
+    is_gpu_source = any(source.endswith((".hip", ".cu")) for source in sources)
+    is_offloaded = any(word.startswith(_OFFLOADING) for word in arguments)
+    is_gpu_language = not {"hip", "cuda"}.isdisjoint(options.values(arguments, "-x"))
+    is_gpu = is_gpu_source or is_offloaded or is_gpu_language or call.program == "hipcc"
+    return "clang" if is_gpu else ""
 
 
 def _read_compiler_options(cwd: str, arguments: list[str], reads: Reads) -> None:
@@ -202,7 +243,7 @@ def _depfile_suffices(arguments: list[str], sources: list[str], step: Step) -> b
     return (lists_all or lists_own) and is_taken_up
 
 
-def _with_response_files(call: Invocation, reads: Reads) -> Iterator[str]:
+def with_response_files(call: Invocation, reads: Reads) -> Iterator[str]:
     for before, word in zip(call.words, call.arguments, strict=False):
         names_options = word.startswith("@") or before == "--options-file"
         if names_options and os.path.isfile(path := absolute(call.cwd, word.removeprefix("@"))):

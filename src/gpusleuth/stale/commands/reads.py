@@ -27,6 +27,14 @@ class Reads:
     search: SearchPath | None = None
     #: Why there may be reads beyond `files`; empty when there are none.
     unknown: str = ""
+    #: The macros that a compiler is given.
+    defines: frozenset[str] = frozenset()
+    #: The compiler cache, or the unknown program, through which it runs its compiler.
+    launcher: str = ""
+    #: The script that stands in for its compiler.
+    wrapper: str = ""
+    #: The kind of compiler, where that reads the source once for the host and once for each GPU.
+    device_passes: Literal["", "clang", "nvcc"] = ""
 
     def add(self, path: str, via: Via, certain: bool = True) -> None:
         if path not in self.written and not (path in self.files and self.files[path].certain):

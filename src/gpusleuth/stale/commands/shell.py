@@ -14,7 +14,8 @@ _SPECIAL = re.compile(r"""['"\\$`*?]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 #: Words after which the rest of the line is a command of its own.
 _PREFIXES = {"if", "then", "else", "elif", "fi", "do", "done", "!", "{", "}", "exec", "env", "nice"}
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
+CACHES = frozenset({"ccache", "sccache", "buildcache"})
+_LAUNCHERS = CACHES | {"distcc", "icecc"}
 
 
 @dataclass
@@ -25,6 +26,10 @@ class Invocation:
     redirected_out: list[str] = field(default_factory=list)
     #: The shell computes some of its words, so that they cannot be known beforehand.
     computed: bool = False
+    #: The compiler caches and the like that stood before the program.
+    launchers: list[str] = field(default_factory=list)
+    #: The assignments that stood before it.
+    variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def program(self) -> str:
@@ -67,6 +72,15 @@ def invocations(command: str, cwd: str, depth: int = 0) -> Iterator[Invocation]:
             current = Invocation(folders[-1])
 
 
+def without_launchers(command: str) -> str:
+    """The line with each compiler run directly. ccache stays, since it may rewrite paths."""
+    named = {word for call in invocations(command, "/") for word in call.launchers}
+    for token in reversed(list(tokens(command))):
+        if (word := unquote(token[0])) in named and name_of(word) != "ccache":
+            command = command[: token.start()] + command[token.end() :]
+    return command
+
+
 def _add_word(invocation: Invocation, text: str, redirect: str) -> None:
     if _SPECIAL.search(text):
         invocation.computed |= is_computed(text)
@@ -87,7 +101,12 @@ def _drop_prefixes(invocation: Invocation) -> None:
             del words[:4]
         elif words[1:3] in (["-E", "env"], ["-E", "time"]):
             del words[:3]
-        elif _ASSIGNMENT.match(words[0]) or name_of(words[0]) in _PREFIXES | _LAUNCHERS:
+        elif _ASSIGNMENT.match(words[0]):
+            name, _, value = words.pop(0).partition("=")
+            invocation.variables[name] = value
+        elif name_of(words[0]) in _LAUNCHERS:
+            invocation.launchers.append(words.pop(0))
+        elif name_of(words[0]) in _PREFIXES:
             del words[0]
         else:
             return

@@ -23,6 +23,9 @@ class Make:
             for output in filter(os.path.isfile, step.outputs):
                 os.utime(output, ns=(_LONG_AGO_NS, _LONG_AGO_NS), follow_symlinks=False)
 
+    def build_file_of(self, goal: str) -> str:
+        return "Makefile"
+
     def build_command(self, goals: Collection[str]) -> list[str]:
         return [str(tools.require("make")), "--", *goals]
 

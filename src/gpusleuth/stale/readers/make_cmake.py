@@ -16,6 +16,7 @@ from gpusleuth.stale.readers import depfile
 
 _RULE = re.compile(r"^([^\s#.$%][^\n]*+|\.\./[^\n]*+)((?>(?:\n\t[^\n]*+)*))", re.M)
 _VARIABLE = re.compile(r"^(\w++) = ?(.*)", re.M)
+_CMAKE_COMMAND = re.compile(r"^CMAKE_COMMAND = (.*)", re.M)
 _REFERENCE = re.compile(r"\$(\$)|\$\((\w+)\)")
 _QUOTED = re.compile(r'"((?>(?:[^"\\]++|\\.)*))"')
 _LINK_SCRIPT = re.compile(r"(cd .* && )?.* -E cmake_link_script .*")
@@ -38,7 +39,11 @@ def read_graph(root: str) -> Graph:
     configured = [absolute(root, name) for name in _list(index, "CMAKE_MAKEFILE_PRODUCTS")]
     configure = Step([f"{root}/Makefile", *configured], always=True)
     inputs = [absolute(root, name) for name in _list(index, "CMAKE_MAKEFILE_DEPENDS")]
-    return Graph(root, [*steps.values(), configure], table.ids, configure_inputs=inputs)
+    graph = Graph(root, [*steps.values(), configure], table.ids, configure_inputs=inputs)
+    cmake = _CMAKE_COMMAND.search(read_build_file(f"{root}/Makefile"))
+    recipe = PlainRecipe(f"{cmake[1] if cmake else 'cmake'} .")
+    graph.configure = Step([f"{root}/CMakeFiles/Makefile.cmake"], inputs, recipe=recipe)
+    return graph
 
 
 def _list(script: str, name: str) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,14 @@ from gpusleuth.stale.readers import depfile
 MAX_SECONDS = 120
 
 _ENVIRONMENT = {"LC_ALL": "C", "MAKEFLAGS": "", "MFLAGS": "", "MAKELEVEL": ""}
+#: Makefiles find their own folder from the last word of this list, so ours must not be in it.
+_UNLIST = "MAKEFILE_LIST := $(filter-out $(lastword $(MAKEFILE_LIST)),$(MAKEFILE_LIST))\n"
+#: Variables that stay the same from one build to the next.
+_STEADY = {"PATH", "HOME", "PWD", "SHELL", "USER", "LANG", "TERM", "TMPDIR", "_", *_ENVIRONMENT}
+_IN_BUILT_IN_RULES = {"CC", "CXX", "AR", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS"}
+_SHELL_CALL = re.compile(r"\$[({]shell\s|^[\w ]+!=", re.M)
 _STOP = "all makefiles are read"
+_DATABASE = "\n# Make data base"
 _READING = re.compile(r"^Reading makefile '(.*?)'(?: \(|\.\.\.)", re.M)
 _DEFAULT_GOAL = re.compile(r"^\.DEFAULT_GOAL :?= (.+)", re.M)
 _HEAD = re.compile(r"^([^\s#][^\n]*?)::?(?: ([^\n]*))?\n(?=#  |\t|\Z)", re.M)
@@ -61,7 +68,7 @@ def read_graph(root: str) -> Graph:
         raise InputError(f"Make cannot read the Makefile in {root}: {reason}")
     listing = os.fsdecode(parsed.stdout)
     makefiles = _READING.findall(listing)[:-1]
-    traced, _, database = _dry_run(root, listing, makefiles).partition("\n# Make data base")
+    traced, _, database = _dry_run(root, listing, makefiles).partition(_DATABASE)
     depfiles = [name for name in makefiles if name.endswith((".d", ".dep", ".Po", ".Plo"))]
     table = HeaderTable()
     builder = _StepBuilder(root, _commands(traced), depfiles, table)
@@ -69,6 +76,7 @@ def read_graph(root: str) -> Graph:
     paths = [absolute(root, name) for name in makefiles if name not in depfiles]
     with_commands = [path for path in paths if re.search("[=\t]", read_text_if_any(path))]
     graph = Graph(root, steps, table.ids, unwatched_rules=with_commands)
+    _mark_varying(graph, listing, makefiles)
     # What Autoconf's makefiles are remade from is configuration, and no step to rerun.
     configuration = graph.upstream(Step((), [f"{root}/config.status"]), ordering=False)
     for path in configuration & graph.producer.keys():
@@ -76,7 +84,27 @@ def read_graph(root: str) -> Graph:
     return graph
 
 
-def _dry_run(root: str, listing: str, makefiles: list[str]) -> str:
+def _mark_varying(graph: Graph, listing: str, makefiles: list[str]) -> None:
+    """Find the commands that a second dry run spells otherwise, with no variables and no shell."""
+    text = "\n".join(map(read_text_if_any, graph.unwatched_rules))
+    names = sorted({*re.findall(r"\w+", text), *_IN_BUILT_IN_RULES} & os.environ.keys() - _STEADY)
+    sources = [f"the variable {name}" for name in names]
+    options = [f"--eval=undefine {name}" for name in names]
+    if _SHELL_CALL.search(text):
+        sources.append("`$(shell)`")
+        options.append("SHELL=true")
+    if not options:
+        return
+    bare = _commands(_dry_run(graph.root, listing, makefiles, options).partition(_DATABASE)[0])
+    for step in graph.commands:
+        if step.recipe and bare.get(step.goal) != step.recipe.command:
+            step.varies = (
+                f"its command depends on {' or '.join(sources)}, and Make does not remember"
+                " the command that it ran"
+            )
+
+
+def _dry_run(root: str, listing: str, makefiles: list[str], settings: Sequence[str] = ()) -> str:
     """Have Make print the command of the default goal's steps, and of all else that is built."""
     rules = list(_rules(listing))
     muzzled = [rule.target for rule in rules if _ALWAYS_RUN.search(rule.notes)]
@@ -89,12 +117,12 @@ def _dry_run(root: str, listing: str, makefiles: list[str]) -> str:
     extra = [f"{target}: private override SHELL := true" for target in muzzled]
     extra += [".PHONY: .asked", ".asked: " + " ".join(g.replace(" ", "\\ ") for g in goals)]
     options = ["-n", "-B", "-k", "--trace", *(f"--old-file={name}" for name in makefiles), ".asked"]
-    return os.fsdecode(_make(root, "\n".join(extra) + "\n", options).stdout)
+    return os.fsdecode(_make(root, "\n".join(extra) + "\n", [*settings, *options]).stdout)
 
 
 def _make(root: str, extra_rules: str, options: list[str]) -> process.Output:
     with tempfile.NamedTemporaryFile(suffix=".mk") as extra:
-        extra.write(os.fsencode(extra_rules))
+        extra.write(os.fsencode(_UNLIST + extra_rules))
         extra.flush()
         files = ["-f", find_makefile(root) or "Makefile", "-f", extra.name]
         argv = [str(tools.require("make")), *files, "-p", "--no-print-directory", *options]

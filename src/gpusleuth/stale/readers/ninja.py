@@ -6,11 +6,13 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from gpusleuth import process, tools
 from gpusleuth.errors import MissingProgram
+from gpusleuth.formats.ninja_configurations import built_configurations
 from gpusleuth.formats.ninja_manifest import Edge, Manifest
 from gpusleuth.formats.paths import absolute, read_text_if_any
 from gpusleuth.stale.graph import NO_IDS, Graph, HeaderTable, Step
@@ -30,21 +32,42 @@ class Ninja:
         self._root = root
         self._configured_program = cache.get("CMAKE_MAKE_PROGRAM")
         self._absolute = functools.cache(functools.partial(absolute, root))
-        manifest = Manifest(root)
-        logs = absolute(root, manifest.scope.variables.get("builddir") or ".")
+        manifests = list(built_configurations(root, cache).values()) or [Manifest(root)]
+        self._latest_manifest = manifests[0].file
+        #: The build file of each goal that only another configuration has.
+        self._other_manifests: dict[str, str] = {}
+        logs = absolute(root, manifests[0].scope.variables.get("builddir") or ".")
         self._log_path = f"{logs}/.ninja_log"
         self._log = read_build_log(self._log_path)
         self._times = {self._absolute(name): time for name, time in self._log.times.items()}
         self._table = HeaderTable()
         self._deps = read_deps_log(f"{logs}/.ninja_deps", root, self._table)
-        self.graph = self._graph(manifest.edges)
+        self.graph = self._graph(self._merged(manifests))
+
+    def _merged(self, manifests: list[Manifest]) -> list[Edge]:
+        """An output that several configurations make is that of the one built last."""
+        edges = list(manifests[0].edges)
+        for manifest in manifests[1:]:
+            made = {edge.outputs[0]: edge for edge in edges}
+            for edge in manifest.edges:
+                first = made.setdefault(edge.outputs[0], edge)
+                if first is edge:
+                    edges.append(edge)
+                    self._other_manifests[edge.outputs[0]] = manifest.file
+                elif not first.rule:
+                    first.inputs = list(dict.fromkeys(first.inputs + edge.inputs))
+                    first.order_only = list(dict.fromkeys(first.order_only + edge.order_only))
+        return edges
 
     def _graph(self, edges: list[Edge]) -> Graph:
         # A phony edge with no inputs only says that its file may be missing.
         steps = [self._step(e) for e in edges if e.rule or e.inputs or e.order_only]
-        configure = [step for step in steps if f"{self._root}/build.ninja" in step.outputs]
+        self._add_dynamic_edges(edges, steps)
+        manifest = f"{self._root}/{self._latest_manifest}"
+        configure = [step for step in steps if manifest in step.outputs]
         graph = Graph(self._root, steps, self._table.ids)
         for step in configure:
+            graph.configure = replace(step) if step.recipe else None
             step.recipe, step.always = None, True
             graph.configure_inputs, step.inputs = step.inputs, ()
         graph.former_outputs = {
@@ -53,6 +76,17 @@ class Ninja:
             if self._absolute(name) not in graph.producer
         }
         return graph
+
+    def _add_dynamic_edges(self, edges: list[Edge], steps: list[Step]) -> None:
+        """The inputs and outputs that `dyndep` files declare, as for Fortran and C++ modules."""
+        files = {edge.value("dyndep") for edge in edges if edge.has("dyndep")}
+        producer = {output: step for step in steps for output in step.outputs} if files else {}
+        for file in filter(os.path.isfile, map(self._absolute, sorted(files))):
+            for edge in Manifest(self._root, file).edges:
+                if step := producer.get(self._absolute(edge.outputs[0])):
+                    step.outputs = [*step.outputs, *map(self._absolute, edge.outputs[1:])]
+                    step.inputs = [*step.inputs, *map(self._absolute, edge.inputs)]
+                    step.restat |= edge.has("restat")
 
     def _step(self, edge: Edge) -> Step:
         locate = self._absolute
@@ -87,15 +121,24 @@ class Ninja:
             for step in steps:
                 log.write(os.fsencode(f"0\t0\t1\t{os.path.normpath(step.goal)}\t1\n"))
 
+    def build_file_of(self, goal: str) -> str:
+        return self._other_manifests.get(goal, self._latest_manifest)
+
     def build_command(self, goals: Collection[str]) -> list[str]:
-        return [self._program, "--", *goals]
+        return [self._program, "-f", self.build_file_of(next(iter(goals), "")), "--", *goals]
 
     def changed_commands(self, steps: Collection[Step]) -> set[Step]:
+        by_file: dict[str, list[Step]] = {}
+        for step in steps:
+            by_file.setdefault(self.build_file_of(step.goal), []).append(step)
+        return {step for file, own in by_file.items() for step in self._changed_in(file, own)}
+
+    def _changed_in(self, file: str, steps: Collection[Step]) -> set[Step]:
         with tempfile.TemporaryDirectory() as scratch:
             # Under another name the manifest is no target, so Ninja does not stop to remake it.
             wrapper = Path(scratch, "explain.ninja")
             goals = " ".join(re.sub(r"[$ :]", r"$\g<0>", step.goal) for step in steps)
-            wrapper.write_bytes(os.fsencode(f"include build.ninja\nbuild .asked: phony {goals}\n"))
+            wrapper.write_bytes(os.fsencode(f"include {file}\nbuild .asked: phony {goals}\n"))
             argv = [self._program, "-f", str(wrapper), "-n", "-d", "explain", ".asked"]
             said = process.capture(argv, cwd=Path(self._root), check=False).error_text
         changed = set(map(self._absolute, _CHANGED_COMMAND.findall(said)))
