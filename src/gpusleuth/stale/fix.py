@@ -115,7 +115,8 @@ class _Mender:
         self.redone.update(step.output for step in doubtful)
         doubtful = [step for step in doubtful if step is not configure]
         # A script that is run while configuring may skip its work when its output is there.
-        configured = deletable(folder, {f.output for f in faults if f.output and f.confirmed})
+        made = {f.output for f in faults if f.output and f.confirmed}
+        configured = deletable(folder, made - folder.graph.producer.keys())
         with self._custody.altering(configured):
             for path in configured:
                 os.unlink(path)

@@ -82,7 +82,7 @@ def _exports(recipe: Recipe, source: str, prefix: str) -> list[str]:
     return lines
 
 
-def for_ccache(*, clean: bool) -> dict[str, str]:
+def for_ccache() -> dict[str, str]:
     """Have CMake compile C and C++ through ccache, unless the user chose a launcher.
 
     CUDA is left out: ccache sees one of nvcc's preprocessor passes, and may miss a change that
@@ -93,5 +93,5 @@ def for_ccache(*, clean: bool) -> dict[str, str]:
         return {}
     launchers = ("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER")
     added = {name: str(ccache) for name in launchers if name not in os.environ}
-    # Direct mode overlooks a new header that shadows an old one.
-    return added | {"CCACHE_NODIRECT": "1"} if clean else added
+    # These modes overlook a header that has appeared, and one that only HIP's device pass reads.
+    return added | {"CCACHE_NODIRECT": "1", "CCACHE_NODEPEND": "1"}

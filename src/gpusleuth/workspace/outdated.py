@@ -8,7 +8,7 @@ from gpusleuth.custody import Custody
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.formats import build_folders
 from gpusleuth.git import Repository
-from gpusleuth.stale.refresh import refresh
+from gpusleuth.stale.refresh import caches_nvcc, refresh
 from gpusleuth.workspace.recipe import Recipe, is_under
 from gpusleuth.workspace.worktree import Checkout
 
@@ -49,6 +49,18 @@ def invalidate_outputs(
         for folder in outdated(_cmake_folders(root)):
             _drop_cmake_cache(root, folder, recipe)
     return notes
+
+
+def may_cache_nvcc(root: Path) -> bool:
+    """ccache sees one of nvcc's preprocessor passes, and may answer with another commit's code."""
+    if not (root / ".git").exists() or not Repository(root).paths("ls-files", "-z", "*.cu"):
+        return False
+    folders = {*build_folders.built_in(root), *build_folders.holding(root, "build.ninja")}
+    try:
+        # Where no folder can be read yet, the build may do anything.
+        return not folders or any(map(caches_nvcc, folders))
+    except GpusleuthError:
+        return True
 
 
 def custody_of(root: Path) -> Custody:

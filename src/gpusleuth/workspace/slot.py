@@ -20,7 +20,7 @@ from gpusleuth.workspace.installing import under_test
 from gpusleuth.workspace.installing.installer import Installer
 from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins, as_netrc
 from gpusleuth.workspace.installing.packages import Packages
-from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs
+from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs, may_cache_nvcc
 from gpusleuth.workspace.recipe import Recipe, Stage, is_under
 from gpusleuth.workspace.redirection import Redirection
 from gpusleuth.workspace.setup import OUTPUT, Setup
@@ -159,7 +159,7 @@ class Slot:
         # A build from source takes its own requirements from the index.
         is_from_source = setup.packages is not None and setup.packages.from_source
         with self.python_guarded(), as_netrc(logins if is_from_source else NO_LOGINS) as netrc:
-            failed = self._run_stages(log, clean, functools.partial(runner, stop=stop), netrc)
+            failed = self._run_stages(log, functools.partial(runner, stop=stop), netrc)
         if failed is None:
             self.state.setup, self.state.build_key = setup, build_key
             self._save()
@@ -251,13 +251,11 @@ class Slot:
         script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
         storage.write_whole(self.folder / environment.ENTRY_FILE, os.fsencode(script))
 
-    def _run_stages(
-        self, log: Path, clean: bool, runner: Runner, added: dict[str, str]
-    ) -> FailedStep | None:
+    def _run_stages(self, log: Path, runner: Runner, added: dict[str, str]) -> FailedStep | None:
         prefix.empty(self.prefix)
         env = self.environment() | added
         if self.checkout.is_private:
-            env = environment.for_ccache(clean=clean) | env
+            env = environment.for_ccache() | env
         for stage in self.recipe.stages:
             if failed := self._run_stage(stage, env, log, runner):
                 return failed
@@ -284,7 +282,10 @@ class Slot:
             borrowed = is_warm and not self.checkout.is_private and stage.install is None
             # The user's own warm folder keeps its configuration, unless the prefix must be ours.
             configure = None if borrowed else stage.configure
-            if failed := run("configure", configure, env) or run("build", stage.build, env):
+            if failed := run("configure", configure, env):
+                return failed
+            bypass = caches.BYPASS if may_cache_nvcc(self.root) else {}
+            if failed := run("build", stage.build, env | bypass):
                 return failed
             self.state.current_stages.append(stage.name)
             self._save()

@@ -15,33 +15,32 @@ def is_about_configuring(fault: Fault) -> bool:
     return fault.step is None and fault.kind in ("configure-input", "mtime-backwards")
 
 
-def settle(
-    folder: BuildFolder,
-    step: Step,
-    replayer: Replayer,
-    suspects: list[Fault],
-    explained: Collection[str],
-) -> tuple[list[Fault], str]:
-    """The faults, and any doubt that is left. `explained` files come from elsewhere."""
-    # A script often skips its work when its output is there. Only a trace shows what to put back.
-    hidden = _products(folder) - set(explained) if replayer.is_tracing else set()
+def rerun(folder: BuildFolder, step: Step, replayer: Replayer, known: Collection[str]) -> Replay:
+    """`known` files come from elsewhere, so configuring need not make them."""
+    # A script often skips its work when its output is there.
+    hidden = _products(folder) - set(known)
     replay = replayer.configure(step, hidden)
-    if replay.failure:
-        return suspects, f"run again, configuring fails ({replay.failure})"
-    assert replay.trace
+    if replay.trace and not replay.failure and (lost := hidden - replay.trace.written):
+        return replace(replay, failure=f"it does not make {folder.show(min(lost))}")
+    return replay
+
+
+def settle(folder: BuildFolder, replay: Replay, suspects: list[Fault]) -> tuple[list[Fault], str]:
+    """The faults, and any doubt that is left."""
     faults: dict[str, Fault] = {}
-    for made in sorted(replay.differences, key=lambda path: path in step.outputs):
+    for made in sorted(replay.differences, key=folder.graph.producer.__contains__):
+        is_command = made in folder.graph.producer or not folder.times.exists(made)
+        other = f"command for {folder.show(made)}" if is_command else folder.show(made)
         for path in _changed_reads(folder, replay, made, suspects):
             location = next((f.location for f in suspects if f.input == path), None)
-            output = None if made in step.outputs or "/CMakeFiles/" in made else made
-            fault = configure.changed_input(folder, path, output, location)
-            evidence = f"Configuring again gives another {folder.show(made)}."
+            fault = configure.changed_input(folder, path, made, location)
+            evidence = f"Configuring again gives another {other}."
             faults.setdefault(path, replace(fault, stale=True, confirmed=True, evidence=evidence))
+    if replay.failure:
+        return list(faults.values()) or suspects, f"configuring again fails: {replay.failure}"
     if replay.differences and not faults:
         name = folder.show(min(replay.differences))
-        return [], f"configuring again gives another {name}, though no file that it reads is newer"
-    if lost := hidden - replay.trace.written:
-        return list(faults.values()), f"configuring again does not make {folder.show(min(lost))}"
+        return [], f"configuring again changes {name}, though no file that it reads is newer"
     return list(faults.values()), ""
 
 

@@ -6,7 +6,7 @@ import shlex
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from gpusleuth.trace import Trace
 
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _GIT_FILE = re.compile(r"/\.git(/.*)?$")
+_RULE_FILE = re.compile(r"/CMakeFiles/.*\.(make|cmake|txt|ts)$|/CMakeCache.txt$|/meson-private/")
 _STEPS_PER_WAVE = 256
 #: As many as Ninja runs at once.
 _JOBS = len(os.sched_getaffinity(0)) + 2
@@ -67,8 +68,17 @@ class Replayer:
         for path in filter(self._journal.copy_of, hidden):
             os.unlink(path)
         replay = self._run(step, 0)
+        # The build files of a second run are never those of the first, so commands are compared.
+        differences = {
+            path: digest
+            for path, digest in replay.differences.items()
+            if path not in step.outputs and not _RULE_FILE.search(path)
+        }
+        if not replay.failure:
+            old, new = _commands(self._folder), _commands(BuildFolder(root))
+            differences |= {output: b"" for output, _ in old.items() ^ new.items()}
         self._journal.restore(is_ours=self._folder.is_build_file)
-        return replay
+        return replace(replay, differences=differences)
 
     def _waves(self, steps: Sequence[Step]) -> Iterator[list[Step]]:
         """Groups in which no step is known to read what another writes."""
@@ -175,6 +185,10 @@ class Replayer:
         copies = {path: self._journal.copy_of(path) for path in {*step.outputs, *side_outputs}}
         digests = {path: difference(copy, path) for path, copy in copies.items() if copy}
         return {path: digest for path, digest in digests.items() if digest}
+
+
+def _commands(folder: BuildFolder) -> dict[str, str]:
+    return {s.output: s.recipe.command for s in folder.graph.commands if s.recipe and not s.always}
 
 
 def _disturbed(replays: dict[Step, Replay]) -> list[Step]:

@@ -66,13 +66,12 @@ def audit(
             suspects = list(filter(configuring.is_about_configuring, faults))
             explained = {path for r in replays.values() if r.trace for path in r.trace.written}
             explained.update(f.input for f in faults if f.kind == "leftover-header" and f.input)
-            found, unchecked[configure] = configuring.settle(
-                folder, configure, replayer, suspects, explained
-            )
+            replays[configure] = configuring.rerun(folder, configure, replayer, explained)
+            found, doubt = configuring.settle(folder, replays[configure], suspects)
             faults = [fault for fault in faults if fault not in suspects] + found
-            if not unchecked[configure]:
-                del unchecked[configure]
-    doubtful += [step for step in unchecked if step not in replays]
+            unchecked.pop(configure, None)
+            unchecked.update({configure: doubt} if doubt else {})
+    doubtful += [step for step in unchecked if step not in replays or step is configure]
     warnings += _lasting_writes(folder, journal, replays)
     return Survey(faults, unchecked, warnings, doubtful)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpusleuth.formats.cmake_cache import CACHE_FILE
 from gpusleuth.formats.paths import absolute, is_under, name_of, read_text_if_any
 from gpusleuth.stale.checks import globs
 from gpusleuth.stale.cmake_project import UNKNOWN, Call, CMakeProject, Use
@@ -68,14 +69,15 @@ def find(folder: BuildFolder) -> Iterator[Fault]:
 
 
 def changed_input(folder: BuildFolder, path: str, made: str | None, location: str | None) -> Fault:
-    product = f" to make {folder.show(made)}" if made else ""
+    product = f" for {folder.show(made)}" if made else ""
     cause = f"Configuring read {folder.show(path)}{product}, and it has changed since."
     return Fault("configure-input", None, path, cause, None, location=location, output=made)
 
 
 def is_source(folder: BuildFolder, path: str) -> bool:
     is_made = folder.is_build_file(path) or path in folder.graph.producer
-    return folder.is_in_project(path) and not is_made and "/CMakeFiles/" not in path
+    is_cmakes = "/CMakeFiles/" in path or name_of(path) == CACHE_FILE
+    return folder.is_in_project(path) and not is_made and not is_cmakes
 
 
 def _is_product(folder: BuildFolder, path: str) -> bool:

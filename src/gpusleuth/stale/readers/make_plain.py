@@ -74,7 +74,7 @@ def read_graph(root: str) -> Graph:
     builder = _StepBuilder(root, _commands(traced), depfiles, table)
     steps = builder.steps([rule for rule in _rules(database) if "%" not in rule.target])
     paths = [absolute(root, name) for name in makefiles if name not in depfiles]
-    with_commands = [path for path in paths if re.search("[=\t]", read_text_if_any(path))]
+    with_commands = [path for path in paths if re.search("[=\t;]", read_text_if_any(path))]
     graph = Graph(root, steps, table.ids, unwatched_rules=with_commands)
     _mark_varying(graph, listing, makefiles)
     # What Autoconf's makefiles are remade from is configuration, and no step to rerun.
