@@ -22,6 +22,9 @@ inputs:
   fail-on-finding:
     description: Whether exit status 1 fails the step. An error or "could not tell" always does.
     default: "true"
+  annotations:
+    description: Whether review shows its findings on the pull request's lines. It needs no token.
+    default: "true"
   working-directory:
     description: The folder to run in.
     default: "."
@@ -44,6 +47,14 @@ outputs:
 runs:
   using: composite
   steps:
+    - name: Install uv
+      if: inputs.install == 'true'
+      uses: astral-sh/setup-uv@v7
+      with:
+        enable-cache: false
+        ignore-empty-workdir: true
+        working-directory: ${{ runner.temp }}
+
     - id: install
       name: Install gpusleuth
       if: inputs.install == 'true'
@@ -53,9 +64,11 @@ runs:
         EXTRAS: ${{ inputs.extras }}
       run: |
         venv="$RUNNER_TEMP/gpusleuth-venv"
-        python3 -m venv "$venv"
+        # The runner's Python may be too old, as the 3.10 of ROCm's images is, or may lack venv.
+        export UV_PYTHON_PREFERENCE="${UV_PYTHON_PREFERENCE:-only-managed}"
+        uv run --quiet --no-project --no-config --python '>=3.11,<3.14' python -m venv "$venv"
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check ".${EXTRAS:+[$EXTRAS]}"
-        echo "program=$venv/bin/gpusleuth" >> "$GITHUB_OUTPUT"
+        printf 'program=%s\npython=%s\n' "$venv/bin/gpusleuth" "$venv/bin/python" >> "$GITHUB_OUTPUT"
 
     - id: run
       name: Run gpusleuth
@@ -63,6 +76,8 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         INPUT_PROGRAM: ${{ steps.install.outputs.program }}
+        INPUT_PYTHON: ${{ steps.install.outputs.python }}
+        INPUT_ANNOTATIONS: ${{ inputs.annotations }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_HEAD: ${{ inputs.head }}
@@ -74,7 +89,8 @@ runs:
 
         # Without -I, Python would import a json.py that the pull request brings.
         pull_request_description() {
-          python3 -I -X utf8 -c 'import json; print(json.load(open(0))["pull_request"]["body"] or "")' \
+          "${INPUT_PYTHON:-python3}" -I -X utf8 \
+            -c 'import json; print(json.load(open(0))["pull_request"]["body"] or "")' \
             < "$GITHUB_EVENT_PATH"
         }
 
@@ -89,6 +105,9 @@ runs:
             pull_request_description > "$folder/description.md" || return 2
             words+=(--body-file "$folder/description.md")
           fi
+          if [[ $INPUT_COMMAND == review && $INPUT_ANNOTATIONS == true ]]; then
+            words+=(--annotations "$folder/annotations.txt")
+          fi
           # xargs reads quotes as a shell does, and runs nothing that they hold.
           xargs -r printf '%s\0' <<< "$INPUT_ARGUMENTS" > "$folder/arguments" || return 2
           mapfile -d '' more < "$folder/arguments"
@@ -101,6 +120,7 @@ runs:
         status=0
         run_gpusleuth 2>&1 | tee "$folder/progress.log" || status=$?
         printf '\n::%s::\n' "$token"
+        if [[ -f $folder/annotations.txt ]]; then cat "$folder/annotations.txt"; fi
 
         if [[ ! -s $folder/report.md ]]; then
           printf '## gpusleuth gave no answer (exit status %s)\n\n' "$status"

@@ -1,7 +1,8 @@
 import pytest
 from model_stand_in import KEY, calls, says, serving
 
-from gpusleuth.llm import Model, ModelFailed, Tool, ToolRefused
+from gpusleuth.llm.model import Model, ModelFailed, ToolRefused
+from gpusleuth.llm.protocols import Tool
 from gpusleuth.records import Record
 
 
@@ -61,6 +62,7 @@ def test_the_turn_budget_holds(monkeypatch):
         (b"<html>gateway</html>", "not a message"),
         (b"[]", "not a message"),
         (says("half an ans", "max_tokens"), "cut short"),
+        (says("half an ans", "model_context_window_exceeded"), "cut short"),
     ],
 )
 def test_a_failure_is_named_without_the_address(monkeypatch, reply, reason):
@@ -72,3 +74,38 @@ def test_a_failure_is_named_without_the_address(monkeypatch, reply, reason):
 def test_the_given_key_is_the_one_sent(monkeypatch):
     with serving(monkeypatch, says("hi")) as server, pytest.raises(ModelFailed, match="401"):
         model(server, key="another").ask("hello")
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("ending", ["", "/v1", "/v1/"])
+def test_an_address_may_end_in_v1(monkeypatch, api, ending):
+    with serving(monkeypatch, says("hi")) as server:
+        assert Model("small", base_url=server.url + ending, api=api).ask("hello") == "hi"
+
+
+def test_a_server_of_ones_own_needs_no_key_and_can_use_the_tools(monkeypatch):
+    asked = calls(("halve", {"number": 8}), ("halve", {}))
+    with serving(monkeypatch, asked, says("done"), says("half", "max_tokens")) as server:
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        local = Model("small", base_url=server.url, context=8000)
+        assert local.converse("go", system="Be brief.", tools=TOOLS, turns=2) == "done"
+        with pytest.raises(ModelFailed, match="cut short"):
+            local.ask("more")
+    last = server.requests[1]
+    assert [m["role"] for m in last["messages"]] == ["system", "user", "assistant", "tool", "tool"]
+    assert (last["messages"][3]["content"], last["tool_choice"]) == ("4", "none")
+    assert last["max_tokens"] == 2000
+
+
+def test_a_server_without_the_messages_api_is_asked_in_the_other(monkeypatch):
+    with serving(monkeypatch, says("hi")) as server:
+        server.paths = ("/v1/chat/completions",)
+        assert model(server).ask("hello") == "hi"
+
+
+def test_tool_results_are_cut_to_fit_the_context(monkeypatch):
+    wordy = [Tool("halve", "", Halve, lambda _: "x" * 50_000)]
+    with serving(monkeypatch, calls(("halve", {"number": 2})), says("done")) as server:
+        small = Model("small", base_url=server.url, context=4000)
+        small.converse("go", system="", tools=wordy, turns=5)
+    assert 1000 < len(server.tool_results()[0]["content"]) < small.room

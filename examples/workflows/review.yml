@@ -1,4 +1,4 @@
-# Reviews each pull request against a checklist. It runs none of its code, and posts nothing.
+# Reviews each pull request, and shows the findings as annotations. It runs none of its code.
 name: Review
 
 on:
@@ -29,5 +29,6 @@ jobs:
           command: review
           base: origin/${{ github.base_ref }}
           head: ${{ github.event.pull_request.head.sha }}
+          # For CUDA and HIP code, use --profile cuda-hip.
           arguments: --profile llvm
           extras: ""

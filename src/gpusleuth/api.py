@@ -1,7 +1,8 @@
 """The public Python interface: one function per command, and the records that they return.
 
 These names and their arguments stay as they are in every later release. Each result is frozen,
-and `to_json` gives the object that the command prints with `--json`.
+and `to_json` gives the object that the command prints with `--json`. A review is the exception:
+the command prints `to_json(result.answer)`, and the result holds more.
 """
 
 from gpusleuth.bisect.compiler_searches import bisect_objects, bisect_passes

@@ -16,6 +16,7 @@ _PACKAGES = {
     "distributed": ("cluster", "bisect --scheduler, flake --scheduler"),
     "mcp": ("agent", "mcp"),
     "anthropic": ("agent", "review --model, bisect report --model"),
+    "openai": ("agent", "review --model, with an OpenAI-compatible server"),
 }
 # NVIDIA's programs print the short number of the release before their own.
 _VERSION_PATTERNS = (r", V(\d+(?:\.\d+)+)", r"(?m)\s(\d+(?:\.\d+)+)[\w.+~-]*$", r"(\d+(?:\.\d+)+)")

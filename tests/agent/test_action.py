@@ -28,7 +28,9 @@ def pull_request(repo, tmp_path, files, body=None, branch="main"):
 def test_actionlint_passes_the_examples_and_the_actions_scripts(repo):
     """Used from its own repository, the action has its inputs and outputs checked too."""
     shutil.copy(ROOT / "action.yml", repo.root)
-    scripts = [{"run": step["run"], "shell": "bash"} for step in ACTION["runs"]["steps"]]
+    scripts = [
+        {"run": step["run"], "shell": "bash"} for step in ACTION["runs"]["steps"] if "run" in step
+    ]
     workflows = {
         **{file.name: file.read_text() for file in EXAMPLES},
         **{f"local-{file.name}": file.read_text().replace(PLACEHOLDER, "./") for file in EXAMPLES},
@@ -42,12 +44,18 @@ def test_actionlint_passes_the_examples_and_the_actions_scripts(repo):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda file: file.name)
-def test_an_example_only_reads_and_its_arguments_parse(example):
+def test_only_a_job_that_runs_no_code_may_write_and_arguments_parse(example):
     workflow = yaml.safe_load(example.read_text())
-    assert set(workflow["permissions"].values()) == {"read"}
-    assert not any("permissions" in job for job in workflow["jobs"].values())
+    assert set(workflow["permissions"].values()) <= {"read"}
+    for job in workflow["jobs"].values():
+        if "write" in job.get("permissions", {}).values():
+            assert job["permissions"] == {"pull-requests": "write"}
+            assert [s["uses"] for s in job["steps"] if "uses" in s] == [
+                "actions/download-artifact@v5"
+            ]
     inputs = inputs_of(example.name)
-    parse([inputs["command"], *shlex.split(inputs["arguments"])])
+    arguments = inputs["arguments"].replace("${{ github.event.number }}", "1")
+    parse([inputs["command"], *shlex.split(arguments)])
 
 
 def test_no_expression_is_pasted_into_a_script():
@@ -55,14 +63,17 @@ def test_no_expression_is_pasted_into_a_script():
     assert [step["run"] for step in steps if "${{" in step.get("run", "")] == []
 
 
+@pytest.mark.needs("uv")
 def test_the_installed_copy_reviews_and_holds_the_skills(repo, tmp_path):
     job = pull_request(repo, tmp_path, {SHARED_FILE: "int f() { throw 1; }\n"})
     # With no index, pip finds the dependencies and the build backend in our own environment.
     offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "false"}
     job.env |= {**offline, "PYTHONPATH": sysconfig.get_path("purelib")}
+    job.env |= {"UV_OFFLINE": "1", "UV_PYTHON_PREFERENCE": "only-system"}
     assert not job.use_action(**inputs_of("review.yml"), install=True)
     assert job.summary.startswith("## REQUEST_CHANGES"), job.log
     assert "no-exceptions" in job.summary
+    assert job.log.splitlines()[-1].startswith(f"::error file={SHARED_FILE},line=1,")
     assert job.output("exit-status") == "1"
     (plugin,) = job.temp.glob("gpusleuth-venv/lib/*/site-packages/gpusleuth/agent/plugin")
     assert len(list(plugin.glob("skills/*/SKILL.md"))) == 5

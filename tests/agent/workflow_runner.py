@@ -79,6 +79,8 @@ class Job:
         return done.returncode == 0
 
     def _applies(self, step):
+        if "run" not in step:
+            return False
         if "if" not in step:
             return True
         name, wanted = re.fullmatch(r"([\w.-]+) == '(\w+)'", step["if"]).groups()

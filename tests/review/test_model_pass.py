@@ -102,7 +102,7 @@ def test_a_failed_pass_leaves_the_mechanical_review_standing(pull, monkeypatch, 
     with serving(monkeypatch, reply) as server:
         result = with_model(pull, server, model_turns=2)
     assert rules(result.findings) == ["c-style-cast"]
-    assert "The model pass failed" in result.answer.summary
+    assert "The model pass failed" in result.incomplete[0]
     assert "Not judged: sentinel-failure" in result.answer.summary
 
 
@@ -117,3 +117,31 @@ def test_a_models_thread_is_resolved_only_by_a_model(pull, monkeypatch):
     assert (again.inline_comments, again.thread_updates) == ((), ())
     assert [(u.type, u.claude_comment_id) for u in mended.thread_updates] == [("resolve", 1)]
     assert (without.verdict, without.thread_updates) == ("REQUEST_CHANGES", ())
+
+
+def test_a_bug_outside_the_rules_is_kept_with_the_models_summary(pull, monkeypatch):
+    bug = {"path": FILE, "line": "3", "severity": "major", "body": "Always fails.", "sure": True}
+    answer = {"verdict": "REQUEST_CHANGES", "summary": "Adds find.", "inline_comments": [bug]}
+    draft = json.dumps({"verdict": "APPROVE", "inline_comments": []})
+    with serving(monkeypatch, says(f"<think>{draft}</think>{json.dumps(answer)}")) as server:
+        result = with_model(pull, server)
+    assert "3 +int find()" in server.requests[0]["messages"][0]["content"]
+    assert rules(result.findings) == ["c-style-cast", "model-finding"]
+    assert (result.answer.verdict, result.incomplete) == ("REQUEST_CHANGES", ())
+    assert "The model's summary: Adds find." in result.answer.summary
+
+
+def test_a_large_diff_is_split_and_a_part_that_fails_is_named(repo, monkeypatch):
+    large = Pull(repo)
+    large.commit("Add", {"a.cu": "".join(f"int value{n} = {n};\n" for n in range(1, 401))})
+    options = {"profile": "cuda-hip", "model": "small", "model_context": 4096}
+    with serving(monkeypatch, answers(verdict="APPROVE")) as server:
+        whole = large.review(**options)
+    prompts = [request["messages"][0]["content"] for request in server.requests]
+    rows = [row for prompt in prompts for row in json.loads(prompt)["diff"]["a.cu"].split("\n")]
+    assert rows[1:] == [f"{n} +int value{n} = {n};" for n in range(1, 401)]
+    assert len(server.requests[0]["system"]) + max(map(len, prompts)) < 3 * 3072
+    with serving(monkeypatch, answers(verdict="APPROVE"), 500):
+        broken = large.review(**options)
+    assert (whole.answer.verdict, broken.answer.verdict) == ("APPROVE", "COMMENT")
+    assert broken.incomplete[1] == "The model did not read all of `a.cu`."

@@ -82,6 +82,8 @@ def test_what_was_not_read_is_not_approved(repo):
     assert empty.answer.verdict == foreign.answer.verdict == "COMMENT"
     assert "Nothing was reviewed" in empty.incomplete[0]
     assert "a.mm" in foreign.incomplete[0]
+    outside = pull.review(profile="cuda-hip")
+    assert (outside.answer.verdict, "`a.mm`" in outside.scope) == ("COMMENT", True)
 
 
 def test_another_reviewers_threads_are_known_by_their_words(repo):

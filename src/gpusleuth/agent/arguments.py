@@ -27,7 +27,9 @@ _Resource = Annotated[str | None, _about("Use only the Dask workers with this re
 _SeedPattern = Annotated[
     str | None, _about("A regex for the program's own seed line; group 1 is the seed.")
 ]
-_Profile = Annotated[str | None, _about("llvm (the default), rocmlir-triton, or a TOML file.")]
+_Profile = Annotated[
+    str | None, _about("llvm (the default), rocmlir-triton, cuda-hip, or a TOML file.")
+]
 
 
 class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -228,6 +230,7 @@ class StaleAudit(_BuildFolder, frozen=True, kw_only=True):
 class _PullRequest(Arguments, frozen=True, kw_only=True):
     base: Annotated[str | None, _about("The branch to merge into. Or give bundle or pr.")] = None
     head: Annotated[str | None, _about("With base: the last commit. Default: HEAD.")] = None
+    working_copy: Annotated[bool, _about("Review uncommitted work too.")] = False
     bundle: Annotated[str | None, _about("A folder that a CI job has prepared.")] = None
     pr: Annotated[_Count | None, _about("A pull request's number, fetched through gh.")] = None
     profile: _Profile = None

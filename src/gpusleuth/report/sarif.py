@@ -1,6 +1,7 @@
 """A review as SARIF 2.1.0, for code-scanning services and editors. No posting cap applies."""
 
 import re
+from collections import Counter
 from typing import Any
 from urllib.parse import quote
 
@@ -15,15 +16,20 @@ _LEVELS = {"Critical": "error", "Major": "warning", "Minor": "note"}
 def render(review: Review) -> str:
     first_of_rule = [finding for finding, _ in summary.by_rule(review.findings)]
     positions = {finding.rule: position for position, finding in enumerate(first_of_rule)}
+    seen = Counter[tuple[str, str]]()
     driver = {
         "name": "gpusleuth",
         "rules": [_rule(finding) for finding in first_of_rule],
     }
-    notes = [{"message": _message(note)} for note in (*review.notes, *summary.unjudged(review))]
+    notes: list[dict[str, Any]] = [
+        {"message": _message(note)} for note in (*review.notes, *summary.unjudged(review))
+    ]
+    notes += [{"level": "error", "message": _message(gap)} for gap in review.incomplete]
+    invocation = {"executionSuccessful": not review.incomplete, "toolExecutionNotifications": notes}
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
-        "results": [_result(finding, positions[finding.rule]) for finding in review.findings],
+        "invocations": [invocation],
+        "results": [_result(finding, positions[finding.rule], seen) for finding in review.findings],
         "properties": {"verdict": review.answer.verdict, "head": review.head},
     }
     return to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
@@ -37,7 +43,10 @@ def _rule(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
+def _result(finding: Finding, rule_index: int, seen: Counter[tuple[str, str]]) -> dict[str, Any]:
+    # The first half follows the line's text, and a count tells equal lines of a file apart.
+    line_hash = finding.fingerprint.partition("-")[0]
+    seen[finding.path, line_hash] += 1
     artifact = {"uri": quote(finding.path), "uriBaseId": "%SRCROOT%"}
     region = {"region": {"startLine": finding.line}} if finding.line else {}
     result = {
@@ -46,7 +55,10 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
         "level": _LEVELS[finding.tier],
         "message": _message(f"{finding.problem} {finding.fix}".strip()),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, **region}}],
-        "partialFingerprints": {"gpusleuth/v1": finding.fingerprint},
+        "partialFingerprints": {
+            "gpusleuth/v1": finding.fingerprint,
+            "primaryLocationLineHash": f"{line_hash}:{seen[finding.path, line_hash]}",
+        },
     }
     if finding.suggestion:
         # A region with only a line is that line without its ending.

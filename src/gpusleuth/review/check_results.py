@@ -33,6 +33,8 @@ class Judgement:
     rules: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: What the change does and why the verdict follows, for each part of the diff.
+    summaries: list[str] = field(default_factory=list)
     #: What it was asked to do and did not, a sentence each.
     gaps: list[str] = field(default_factory=list)
     #: The model found that correctness or security is materially affected.

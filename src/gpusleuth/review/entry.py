@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from gpusleuth.errors import InputError
-from gpusleuth.events import SILENT, Listener, Progress
-from gpusleuth.llm import Model
+from gpusleuth.events import SILENT, Listener
+from gpusleuth.llm.model import DEFAULT_CONTEXT, Model
 from gpusleuth.review.answering import gate, sanitiser
 from gpusleuth.review.answering.assembly import assemble
 from gpusleuth.review.answering.threads import read_threads
@@ -31,16 +31,28 @@ def review(
     model: str | None = None,
     model_url: str | None = None,
     model_turns: int = 20,
+    model_api: Literal["anthropic", "openai"] | None = None,
+    model_context: int = DEFAULT_CONTEXT,
+    working_copy: bool = False,
+    untracked: bool = True,
     listener: Listener = SILENT,
 ) -> Review:
     """Review a pull request against a profile, changing and posting nothing.
 
     Name it by one of `base` (with `head`, and `body_file` for its description), `bundle` and `pr`.
-    `profile` is `llvm`, `rocmlir-triton` or a TOML file. Code leaves the machine only if `model`
-    names one, which then judges the remaining rules in at most `model_turns` requests.
+    `working_copy` reviews uncommitted work, and with `base` the branch's commits too.
+    `profile` is `llvm`, `rocmlir-triton`, `cuda-hip` or a TOML file.
+
+    Code leaves the machine only if `model` names one. It is given the diff in parts that fit
+    `model_context` tokens, and has `model_turns` requests for each part.
+
+    `to_json` of the result's `answer` is what the command prints with `--json`.
     """
-    client = Model(model, base_url=model_url) if model else None
-    with Choice(repo, base, head, bundle, pr, body_file).open(profile) as (pull, loaded):
+    client = None
+    if model:
+        client = Model(model, base_url=model_url, api=model_api, context=model_context)
+    choice = Choice(repo, base, head, bundle, pr, body_file, working_copy, untracked)
+    with choice.open(profile) as (pull, loaded):
         catalogue.verify(loaded)
         checked = run_checks(pull, loaded, mechanical_only=rules == "mechanical", listener=listener)
         threads = read_threads(pull, loaded)
@@ -48,8 +60,7 @@ def review(
         if client:
             from gpusleuth.review.judging.model_pass import judge
 
-            listener.progress(Progress(f"Asking {model}"))
-            judgement = judge(client, model_turns, pull, loaded, checked, threads)
+            judgement = judge(client, model_turns, pull, loaded, checked, threads, listener)
         return assemble(pull, loaded, checked, judgement, threads)
 
 
@@ -62,6 +73,7 @@ def check_review(
     bundle: str | Path | None = None,
     pr: int | None = None,
     profile: str | Path = "llvm",
+    working_copy: bool = False,
 ) -> AnswerCheck:
     """Check that the JSON file `answer` is fit to post on a pull request, named as for `review`.
 
@@ -69,7 +81,7 @@ def check_review(
     """
     with Path(answer).open("rb") as file:
         data = file.read(sanitiser.MAX_ANSWER_BYTES + 1)
-    choice = Choice(repo, base, head, bundle, pr)
+    choice = Choice(repo, base, head, bundle, pr, working_copy=working_copy)
     opened = (
         choice.open(profile)
         if choice.sources_named or head

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.errors import InputError
-from gpusleuth.llm import Model, ModelFailed
+from gpusleuth.llm.model import Model, ModelFailed
 from gpusleuth.spaces.explanation import Cause
 from gpusleuth.testlog.read_outcome import edges_of
 

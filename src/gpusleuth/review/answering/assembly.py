@@ -26,18 +26,20 @@ def assemble(
     findings, comments = placement.place(found, reconciled.with_thread, profile)
     replies = placement.postable_replies(reconciled.updates, profile)
     tiers = {each.tier for each in findings} | set(map(_weight, reconciled.left_open))
-    gaps = [*notes.gaps(pull, checked, judgement), *judgement.gaps]
+    gaps = list(dict.fromkeys([*notes.gaps(pull, checked, judgement), *judgement.gaps]))
     judged = {rule.id for rule in checked.ran} | judgement.rules
     remarks = [*notes.warnings(pull, profile, checked), *judgement.notes]
     if unsent := len(reconciled.updates) - len(replies):
         remarks.append(f"Left out {count(unsent, 'thread update')}, past the posting limits.")
     if pull.description is None and any(map(catalogue.needs_description, profile.rules.values())):
         remarks.append("No description was supplied, so the rules about it were not judged.")
+    is_clear = not gaps and notes.read_any(pull, profile, checked, judgement)
+    verdict = _verdict(tiers, judgement, is_clear=is_clear)
     review = Review(
-        answer=Answer(_verdict(tiers, gaps, judgement), "", tuple(comments), tuple(replies)),
+        answer=Answer(verdict, "", tuple(comments), tuple(replies)),
         profile=profile.name,
-        head=pull.head.commit,
-        scope=notes.scope(pull, profile),
+        head=pull.checked_out or pull.head.commit,
+        scope=notes.scope(pull, profile, checked, judgement),
         findings=tuple(findings),
         open_threads=tuple(reconciled.left_open),
         candidates=tuple(
@@ -70,7 +72,7 @@ def _weight(thread: OpenThread) -> Tier:
     return thread.tier if thread.rule else "Major"
 
 
-def _verdict(tiers: set[Tier], gaps: list[str], judgement: Judgement) -> Verdict:
+def _verdict(tiers: set[Tier], judgement: Judgement, *, is_clear: bool) -> Verdict:
     if "Critical" in tiers or judgement.is_material:
         return "REQUEST_CHANGES"
-    return "COMMENT" if tiers or gaps else "APPROVE"
+    return "APPROVE" if is_clear and not tiers else "COMMENT"

@@ -6,24 +6,52 @@ from collections.abc import Iterator
 
 from gpusleuth.review import globs
 from gpusleuth.review.answering.sanitiser import quote, quote_all
+from gpusleuth.review.change import lexing
 from gpusleuth.review.change.pull_request import PullRequest
 from gpusleuth.review.check_results import CheckResults, Judgement
 from gpusleuth.review.profile import Profile
+from gpusleuth.review.rules import catalogue
 from gpusleuth.units import count
 
+_MOST_SUMMARIES = 3
 
-def scope(pull: PullRequest, profile: Profile) -> str:
+
+def scope(pull: PullRequest, profile: Profile, checked: CheckResults, judgement: Judgement) -> str:
     vendored = sum(map(profile.is_vendored, pull.files))
-    covered = sum(map(profile.covers, pull.files))
+    covered = [file for path, file in pull.files.items() if profile.covers(path)]
     among = f" ({vendored:,} vendored, checked by commit only)" if vendored else ""
-    sentence = (
-        f"Reviewed {count(covered, 'changed file')}{among} in "
-        f"{count(len(pull.commits), 'commit')}, at {pull.head.commit[:12]}, "
+    where = f"{count(len(pull.commits), 'commit')}, at {pull.head.commit[:12]}"
+    if pull.checked_out:
+        where = "the working copy" + f" and {count(len(pull.commits), 'commit')}" * bool(
+            pull.commits
+        )
+    sentences = [
+        f"Reviewed {count(len(covered), 'changed file')}{among} in {where}, "
         f"with the {quote(profile.name)} profile."
-    )
-    if outside := len(pull.files) - covered:
-        sentence += f" Its paths leave out {count(outside, 'other file')}."
-    return sentence
+    ]
+    if outside := len(pull.files) - len(covered):
+        sentences.append(f"Its paths leave out {count(outside, 'other file')}.")
+    if others := _not_cpp(pull, profile, checked, judgement):
+        sentences.append(f"Its rules read only C++, so not {quote_all(others)}.")
+    if summaries := list(dict.fromkeys(judgement.summaries))[:_MOST_SUMMARIES]:
+        sentences.append(f"The model's summary: {' '.join(summaries)}")
+    return " ".join(sentences)
+
+
+def read_any(
+    pull: PullRequest, profile: Profile, checked: CheckResults, judgement: Judgement
+) -> bool:
+    """A change that lies wholly outside the profile is no fault, and no cause to approve it."""
+    return sum(map(profile.covers, pull.files)) > len(_not_cpp(pull, profile, checked, judgement))
+
+
+def _not_cpp(
+    pull: PullRequest, profile: Profile, checked: CheckResults, judgement: Judgement
+) -> list[str]:
+    if judgement.rules or not all(map(catalogue.is_gpu_rule, checked.ran)):
+        return []
+    covered = (file for path, file in pull.files.items() if profile.covers(path))
+    return [file.path for file in covered if not lexing.is_cpp(file.path, file.text or b"")]
 
 
 def gaps(pull: PullRequest, checked: CheckResults, judgement: Judgement) -> Iterator[str]:

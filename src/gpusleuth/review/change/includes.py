@@ -32,7 +32,7 @@ class Includes:
         plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
         search = ("grep", "-zIF", *plain, "-e", "include", self._head.commit)
         found = self._head.repository.run(*search, "--", *sources, *outside, check=False)
-        names = defaultdict(list)
+        names: dict[str, list[str]] = defaultdict(list)
         for row in found.stdout.split(b"\n"):
             place, _, line = row.partition(b"\0")
             if included := names_in(line):

@@ -105,6 +105,8 @@ class PullRequest:
     description: str | None = None
     checks: Sequence[Check] = ()
     comments: Sequence[Comment] = ()
+    #: For a working copy, whose `head` lasts only as long as the review: the commit it is on.
+    checked_out: str | None = None
 
     @functools.cached_property
     def touched(self) -> dict[str, ChangedFile]:

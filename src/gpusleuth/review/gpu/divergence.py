@@ -81,8 +81,8 @@ class Divergence:
 
     def _assign(self, statement: Statement, *, is_conditional: bool) -> None:
         declared = list(declared_by(statement))
-        for variable in declared:
-            self._set(variable.name, _differs(variable.value, self._differing))
+        for each in declared:
+            self._set(each.name, _differs(each.value, self._differing))
         if declared or not (assigned := ASSIGNMENT.match(statement.text.partition(";")[0])):
             return
         name, operator, value = assigned.groups()

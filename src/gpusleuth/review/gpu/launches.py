@@ -219,6 +219,10 @@ def empty_launch(change: Change) -> Iterator[Bug]:
         gone
         for gone in change.dropped(_AT_LEAST_ONE)
         if re.search(r"(?i)block|grid|tiles", gone.text.partition("=")[0])
+        and any(
+            without_casts(now.text.partition("=")[2] or "@") in without_casts(gone.text)
+            for now in change.replacement(gone)
+        )
     ]
     for gone in [each for each in guards + floors if not _is_still_tested(each, change)][:1]:
         yield Bug(

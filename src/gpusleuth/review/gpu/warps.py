@@ -23,6 +23,8 @@ def warp_size(change: Change) -> Iterator[Bug]:
 
 
 def _hard_coded(change: Change) -> Iterator[Bug]:
+    if change.edits.gain(_CHOOSES_BY_TARGET) > 0:
+        return
     for gone in change.old.matching(_WARP_SIZE):
         for now in change.replacement(gone):
             if _spells_out(gone, now):

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from gpusleuth.llm import Tool, ToolRefused
+from gpusleuth.llm.model import ToolRefused
+from gpusleuth.llm.protocols import Tool
 from gpusleuth.records import Record
 from gpusleuth.review import globs
 from gpusleuth.review.change.pull_request import NOT_A_FILE

@@ -13,7 +13,9 @@ from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.review.change.pull_request import PullRequest
 from gpusleuth.review.profile import BUILT_IN, Profile, load_profile
+from gpusleuth.review.sources.borrowed import borrow
 from gpusleuth.review.sources.local import Range
+from gpusleuth.review.sources.working_copy import WorkingCopy
 
 
 class Source(Protocol):
@@ -36,16 +38,23 @@ class Choice:
     bundle: str | Path | None
     pr: int | None
     body_file: str | Path | None = None
+    working_copy: bool = False
+    untracked: bool = True
 
     @property
     def sources_named(self) -> int:
-        return sum(source is not None for source in (self.base, self.bundle, self.pr))
+        is_local = self.base is not None or self.working_copy
+        return is_local + (self.bundle is not None) + (self.pr is not None)
 
     @contextlib.contextmanager
     def open(self, profile_name: str | Path) -> Iterator[tuple[PullRequest, Profile]]:
         with contextlib.ExitStack() as stack:
             source = self._source(stack)
-            profile = load_profile(str(profile_name), functools.partial(_trusted_profile, source))
+            trusted = functools.partial(_trusted_profile, source)
+            # A working copy is the user's own, and so is its profile.
+            profile = load_profile(
+                str(profile_name), profile_on_disk if self.working_copy else trusted
+            )
             pull = source.load(profile)
             if self.body_file is not None:
                 description = Path(self.body_file).read_text("utf-8-sig", errors="replace")
@@ -55,10 +64,13 @@ class Choice:
             yield pull, profile
 
     def _source(self, stack: contextlib.ExitStack) -> Source:
-        if self.sources_named != 1 or (self.head is not None and self.base is None):
+        if self.sources_named != 1 or (
+            self.head is not None and (self.base is None or self.working_copy)
+        ):
             raise InputError(
                 "Name exactly one pull request to review.",
-                "Pass --base REV [--head REV], or --bundle DIR, or --pr NUMBER.",
+                "Pass --base REV [--head REV], --working-copy [--base REV], --bundle DIR "
+                "or --pr NUMBER.",
             )
         repository = Repository.around(self.repo)
         # Imported when chosen: start-up is most of a small review's time.
@@ -67,9 +79,12 @@ class Choice:
 
             return Bundle(repository, Path(self.bundle))
         if self.pr is not None:
-            from gpusleuth.review.sources.github import fetched
+            from gpusleuth.review.sources.github import GitHubPull
 
-            return stack.enter_context(fetched(repository, self.pr))
+            return GitHubPull(stack.enter_context(borrow(repository)), self.pr)
+        if self.working_copy:
+            borrowed = stack.enter_context(borrow(repository))
+            return WorkingCopy(borrowed, self.base, untracked=self.untracked)
         base = repository.resolve(self.base or "")
         return Range(repository, base, repository.resolve(self.head or "HEAD"))
 

@@ -1,22 +1,18 @@
 """A pull request on GitHub, through GET requests of `gh`. The diff is made here, by git."""
 
-import contextlib
 import dataclasses
 import json
-import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
 
 from gpusleuth import process, tools
 from gpusleuth.errors import CommandFailed
-from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.review.change.pull_request import Check, Comment, PullRequest
 from gpusleuth.review.profile import Profile
+from gpusleuth.review.sources.borrowed import Borrowed
 from gpusleuth.review.sources.bundle import ObjectId
 from gpusleuth.review.sources.local import Range
 
@@ -69,28 +65,9 @@ class _Statuses(Record, frozen=True):
     statuses: list[_Status]
 
 
-@dataclass(frozen=True)
-class _Borrowed(Repository):
-    """The user's repository, with whatever is fetched going to a scratch folder."""
-
-    redirection: Mapping[str, str]
-
-    def run(
-        self,
-        *arguments: str | Path,
-        check: bool = True,
-        stdin: bytes = b"",
-        env: Mapping[str, str] | None = None,
-    ) -> process.Output:
-        redirected = {**self.redirection, **(env or {})}
-        return super().run(*arguments, check=check, stdin=stdin, env=redirected)
-
-
 class GitHubPull:
-    def __init__(self, repository: Repository, number: int, scratch: Path) -> None:
-        (scratch / "info").mkdir()
-        (scratch / "info" / "alternates").write_bytes(bytes(repository.git_path("objects")))
-        self.repository = _Borrowed(repository.root, {"GIT_OBJECT_DIRECTORY": str(scratch)})
+    def __init__(self, repository: Borrowed, number: int) -> None:
+        self.repository = repository
         self._number = number
         self._pull = self._get(f"pulls/{number}", _Pull)[0]
         self.head = self._pull.head.sha
@@ -150,12 +127,6 @@ class GitHubPull:
             if url.lower().removesuffix(".git").endswith((f"/{wanted}", f":{wanted}")):
                 return name
         return "origin"
-
-
-@contextlib.contextmanager
-def fetched(repository: Repository, number: int) -> Iterator[GitHubPull]:
-    with tempfile.TemporaryDirectory(prefix="gpusleuth-") as scratch:
-        yield GitHubPull(repository, number, Path(scratch))
 
 
 def _pages(text: str) -> Iterator[object]:
