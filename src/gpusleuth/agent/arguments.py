@@ -168,6 +168,9 @@ class _Diff(Arguments, frozen=True, kw_only=True):
     kernel: Annotated[tuple[str, ...], _about("Globs on the mangled or demangled name.")] = ()
     ptx: Annotated[bool, _about("Compare PTX in place of SASS.")] = False
     top: Annotated[int, Meta(ge=0, description="How many changed regions to return.")] = 5
+    fail_on: Annotated[tuple[str, ...], _about("`worse`, or kinds of diagnosis: sets `gate`.")] = ()
+    block_size: Annotated[int | None, _about("Threads in a block, for occupancy.")] = None
+    dynamic_shared: Annotated[int | None, _about("Dynamic shared bytes, for occupancy.")] = None
 
 
 class DiffFiles(_Diff, frozen=True, kw_only=True):

@@ -15,14 +15,29 @@ _PATH = click.Path(path_type=Path)
     epilog=example(
         "gpusleuth diff old/libkernels.so new/libkernels.so --arch sm_90",
         "gpusleuth diff --base main --source src/reduce.cu --yes",
+        "gpusleuth diff --base main --target kernels --yes --fail-on worse",
     ),
 )
 @click.argument("paths", nargs=-1, type=_PATH, metavar="[BEFORE AFTER]")
-@click.option("--arch", multiple=True, help="Only this architecture, such as sm_90 or gfx942.")
+@click.option(
+    "--arch",
+    multiple=True,
+    help="Only this architecture, such as gfx942. sm_90=sm_90a compares one with the other.",
+)
 @click.option("--kernel", multiple=True, metavar="PATTERN", help="Only kernels that match.")
 @click.option("--ptx", is_flag=True, help="Compare PTX in place of SASS.")
 @click.option("--top", type=click.IntRange(0), default=5, show_default=True, help="Regions shown.")
 @click.option("--dumps", type=_PATH, metavar="DIR", help="Keep the listings here.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="worse|KIND",
+    help="Exit 1 only if a diagnosis, or one of this kind such as spills, is worse.",
+)
+@click.option("--block-size", type=int, metavar="N", help="Threads in a block, for occupancy.")
+@click.option(
+    "--dynamic-shared", type=int, metavar="BYTES", help="Dynamic shared memory, for occupancy."
+)
 @click.option("--base", metavar="REV", help="Build this revision as the side before.")
 @click.option("--head", metavar="REV", help="The side after.  [default: the working copy]")
 @click.option("--target", metavar="NAME", help="The CMake target to build.")
@@ -38,6 +53,9 @@ def command(
     ptx: bool,
     top: int,
     dumps: Path | None,
+    fail_on: tuple[str, ...],
+    block_size: int | None,
+    dynamic_shared: int | None,
     base: str | None,
     head: str | None,
     target: str | None,
@@ -45,7 +63,7 @@ def command(
     build_dir: Path | None,
     recipe: Path | None,
 ) -> int:
-    """Did the GPU machine code change, where, and at what cost?
+    """Did the GPU machine code change, where, and why might it be slower?
 
     Compares two files, two folders or two revisions. Exit status 0: identical, or only noise such
     as register names and block order; 1: changed; 3: some device code could not be compared.
@@ -61,7 +79,16 @@ def command(
             from gpusleuth.diff.files import diff_files
 
             result = diff_files(
-                *paths, arch=arch, kernel=kernel, ptx=ptx, top=top, dumps=dumps, listener=listener
+                *paths,
+                arch=arch,
+                kernel=kernel,
+                ptx=ptx,
+                top=top,
+                dumps=dumps,
+                fail_on=fail_on,
+                block_size=block_size,
+                dynamic_shared=dynamic_shared,
+                listener=listener,
             )
         else:
             from gpusleuth.diff.revisions import diff_revisions
@@ -80,9 +107,14 @@ def command(
                 ptx=ptx,
                 top=top,
                 dumps=dumps,
+                fail_on=fail_on,
+                block_size=block_size,
+                dynamic_shared=dynamic_shared,
                 listener=listener,
             )
     from gpusleuth.report.diff import describe
 
     common.show(result, lambda: describe(result))
+    if result.gate:
+        return {"passed": 0, "failed": 1, "undecided": 3}[result.gate.outcome]
     return {"changed": 1, "incomplete": 3}.get(result.status, 0)

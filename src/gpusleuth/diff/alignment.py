@@ -135,11 +135,7 @@ class Alignment:
     def shared_symbols(self) -> Iterator[tuple[Symbol, Symbol]]:
         """The symbols that both sides use, by their names or in the same place."""
         old, new = self.before.listing.references, self.after.listing.references
-        used = [[r.symbol for rs in side.values() for r in rs if r.symbol] for side in (old, new)]
-        named = {stable_name(s.name): s for s in set(used[1]) if identifies(s.name)}
-        for symbol in dict.fromkeys(used[0]):
-            if partner := named.get(stable_name(symbol.name)):
-                yield symbol, partner
+        yield from namesake_symbols(self.before.function, self.after.function)
         for number, (left, right) in self._shared.items():
             if left in old and number not in self.differences:
                 pairs = zip(old[left], new[right], strict=True)
@@ -169,6 +165,13 @@ class Alignment:
                 item.names, item.operand_positions(), item.form.operands, strict=True
             )
         }
+
+
+def namesake_symbols(before: Function, after: Function) -> Iterator[tuple[Symbol, Symbol]]:
+    named = {stable_name(s.name): s for s in after.used_symbols if identifies(s.name)}
+    for symbol in before.used_symbols:
+        if partner := named.get(stable_name(symbol.name)):
+            yield symbol, partner
 
 
 def _destinations(body: Body, index: int) -> list[int]:

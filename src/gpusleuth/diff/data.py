@@ -121,12 +121,12 @@ def _in_changed_modules(side: Sequence[Module], other: Sequence[Module]) -> dict
 
 
 def used_by(functions: Iterable[Function]) -> set[Symbol]:
-    pending = [r for f in functions for listed in f.listing.references.values() for r in listed]
+    pending = [symbol for function in functions for symbol in function.used_symbols]
     found = set()
-    for reference in pending:
-        if reference.symbol and reference.symbol not in found:
-            found.add(reference.symbol)
-            pending += reference.symbol.pointers.values()
+    for symbol in pending:
+        if symbol not in found:
+            found.add(symbol)
+            pending += filter(None, (pointer.symbol for pointer in symbol.pointers.values()))
     return found
 
 

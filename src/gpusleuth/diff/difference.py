@@ -32,6 +32,8 @@ class Difference:
     is_shared: bool = False
     #: What else changed in the function, told once, with its weightiest difference.
     side_rows: list[Row] = field(default_factory=list)
+    #: The rank of the diagnosis that it shows.
+    rank: float = 0
     name: str = ""
     before: Function | None = None
     after: Function | None = None

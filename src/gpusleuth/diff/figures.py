@@ -14,11 +14,10 @@ _FIGURES: dict[str, tuple[str, Category]] = {
     "scalar_registers": ("scalar registers", "registers"),
     "local_memory": ("local memory (bytes)", "memory"),
     "shared_memory": ("shared memory (bytes)", "shared-memory"),
+    "dynamic_shared": ("dynamic shared memory (bytes)", "shared-memory"),
 }
 _LONGEST_VALUE = 72
 _MOST_TOLD = 6
-_NEW_SPILLS = 1000
-_LOST_OCCUPANCY = 300
 
 
 class Altered(NamedTuple):
@@ -69,19 +68,6 @@ def summary(altered: Sequence[Altered]) -> list[str]:
     ]
     rest = f" and {len(altered) - len(told)} more" if len(altered) > len(told) else ""
     return [f"Resources and attributes: {', '.join(told)}{rest}"]
-
-
-def resource_effect(before: Function, after: Function) -> float:
-    """Ranks new spills above lost occupancy, and both above any change to the code alone."""
-    old, new = before.resources, after.resources
-    spills = (new.spills or 0) - (old.spills or 0)
-    lost = (
-        old.occupancy - new.occupancy
-        if old.occupancy is not None and new.occupancy is not None
-        else 0
-    )
-    effect = _NEW_SPILLS + min(spills, _NEW_SPILLS) if spills > 0 else 20 * (spills < 0)
-    return effect + (_LOST_OCCUPANCY + lost if lost > 0 else 10 * (lost < 0)) + (old != new)
 
 
 def _around_first_difference(old: str, new: str) -> tuple[str, str]:

@@ -1,20 +1,28 @@
 """What became of one function."""
 
+import functools
 import math
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gpusleuth import units
 from gpusleuth.diff import data, figures
 from gpusleuth.diff.difference import Difference, Excerpt
 from gpusleuth.diff.pairing import Pair
 from gpusleuth.diff.result import KernelStatus, Row
+from gpusleuth.kernels.body import Body
 from gpusleuth.kernels.equivalence import Judge
 from gpusleuth.kernels.model import Function
 from gpusleuth.kernels.names import stable_name
 from gpusleuth.kernels.resources import Category, Noise
 
+# Diagnoses and alignment are imported where they are used: a diff that finds nothing needs neither.
+if TYPE_CHECKING:
+    from gpusleuth.diff.diagnosing.examination import Conclusion, Examination
+
 _PREVIEW_ROWS = 6
 _FIGURE_EFFECT = 5
+_MOVED_TABLE = "a constant table moved to or from address zero, which alters the code"
 
 
 @dataclass
@@ -22,6 +30,7 @@ class FunctionDiff:
     pair: Pair
     differences: list[Difference] = field(default_factory=list)
     noise: set[Noise] = field(default_factory=set)
+    examination: "Examination | None" = None
 
     @property
     def status(self) -> KernelStatus:
@@ -37,13 +46,18 @@ class FunctionDiff:
     def categories(self) -> set[Category]:
         return {category for difference in self.differences for category in difference.categories}
 
+    @property
+    def lead(self) -> "Conclusion | None":
+        return next(iter(self.examination.conclusions), None) if self.examination else None
+
     def add(self, difference: Difference) -> None:
         difference.name = self.pair.latest.name
         difference.before, difference.after = self.pair.before, self.pair.after
         self.differences.append(difference)
 
 
-def judge_pair(pair: Pair, judge: Judge) -> FunctionDiff:
+def judge_pair(pair: Pair, judge: Judge, *, is_brief: bool = False) -> FunctionDiff:
+    """`is_brief` sums up code that plainly differs by its opcodes, which is much quicker."""
     function_diff = FunctionDiff(pair)
     before, after = pair.before, pair.after
     if before is None or after is None:
@@ -52,8 +66,11 @@ def judge_pair(pair: Pair, judge: Judge) -> FunctionDiff:
     if before.name != after.name:
         function_diff.noise.add("symbol-names")
     if not pair.same_bytes:
-        _compare_code(function_diff, before, after, judge)
+        _compare_code(function_diff, before, after, judge, is_brief=is_brief)
     _compare_figures(function_diff, before, after)
+    if function_diff.differences and not function_diff.examination:
+        _examine(function_diff, judge.body(before), judge.body(after), is_code_same=True)
+    _rank_by_diagnosis(function_diff)
     for difference in function_diff.differences:
         if pair.is_guess:
             partner = "its likeliest namesake" if before.name == after.name else before.name
@@ -82,44 +99,66 @@ def _presence(function: Function, *, is_added: bool) -> Difference:
 
 
 def _compare_code(
-    function_diff: FunctionDiff, before: Function, after: Function, judge: Judge
+    function_diff: FunctionDiff, before: Function, after: Function, judge: Judge, *, is_brief: bool
 ) -> None:
     verdict = judge.compare(before, after)
     function_diff.noise |= verdict.noise
     symbols = list(verdict.symbols)
     if not verdict.equivalent:
-        # Imported here, to keep rapidfuzz out of the start-up of a diff that finds nothing.
-        from gpusleuth.diff.alignment import Alignment
-        from gpusleuth.diff.hunks import code_differences
+        from gpusleuth.diff import hunks
+        from gpusleuth.diff.alignment import Alignment, namesake_symbols
 
-        alignment = Alignment(before, after, judge)
-        differences = code_differences(alignment) or [_between_blocks()]
-        lead = max(differences, key=lambda difference: difference.effect)
+        old, new = judge.body(before), judge.body(after)
+        _examine(function_diff, old, new, is_code_same=False)
+        if is_brief:
+            excerpt = functools.partial(_leading_excerpt, before, after, function_diff.lead)
+            differences = [hunks.difference_in_counts(old, new, excerpt)]
+            symbols = list(namesake_symbols(before, after))
+            rescheduled = 0
+        else:
+            alignment = Alignment(before, after, judge)
+            differences = hunks.code_differences(alignment, function_diff.lead)
+            symbols, rescheduled = list(alignment.shared_symbols()), alignment.rescheduled
+        differences = differences or [_between_blocks()]
+        lead = max(differences, key=lambda difference: (difference.rank, difference.effect))
         lead.doubt = verdict.doubt
-        if _indexes_a_moved_table(before, after):
-            for difference in differences:
-                difference.doubt = (
-                    "a constant table moved to or from address zero, which alters code"
-                )
-        if alignment.rescheduled:
+        if rescheduled:
             lead.categories.add("scheduling")
-            others = units.count(alignment.rescheduled, "instruction")
+            others = units.count(rescheduled, "instruction")
             lead.summary.append(f"Scheduling bits also differ in {others} of the function")
+        is_moved = _indexes_a_moved_table(before, after)
         for difference in differences:
+            difference.doubt = _MOVED_TABLE if is_moved else difference.doubt
             function_diff.add(difference)
-        symbols = list(alignment.shared_symbols())
     for difference in data.used_data_differences(symbols, before.module, after.module, judge):
         function_diff.add(difference)
 
 
+def _examine(function_diff: FunctionDiff, before: Body, after: Body, *, is_code_same: bool) -> None:
+    from gpusleuth.diff.diagnosing.examination import examine
+
+    function_diff.examination = examine(before, after, is_code_same=is_code_same)
+
+
+def _rank_by_diagnosis(function_diff: FunctionDiff) -> None:
+    if lead := function_diff.lead:
+        max(function_diff.differences, key=lambda d: (d.rank, d.effect)).rank = lead.rank
+
+
+def _leading_excerpt(before: Function, after: Function, lead: "Conclusion | None") -> Excerpt:
+    from gpusleuth.diff.alignment import Alignment
+    from gpusleuth.diff.hunks import code_differences
+
+    differences = code_differences(Alignment(before, after, Judge()), lead) or [_between_blocks()]
+    return max(differences, key=lambda d: (d.rank, d.effect)).excerpt()
+
+
 def _indexes_a_moved_table(before: Function, after: Function) -> bool:
-    for this, that in ((before, after), (after, before)):
-        table = this.module.first_table
-        if table != that.module.first_table and this.listing.indexes_constants:
-            used = (r.symbol for rs in that.listing.references.values() for r in rs if r.symbol)
-            if any(stable_name(symbol.name) == table for symbol in used):
-                return True
-    return False
+    return before.module.first_table != after.module.first_table and any(
+        this.listing.indexes_constants
+        and any(stable_name(s.name) == this.module.first_table for s in that.used_symbols)
+        for this, that in ((before, after), (after, before))
+    )
 
 
 def _between_blocks() -> Difference:
@@ -143,8 +182,10 @@ def _compare_figures(function_diff: FunctionDiff, before: Function, after: Funct
         what = tuple(item.what for item in altered)
         function_diff.add(Difference(set(), [], what, _FIGURE_EFFECT, lambda: Excerpt([])))
         function_diff.differences[0].summary.append("The instructions are the same")
-    lead = max(function_diff.differences, key=lambda f: ("spills" in f.categories, f.effect))
+    lead = max(
+        function_diff.differences, key=lambda d: (d.rank, "spills" in d.categories, d.effect)
+    )
     lead.categories |= {item.category for item in altered}
-    lead.effect += figures.resource_effect(before, after)
+    lead.effect += before.resources != after.resources
     lead.side_rows = [item.row() for item in altered if is_alone or not item.is_brief]
     lead.summary += figures.summary(altered)

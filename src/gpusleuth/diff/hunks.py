@@ -3,13 +3,15 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, zip_longest
 
 from gpusleuth import units
 from gpusleuth.diff.alignment import Alignment
+from gpusleuth.diff.diagnosing.examination import Conclusion
 from gpusleuth.diff.difference import Difference, Excerpt
 from gpusleuth.diff.result import Row
+from gpusleuth.kernels.body import Body
 from gpusleuth.kernels.listing import Form, Listing
 from gpusleuth.kernels.resources import Category
 
@@ -35,13 +37,52 @@ _SAME_OPCODE: dict[Category, str] = {
 }
 
 
-def code_differences(alignment: Alignment) -> list[Difference]:
+def code_differences(alignment: Alignment, lead: Conclusion | None) -> list[Difference]:
+    """`lead` is the function's weightiest diagnosis, which an excerpt should show."""
     places = sorted(alignment.differences)
     breaks = [n for n in range(1, len(places)) if places[n] - places[n - 1] > _LARGEST_GAP + 1]
     hunks = [places[a:b] for a, b in zip([0, *breaks], [*breaks, None], strict=True) if places]
     removed, added = _unmatched(alignment, places)
     moved = {form.shape for form in removed} & {form.shape for form in added}
-    return [_difference(alignment, hunk, moved) for hunk in hunks]
+    focus = _focus(alignment, places, lead)
+    differences = [_difference(alignment, hunk, moved, focus) for hunk in hunks]
+    for hunk, difference in zip(hunks, differences, strict=True):
+        difference.rank = lead.rank if lead and focus in hunk else 0
+    return differences
+
+
+def difference_in_counts(before: Body, after: Body, excerpt: Callable[[], Excerpt]) -> Difference:
+    """One difference for the whole function, made without aligning its two sides."""
+    net: Counter[tuple[Category, str]] = Counter()
+    for sign, body in ((-1, before), (1, after)):
+        for form, count in body.form_counts.items():
+            net[form.category, form.opcode] += sign * count
+    changes = {key: count for key, count in sorted(net.items()) if count}
+    weight = sum(_WEIGHTS.get(category, 1) * abs(n) for (category, _), n in changes.items())
+    return Difference(
+        {category for category, _ in changes} or {"operand"},
+        list(_summary(changes, Counter())) or ["Operands differ"],
+        likeness=_gist(changes),
+        effect=math.log2(2 + weight),
+        excerpt=excerpt,
+    )
+
+
+def whole_rows(alignment: Alignment) -> Iterator[tuple[int | None, Row]]:
+    """Every row, with the index of its instruction after the change."""
+    alignment.find_other_values(range(len(alignment.steps)))
+    rights = (right for _, right in alignment.steps if right is not None)
+    for row in _rows(alignment, range(len(alignment.steps))):
+        yield (None if row.after is None else next(rights)), row
+
+
+def _focus(alignment: Alignment, places: Sequence[int], lead: Conclusion | None) -> int | None:
+    """The first differing step among the instructions that show the diagnosis."""
+    for side, indices in ((1, lead.in_after), (0, lead.in_before)) if lead else ():
+        wanted = set(indices)
+        if found := [place for place in places if alignment.steps[place][side] in wanted]:
+            return found[0]
+    return None
 
 
 def _unmatched(alignment: Alignment, places: Sequence[int]) -> tuple[list[Form], list[Form]]:
@@ -53,7 +94,9 @@ def _unmatched(alignment: Alignment, places: Sequence[int]) -> tuple[list[Form],
     )
 
 
-def _difference(alignment: Alignment, hunk: list[int], moved: set[str]) -> Difference:
+def _difference(
+    alignment: Alignment, hunk: list[int], moved: set[str], focus: int | None
+) -> Difference:
     removed, added = _unmatched(alignment, hunk)
     altered: Counter[Category] = Counter(c for place in hunk for c in alignment.differences[place])
     counts = alignment.before.shape_counts, alignment.after.shape_counts
@@ -79,7 +122,7 @@ def _difference(alignment: Alignment, hunk: list[int], moved: set[str]) -> Diffe
         list(_summary(changes, +altered)),
         likeness=_gist(changes) or (frozenset(+altered), _first_opcode(alignment, hunk)),
         effect=math.log2(2 + weight) * (_LOOP_FACTOR if in_loop else 1),
-        excerpt=functools.partial(_excerpt, alignment, hunk),
+        excerpt=functools.partial(_excerpt, alignment, hunk, focus),
         in_loop=in_loop,
     )
 
@@ -128,12 +171,17 @@ def _summary(changes: dict[tuple[Category, str], int], altered: Counter[Category
             yield sentence.format(units.count(altered[category], "instruction"))
 
 
-def _excerpt(alignment: Alignment, hunk: list[int]) -> Excerpt:
+def _excerpt(alignment: Alignment, hunk: list[int], focus: int | None) -> Excerpt:
     start, end = max(hunk[0] - _CONTEXT, 0), min(hunk[-1] + _CONTEXT + 1, len(alignment.steps))
     alignment.find_other_values(range(start, end))
     rows = list(_rows(alignment, range(start, end)))
     if len(rows) > _MOST_ROWS:
-        weightiest = max(hunk, key=lambda at: _WEIGHTS.get(_form_at(alignment, at).category, 1))
+
+        def weight(at: int) -> tuple[bool, bool, float]:
+            category = _form_at(alignment, at).category
+            return at == focus, _is_in_loop(alignment, at), _WEIGHTS.get(category, 1)
+
+        weightiest = max(hunk, key=weight)
         start = max(start, min(weightiest - _CONTEXT, end - _MOST_ROWS))
         shown = list(_rows(alignment, range(start, end)))[:_MOST_ROWS]
         note = f"... {units.count(len(rows) - len(shown), 'more line')} in the dumps"

@@ -50,6 +50,8 @@ def pair_functions(
     matcher.take_same_bytes(name_in_file)
     for function in (*matcher.before, *matcher.after):
         function.module.request(function)
+    # A library may hold a function twice: in its object, and linked with the others.
+    matcher.take_only_namesakes(lambda f: (name_in_file(f), f.module.is_linked))
     matcher.take_namesakes(name_in_file)
     matcher.take_namesakes(lambda f: f.stable_name)
     # Instances of one template keep to their family first, so that none takes another's partner.
@@ -83,11 +85,14 @@ class _Matcher:
             for old, new in zip(olds, news, strict=False):
                 self._take(Pair(old, new, same_bytes, is_guess=not same_bytes))
 
-    def take_namesakes(self, name: _Key) -> None:
-        """Names repeat within a library, and then the code decides."""
+    def take_only_namesakes(self, name: _Key) -> None:
         for olds, news in self._groups(name):
             if len(olds) == len(news) == 1:
                 self._take(Pair(olds[0], news[0]))
+
+    def take_namesakes(self, name: _Key) -> None:
+        """Names repeat within a library, and then the code decides."""
+        self.take_only_namesakes(name)
         self.take_equivalent(name)
         self.take_similar(name, least=0)
         self._take_equal(name, same_bytes=False)

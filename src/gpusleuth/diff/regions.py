@@ -1,11 +1,10 @@
 """Group like differences into regions, and keep the ones most likely to matter."""
 
 import math
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from gpusleuth.diff.difference import Difference
 from gpusleuth.diff.result import Region, Row, SourceLines
@@ -14,8 +13,19 @@ from gpusleuth.kernels.names import bare_name
 from gpusleuth.kernels.resources import Category
 
 _MOST_SIDE_ROWS = 8
-#: Each further region of one kernel counts for this much less, to leave room for other kernels.
-_REPEAT_DISCOUNT = 0.6
+
+
+class _Weight(NamedTuple):
+    """Compared in this order, so that each kernel has a region before any has two."""
+
+    is_first_of_kernel: bool
+    diagnosis: float
+    effect: float
+
+
+class _Kept(NamedTuple):
+    weight: _Weight
+    region: Region
 
 
 class Ranking:
@@ -25,19 +35,27 @@ class Ranking:
         self.count = 0
         self._top = top
         self._readable = readable
-        self._kept: list[tuple[float, Region]] = []
+        self._kept: list[_Kept] = []
 
-    def add(self, arch: str, differences: Iterable[Difference]) -> None:
+    def add(self, arch: str, differences: Iterable[Difference]) -> list[Difference]:
+        """Return those that are now among the top ones."""
         alike = defaultdict(list)
         for difference in differences:
             alike[self._likeness(difference)].append(difference)
         self.count += len(alike)
-        lines = _LineTables()
-        for effect, example, members in sorted(_discounted(alike.values()), key=lambda e: -e[0]):
-            place = bisect_right(self._kept, -effect, key=lambda kept: -kept[0])
-            if place < self._top or example.doubt:
-                self._kept.insert(place, (effect, self._region(arch, example, members, lines)))
-        self._kept[self._top :] = [kept for kept in self._kept[self._top :] if kept[1].uncertain]
+        ranked = sorted(_weighed(alike.values()), key=lambda entry: entry[0], reverse=True)
+        weights = sorted([*(kept.weight for kept in self._kept), *(e[0] for e in ranked)])
+        least = weights[max(len(weights) - self._top, 0) :][:1]
+        leading = [entry for entry in ranked[: self._top] if entry[0] >= least[0]]
+        uncertain = [entry for entry in ranked[len(leading) :] if entry[1].doubt]
+        for _, example, _ in (*leading, *uncertain):
+            for function in filter(None, (example.before, example.after)):
+                function.module.request_lines(function)
+        for weight, example, members in (*leading, *uncertain):
+            self._kept.append(_Kept(weight, self._region(arch, example, members)))
+        self._kept.sort(key=lambda kept: kept.weight, reverse=True)
+        self._kept[self._top :] = [k for k in self._kept[self._top :] if k.region.uncertain]
+        return [example for _, example, _ in leading]
 
     def regions(self) -> list[Region]:
         return [region for _, region in self._kept]
@@ -45,13 +63,11 @@ class Ranking:
     def _likeness(self, difference: Difference) -> Hashable:
         """The instances of one template are a family. Data and architectures concern everyone."""
         family = "" if difference.is_shared else bare_name(self._readable.get(difference.name, ""))
-        return family, difference.likeness, difference.doubt
+        return family, difference.likeness, difference.doubt, bool(difference.rank)
 
-    def _region(
-        self, arch: str, difference: Difference, members: Sequence[Difference], lines: "_LineTables"
-    ) -> Region:
+    def _region(self, arch: str, difference: Difference, members: Sequence[Difference]) -> Region:
         side_rows, excerpt = difference.side_rows[:_MOST_SIDE_ROWS], difference.excerpt()
-        source = lines.find(difference.after, excerpt.changed_after, "after")
+        source = _source_lines(difference.after, excerpt.changed_after, "after")
         return Region(
             difference.name,
             self._readable.get(difference.name, difference.name),
@@ -60,7 +76,7 @@ class Ranking:
             difference.summary,
             "\n".join([*_unified(side_rows), *_unified(excerpt.rows)]),
             [*side_rows, *excerpt.rows],
-            source or lines.find(difference.before, excerpt.changed_before, "before"),
+            source or _source_lines(difference.before, excerpt.changed_before, "before"),
             difference.in_loop,
             _function_count(members),
             difference.doubt,
@@ -75,15 +91,18 @@ def _function_count(members: Sequence[Difference]) -> int:
     return len({member.after or member.before for member in members})
 
 
-def _discounted(
+def _weighed(
     groups: Collection[list[Difference]],
-) -> Iterator[tuple[float, Difference, list[Difference]]]:
-    examples = [max(members, key=lambda difference: difference.effect) for members in groups]
-    earlier: dict[str, int] = defaultdict(int)
-    for example, members in sorted(zip(examples, groups, strict=True), key=lambda e: -e[0].effect):
+) -> Iterator[tuple[_Weight, Difference, list[Difference]]]:
+    def gravity(difference: Difference) -> tuple[float, float]:
+        return difference.rank, difference.effect
+
+    examples = [(max(members, key=gravity), members) for members in groups]
+    seen = set()
+    for example, members in sorted(examples, key=lambda pair: gravity(pair[0]), reverse=True):
         effect = example.effect + math.log2(_function_count(members))
-        yield effect * _REPEAT_DISCOUNT ** earlier[example.name], example, members
-        earlier[example.name] += 1
+        yield _Weight(example.name not in seen, example.rank, effect), example, members
+        seen.add(example.name)
 
 
 def _unified(rows: Sequence[Row]) -> Iterator[str]:
@@ -96,20 +115,12 @@ def _unified(rows: Sequence[Row]) -> Iterator[str]:
             yield from (f"+ {row.after}" for row in listed if row.after is not None)
 
 
-class _LineTables:
-    """Reading a line table may launch the disassembler, so each is read once."""
-
-    def __init__(self) -> None:
-        self._tables: dict[Function, Mapping[int, tuple[str, int]]] = {}
-
-    def find(
-        self, function: Function | None, indices: Sequence[int], side: Literal["before", "after"]
-    ) -> list[SourceLines]:
-        if function is None or not indices:
-            return []
-        if function not in self._tables:
-            self._tables[function] = function.module.source_lines(function)
-        by_path = defaultdict(set)
-        for path, line in filter(None, map(self._tables[function].get, indices)):
-            by_path[path].add(line)
-        return [SourceLines(path, sorted(lines), side) for path, lines in by_path.items()]
+def _source_lines(
+    function: Function | None, indices: Sequence[int], side: Literal["before", "after"]
+) -> list[SourceLines]:
+    if function is None or not indices:
+        return []
+    by_path = defaultdict(set)
+    for path, line in filter(None, map(function.module.source_lines(function).get, indices)):
+        by_path[path].add(line)
+    return [SourceLines(path, sorted(lines), side) for path, lines in by_path.items()]

@@ -2,10 +2,73 @@
 
 from typing import Literal
 
-from gpusleuth.kernels.resources import Category, Noise, Resources
+from gpusleuth.kernels.resources import Category, Isa, Noise, Resources
 from gpusleuth.records import Record, Result
 
 KernelStatus = Literal["identical", "noise", "changed", "added", "removed"]
+DiagnosisKind = Literal[
+    "spills",
+    "local-array",
+    "occupancy",
+    "fp64",
+    "division",
+    "unrolling",
+    "access-width",
+    "memory-in-loop",
+    "matrix-units",
+    "barriers",
+]
+Effect = Literal["worse", "better", "unclear"]
+
+
+class Diagnosis(Record, frozen=True):
+    """A change that bears on speed. `path` and `line` are of the side after, if it has lines."""
+
+    kernel: str
+    arch: str
+    kind: DiagnosisKind
+    effect: Effect
+    path: str | None
+    line: int | None
+    why: str
+
+
+class Counts(Record, frozen=True):
+    """Static counts of instructions.
+
+    `loads` and `stores` are keyed by memory and bytes, such as "global 16". `stalls` are the stall
+    cycles in SASS's scheduling bits, or AMD's wait instructions. `unrolled` is the number of
+    iterations in a pass of the loop, by which the other figures have been divided.
+    """
+
+    instructions: float
+    loads: dict[str, float]
+    stores: dict[str, float]
+    spills: float
+    fp64: float
+    matrix: float
+    barriers: float
+    stalls: float | None
+    unrolled: int | None
+
+
+class WorkChange(Record, frozen=True):
+    """A loop's counts leave out the loops inside it. A side is None where it has no such loop."""
+
+    part: Literal["function", "loop"]
+    unit: Literal["in all", "per iteration", "per pass"]
+    before: Counts | None
+    after: Counts | None
+    path: str | None = None
+    line: int | None = None
+
+
+class Gate(Record, frozen=True):
+    """What `fail_on` made of the diagnoses."""
+
+    fail_on: list[str]
+    outcome: Literal["passed", "failed", "undecided"]
+    why: str
 
 
 class ResourceChange(Record, frozen=True):
@@ -27,6 +90,8 @@ class Kernel(Record, frozen=True):
     noise: list[Noise] = []
     renamed_from: str | None = None
     file: str = ""
+    isa: Isa | None = None
+    work: list[WorkChange] = []
 
 
 class Row(Record, frozen=True):
@@ -71,7 +136,8 @@ class Unread(Record, frozen=True):
 class DiffResult(Result, frozen=True):
     """`regions` holds the top ones and every uncertain one, of `region_count` in all.
 
-    `incomplete` means that no change was found, and that `unread` may hold one.
+    `incomplete` means that no change was found, and that `unread` may hold one. The weightiest of
+    the `diagnoses` comes first.
     """
 
     status: Literal["identical", "noise", "changed", "incomplete"]
@@ -85,6 +151,8 @@ class DiffResult(Result, frozen=True):
     dumps: str
     warnings: list[str]
     unread: list[Unread] = []
+    diagnoses: list[Diagnosis] = []
+    gate: Gate | None = None
 
 
 class KernelResources(Record, frozen=True):

@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from gpusleuth import storage
 from gpusleuth.diff import dumps as dump_files
+from gpusleuth.diff import gate
 from gpusleuth.diff.building import architectures
 from gpusleuth.diff.building.checkout import Side
 from gpusleuth.diff.building.project import ProjectBuild
 from gpusleuth.diff.building.source import SourceBuild
-from gpusleuth.diff.files import diff_files, with_unread
+from gpusleuth.diff.files import diff_files
+from gpusleuth.diff.launch import given_launch
 from gpusleuth.diff.result import DiffResult, Unread
+from gpusleuth.diff.run import with_unread
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.formats import build_folders
@@ -40,6 +43,9 @@ def diff_revisions(
     ptx: bool = False,
     top: int = 5,
     dumps: str | Path | None = None,
+    fail_on: Sequence[str] = (),
+    block_size: int | None = None,
+    dynamic_shared: int | None = None,
     listener: Listener = SILENT,
 ) -> DiffResult:
     """Build `base` and `head` with the same flags, and compare them as `diff_files` does.
@@ -50,6 +56,11 @@ def diff_revisions(
     the architectures in the build files are used if `accept_detected` is set, or if the listener
     confirms them. Raises `CouldNotTell` when neither build of `source` read a changed file.
     """
+    # Before the builds, which may take long.
+    gate.check_request(fail_on)
+    given_launch(block_size, dynamic_shared)
+    if any("=" in name for name in arch):
+        raise InputError("--arch BEFORE=AFTER compares two files or folders, not two revisions.")
     repository = Repository.around(repo)
     sides = [
         Side("before", base, repository.resolve(base)),
@@ -83,13 +94,16 @@ def diff_revisions(
         ptx=ptx,
         top=top,
         dumps=folder,
+        block_size=block_size,
+        dynamic_shared=dynamic_shared,
         listener=listener,
     )
     before, after = (
         s.label if s.is_working_copy else f"{s.label} ({s.commit[:12]})" for s in sides
     )
     warnings = [*build.warnings, *result.warnings]
-    return with_unread(replace(result, before=before, after=after, warnings=warnings), unread)
+    result = with_unread(replace(result, before=before, after=after, warnings=warnings), unread)
+    return gate.with_gate(result, fail_on)
 
 
 def _build(

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from gpusleuth.errors import InputError
 from gpusleuth.kernels.architectures import sm_number
@@ -17,6 +18,46 @@ def split_architectures(values: Iterable[str]) -> list[str]:
     names = [name for value in values for name in value.lower().replace(";", ",").split(",")]
     names = [name.strip().removeprefix("compute_") for name in names if name.strip()]
     return [f"sm_{name.replace('.', '')}" if name[0].isdigit() else name for name in names]
+
+
+class TargetPair(NamedTuple):
+    before: Target
+    after: Target
+    #: Whether the two may be called the same if their code is.
+    is_equivalent: bool = True
+
+
+def architectures_of_sides(values: Sequence[str]) -> tuple[list[str], list[str]]:
+    """`sm_90=sm_90a` names one for each side."""
+    if not any("=" in value for value in values):
+        return split_architectures(values), split_architectures(values)
+    before, after = (split_architectures([half]) for half in values[0].partition("=")[::2])
+    if len(values) > 1 or len(before) != 1 or len(after) != 1:
+        raise InputError(
+            "--arch BEFORE=AFTER takes one architecture for each side, and no other --arch.",
+            "Try --arch sm_90=sm_90a.",
+        )
+    return before, after
+
+
+def pair_targets(sides: Sequence[Inventory], gpus: Sequence[Sequence[str]]) -> list[TargetPair]:
+    """Each architecture goes with its own, unless each side has just one."""
+    if gpus[0] != gpus[1]:
+        old, new = (_target_named(side, own[0]) for side, own in zip(sides, gpus, strict=True))
+        if old.isa != new.isa:
+            raise InputError(f"{old.arch} {old.isa} cannot be compared with {new.arch} {new.isa}.")
+        return [TargetPair(old, new)]
+    targets = targets_of(sides, gpus[0])
+    if [len(side.targets) for side in sides] == [1, 1]:
+        (old,), (new,) = (side.targets for side in sides)
+        if old.isa == new.isa:
+            is_one_gpu = old == new or sm_number(old.arch) == sm_number(new.arch) > 0
+            return [TargetPair(old, new, is_one_gpu)]
+    return [TargetPair(target, target) for target in targets]
+
+
+def _target_named(side: Inventory, gpu: str) -> Target:
+    return min(targets_of([side], [gpu]), key=lambda t: (t.arch != gpu, t.isa == "ptx"))
 
 
 def targets_of(sides: Sequence[Inventory], gpus: Sequence[str]) -> list[Target]:

@@ -1,7 +1,7 @@
 """Compare all the functions and data of one architecture."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpusleuth import units
@@ -15,7 +15,11 @@ from gpusleuth.kernels.listing import Role
 from gpusleuth.kernels.model import Function, Module
 from gpusleuth.kernels.resources import Category, Noise
 
-_MISSING_EFFECT = 500
+#: Above that of any diagnosis.
+_MISSING_RANK = 1000
+#: With more code than this to compare, each function is summed up and then freed.
+_MOST_INSTRUCTIONS_IN_DETAIL = 1_500_000
+_INSTRUCTIONS_PER_PROGRESS = 100_000
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Comparison:
     general_differences: list[Difference] = field(default_factory=list)
     noise: set[Noise] = field(default_factory=set)
     decoded: list[Pair] = field(default_factory=list)
+    is_brief: bool = False
 
 
 def compare_modules(
@@ -32,6 +37,7 @@ def compare_modules(
     after: Sequence[Module],
     patterns: Sequence[str],
     readable: Mapping[str, str],
+    show_progress: Callable[[int, int], None],
 ) -> Comparison:
     olds, news = ([f for module in side for f in module.functions] for side in (before, after))
     if not before or not after:
@@ -47,8 +53,7 @@ def compare_modules(
         pairs = _pair_chosen(olds, news, reached, judge, readable)
     else:
         pairs = pair_functions(olds, news, judge, readable)
-    comparison = Comparison([judge_pair(pair, judge) for pair in pairs])
-    comparison.decoded = [pair for pair in pairs if not pair.same_bytes]
+    comparison = _judge_pairs(pairs, judge, show_progress)
     if before[0].lacks == after[0].lacks:
         _compare_unused_data(comparison, before, after, reaches)
     if patterns:
@@ -62,6 +67,34 @@ def compare_modules(
     return comparison
 
 
+def _judge_pairs(
+    pairs: Sequence[Pair], judge: Judge, show_progress: Callable[[int, int], None]
+) -> Comparison:
+    comparison = Comparison([], decoded=[pair for pair in pairs if not pair.same_bytes])
+    sizes = {pair: pair.latest.module.size_of(pair.latest) for pair in comparison.decoded}
+    total, done = sum(sizes.values()), 0
+    comparison.is_brief = total > _MOST_INSTRUCTIONS_IN_DETAIL
+    for pair in pairs:
+        if total > _INSTRUCTIONS_PER_PROGRESS and pair in sizes:
+            show_progress(done, total)
+            done += sizes[pair]
+        comparison.function_diffs.append(judge_pair(pair, judge, is_brief=comparison.is_brief))
+        for function in filter(None, (pair.before, pair.after) if comparison.is_brief else ()):
+            judge.release(function)
+    return comparison
+
+
+def other_architecture(before: str, after: str) -> Difference:
+    return Difference(
+        {"data"},
+        [f"The code is now built for {after}, and no longer for {before}"],
+        likeness="architecture",
+        effect=0,
+        excerpt=lambda: Excerpt([Row("changed", f"// {before}", f"// {after}")]),
+        name="all functions",
+    )
+
+
 def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
     if not functions:
         return Comparison([])
@@ -73,9 +106,10 @@ def _one_sided(functions: Sequence[Function], *, is_added: bool) -> Comparison:
         {category},
         summary,
         ("architecture",),
-        _MISSING_EFFECT,
+        0,
         lambda: Excerpt(rows),
         is_shared=True,
+        rank=_MISSING_RANK,
     )
     function_diffs = [FunctionDiff(Pair(None, f) if is_added else Pair(f, None)) for f in functions]
     for function_diff in function_diffs:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from itertools import chain
 
 from gpusleuth.kernels.flow import FlowGraph
-from gpusleuth.kernels.listing import Role
+from gpusleuth.kernels.listing import Form, Listing, Role
 from gpusleuth.kernels.model import Function
 from gpusleuth.kernels.values import ENTRY, Pin, Values, trace_values
 
@@ -16,7 +16,10 @@ class Body:
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.listing = function.listing
+
+    @functools.cached_property
+    def listing(self) -> Listing:
+        return self.function.listing
 
     @functools.cached_property
     def graph(self) -> FlowGraph:
@@ -32,10 +35,21 @@ class Body:
         return [item.form.negation_of or item.form.shape for item in self.listing.instructions]
 
     @functools.cached_property
+    def forms(self) -> list[Form]:
+        return [item.form for item in self.listing.instructions]
+
+    @functools.cached_property
+    def form_counts(self) -> Counter[Form]:
+        return Counter(self.forms)
+
+    @functools.cached_property
     def shape_counts(self) -> Counter[str]:
         """What stays the same under any renaming and any order of blocks."""
-        pairs = zip(self.shapes, self.listing.instructions, strict=True)
-        return Counter([shape for shape, item in pairs if item.form.role is not Role.JUMP])
+        counts: Counter[str] = Counter()
+        for form, count in self.form_counts.items():
+            if form.role is not Role.JUMP:
+                counts[form.negation_of or form.shape] += count
+        return counts
 
     @functools.cached_property
     def skeleton(self) -> Hashable:

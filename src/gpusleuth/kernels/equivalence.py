@@ -39,6 +39,10 @@ class Judge:
             self._bodies[function] = Body(function)
         return self._bodies[function]
 
+    def release(self, function: Function) -> None:
+        self._bodies.pop(function, None)
+        function.release()
+
     def compare(self, before: Function, after: Function) -> Verdict:
         known = len(self._partner)
         verdict = self._compare(self.body(before), self.body(after))

@@ -16,7 +16,8 @@ from gpusleuth.kernels.architectures import is_meant, is_member, run_by
 from gpusleuth.kernels.containers import binary
 from gpusleuth.kernels.containers.image import Image, Kind
 from gpusleuth.kernels.malformed import Malformed, check_size, reading
-from gpusleuth.kernels.model import Isa, Module, digest
+from gpusleuth.kernels.model import Module, digest
+from gpusleuth.kernels.resources import Isa
 from gpusleuth.kernels.sass import nvdisasm
 from gpusleuth.kernels.sass.cubin import Cubin
 

@@ -4,14 +4,12 @@ import functools
 import hashlib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from gpusleuth.kernels.listing import Listing, SourceLine
 from gpusleuth.kernels.names import stable_name
-from gpusleuth.kernels.resources import Category, Noise, Resources
+from gpusleuth.kernels.resources import Category, Isa, Noise, Resources
 from gpusleuth.kernels.symbols import Symbol
-
-Isa = Literal["sass", "ptx", "amdgcn"]
 
 #: The architecture of a listing that does not name its own.
 UNNAMED_ARCH: dict[Isa, str] = {"amdgcn": "amdgcn", "sass": "sass"}
@@ -36,10 +34,23 @@ class Function:
     code: Hashable = field(repr=False)
     resources: Resources = field(default_factory=Resources)
     properties: dict[str, Property] = field(default_factory=dict)
+    #: Whether the block size in `resources` is that of a real launch.
+    is_launch_known: bool = False
 
     @functools.cached_property
     def listing(self) -> Listing:
         return self.module.decode(self)
+
+    @functools.cached_property
+    def used_symbols(self) -> list[Symbol]:
+        used = (r.symbol for listed in self.listing.references.values() for r in listed)
+        return list(dict.fromkeys(filter(None, used)))
+
+    def release(self) -> None:
+        """Free the listing, if it can be decoded again. What it uses stays known."""
+        if "listing" in vars(self) and not isinstance(self.module, TextModule):
+            _ = self.used_symbols
+            del self.listing
 
     @functools.cached_property
     def stable_name(self) -> str:
@@ -77,9 +88,16 @@ class Module:
     def decode(self, function: Function) -> Listing:
         raise NotImplementedError
 
+    def size_of(self, function: Function) -> int:
+        """About how many instructions it has, without decoding it."""
+        return len(function.listing)
+
     def all_symbols(self) -> list[Symbol]:
         """With the unnamed data that only a reading of the code can delimit."""
         return self.symbols
+
+    def request_lines(self, function: Function) -> None:
+        """As `request`, for `source_lines`."""
 
     def source_lines(self, function: Function) -> Mapping[int, SourceLine]:
         """By the index of an instruction."""

@@ -4,6 +4,8 @@ from typing import Literal
 
 from gpusleuth.records import Record
 
+Isa = Literal["sass", "ptx", "amdgcn"]
+
 Category = Literal[
     "opcode",
     "operand",

@@ -1,16 +1,18 @@
 """The report of `gpusleuth diff`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from gpusleuth import units
-from gpusleuth.diff.result import DiffResult, Kernel, Region, SourceLines
+from gpusleuth.diff.result import DiffResult, Gate, Region, SourceLines
+from gpusleuth.report import diagnoses
 from gpusleuth.report.document import (
     Block,
     Bullets,
     Code,
     Document,
     Facts,
+    Folded,
     Heading,
     Line,
     Listing,
@@ -20,19 +22,27 @@ from gpusleuth.report.document import (
     Tone,
     section,
 )
-from gpusleuth.report.resources import table_of
+from gpusleuth.report.kernel_names import short_names, shortened
+from gpusleuth.report.resources import OCCUPANCY_NOTE, table_of
 
 # These keep a report within the 65,536 characters of a pull-request comment.
 _MOST_TABLE_ROWS = 12
 _MOST_EXCERPTS = 12
 _MOST_LISTED = 40
-_LONGEST_NAME = 160
-_LONGEST_NAME_IN_TABLE = 48
-_TONES: dict[str, Tone] = {"changed": "bad", "incomplete": "doubt"}
+_MOST_DIAGNOSES = 12
+_MOST_DIAGNOSES_IN_BRIEF = 4
+_EXCERPT_LINES_IN_BRIEF = 8
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("changed", "failed"), "bad"),
+    **dict.fromkeys(("incomplete", "undecided"), "doubt"),
+}
+RESOURCES_HEADING = "Resources"
+DETAIL_SUMMARY = "The whole comparison"
 
 
 def describe(result: DiffResult) -> Document:
-    return Document(headline(result), _TONES.get(result.status, "good"), blocks(result))
+    outcome = result.gate.outcome if result.gate else result.status
+    return Document(headline(result), _TONES.get(outcome, "good"), blocks(result))
 
 
 def headline(result: DiffResult) -> str:
@@ -45,12 +55,41 @@ def headline(result: DiffResult) -> str:
         return f"Only noise differs in the GPU code: {_noise(result)} ({total})"
     counts = Counter(kernel.status for kernel in result.kernels)
     told = [f"{counts[s]:,} {s}" for s in ("changed", "added", "removed") if counts[s]]
-    return f"The GPU code changed: {', '.join(told) or 'only data'} (of {total})"
+    worse = len({(d.kernel, d.arch) for d in result.diagnoses if d.effect == "worse"})
+    verdict = f"; {worse:,} {'looks' if worse == 1 else 'look'} slower" if worse else ""
+    return f"The GPU code changed: {', '.join(told) or 'only data'} (of {total}){verdict}"
 
 
 def blocks(result: DiffResult) -> list[Block]:
-    """Also for a report that holds a diff as one of its parts."""
-    facts: list[tuple[str, Line]] = [
+    names = short_names(result.kernels)
+    return [
+        *diagnoses.listed(result, names, _MOST_DIAGNOSES),
+        *overview(result),
+        *_regions(result, names),
+    ]
+
+
+def brief_blocks(result: DiffResult) -> list[Block]:
+    """For a report that holds a diff as one of its parts. A terminal shows a few lines of it."""
+    names = short_names(result.kernels)
+    shown = [*diagnoses.listed(result, names, _MOST_DIAGNOSES_IN_BRIEF)]
+    for region in result.regions[:1]:
+        lines = region.diff.splitlines()
+        shown += [Paragraph([Code(_title(region, names)), f": {'; '.join(region.summary[:2])}"])]
+        start = max(next((n for n, line in enumerate(lines) if line[0] != " "), 0) - 1, 0)
+        shown += [Listing("\n".join(lines[start:][:_EXCERPT_LINES_IN_BRIEF]) + "\n", "diff")]
+    detail = [_facts(result), *_figures(result, names), *_regions(result, names)]
+    return [*shown, *_caveats(result), Folded(DETAIL_SUMMARY, detail)]
+
+
+def overview(result: DiffResult) -> list[Block]:
+    """The blocks that come before the regions. The table of resources is the last."""
+    return [_facts(result), *_caveats(result), *_figures(result, short_names(result.kernels))]
+
+
+def _facts(result: DiffResult) -> Facts:
+    facts: list[tuple[str, Line]] = [("Check", _gate(result.gate))] if result.gate else []
+    facts += [
         ("Before", Code(result.before)),
         ("After", Code(result.after)),
         ("Architectures", ", ".join(dict.fromkeys(kernel.arch for kernel in result.kernels))),
@@ -58,13 +97,25 @@ def blocks(result: DiffResult) -> list[Block]:
     if result.status == "changed":
         facts += [("Changes", ", ".join(result.categories))]
         facts += [("Noise set aside", _noise(result))] if result.noise else []
+    return Facts([*facts, ("Dumps", Code(result.dumps))])
+
+
+def _gate(gate: Gate) -> Line:
+    flags = " ".join(f"--fail-on {kind}" for kind in gate.fail_on)
     return [
-        Facts([*facts, ("Dumps", Code(result.dumps))]),
-        *section("Not compared", _unread(result)),
-        *section("Warnings", result.warnings),
-        *_resource_table(result.kernels),
-        *_regions(result),
+        Code(flags),
+        " ",
+        Strong(gate.outcome, _TONES.get(gate.outcome, "good")),
+        f": {gate.why}",
     ]
+
+
+def _caveats(result: DiffResult) -> list[Block]:
+    return [*section("Not compared", _unread(result)), *section("Warnings", result.warnings)]
+
+
+def _figures(result: DiffResult, names: Mapping[str, str]) -> list[Block]:
+    return [*diagnoses.work_tables(result, names), *_resource_table(result, names)]
 
 
 def _unread(result: DiffResult) -> list[Line]:
@@ -78,17 +129,17 @@ def _noise(result: DiffResult) -> str:
     return ", ".join(kind.replace("-", " ") for kind in result.noise)
 
 
-def _resource_table(kernels: Sequence[Kernel]) -> Iterator[Block]:
-    differing = [k for k in kernels if k.status in ("changed", "added", "removed")]
-    columns, rows = table_of(differing, _MOST_TABLE_ROWS)
+def _resource_table(result: DiffResult, names: Mapping[str, str]) -> Iterator[Block]:
+    differing = [k for k in result.kernels if k.status in ("changed", "added", "removed")]
+    columns, rows = table_of(differing, result.diagnoses, _MOST_TABLE_ROWS)
     if not columns:
         return
-    yield Heading("Resources")
+    yield Heading(RESOURCES_HEADING)
     yield Table(
         ["Kernel", "Arch", "Status", *(column.heading for column in columns)],
         [
             [
-                Code(_shortened(row.kernel.demangled, _LONGEST_NAME_IN_TABLE)),
+                Code(names[row.kernel.name]),
                 row.kernel.arch,
                 row.kernel.status,
                 *(Strong(f.text, f.tone) if f.tone else f.text for f in row.figures),
@@ -98,25 +149,27 @@ def _resource_table(kernels: Sequence[Kernel]) -> Iterator[Block]:
     )
     notes = []
     if any(column.field == "occupancy" for column in columns):
-        notes.append("Occupancy assumes that block size and no dynamic shared memory.")
+        notes.append(OCCUPANCY_NOTE)
     if len(differing) > len(rows):
         notes.append(f"--json lists the other {len(differing) - len(rows):,} that differ.")
     yield from [Paragraph(" ".join(notes))] if notes else []
 
 
-def _regions(result: DiffResult) -> Iterator[Block]:
+def _regions(result: DiffResult, names: Mapping[str, str]) -> Iterator[Block]:
     for number, region in enumerate(result.regions[:_MOST_EXCERPTS], 1):
-        yield Heading(f"{number}. {_title(region)}")
+        yield Heading(f"{number}. {_title(region, names)}")
         yield Bullets(list(_details(region)))
         yield Listing(region.diff, "diff")
     listed = result.regions[_MOST_EXCERPTS : _MOST_EXCERPTS + _MOST_LISTED]
-    yield from section("Further regions (--json has their code)", [_one_line(r) for r in listed])
+    yield from section(
+        "Further regions (--json has their code)", [_one_line(r, names) for r in listed]
+    )
     if (left := result.region_count - min(len(result.regions), _MOST_EXCERPTS) - len(listed)) > 0:
         yield Paragraph(f"Not shown: {units.count(left, 'lesser region')}. --top N adds them.")
 
 
-def _title(region: Region) -> str:
-    return f"{_shortened(region.demangled, _LONGEST_NAME)} on {region.arch}"
+def _title(region: Region, names: Mapping[str, str]) -> str:
+    return f"{names.get(region.kernel) or shortened(region.demangled)} on {region.arch}"
 
 
 def _details(region: Region) -> Iterator[Line]:
@@ -131,19 +184,11 @@ def _details(region: Region) -> Iterator[Line]:
         yield ["Source: " if source.side == "after" else "Source, before: ", Code(_place(source))]
 
 
-def _one_line(region: Region) -> Line:
+def _one_line(region: Region, names: Mapping[str, str]) -> Line:
     doubt = f" Uncertain: {region.uncertain}." if region.uncertain else ""
-    return f"{_title(region)}: {', '.join(region.categories)}.{doubt}"
+    return f"{_title(region, names)}: {', '.join(region.categories)}.{doubt}"
 
 
 def _place(source: SourceLines) -> str:
     lines = ", ".join(map(str, source.lines[:8])) + (", ..." if len(source.lines) > 8 else "")
     return f"{source.path}:{lines}"
-
-
-def _shortened(name: str, longest: int) -> str:
-    name = name.removeprefix("void ")
-    if len(name) > longest and name.endswith(")"):
-        name = name[: name.rfind(">(") + 1] if ">(" in name else name
-    half = (longest - 1) // 2
-    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"

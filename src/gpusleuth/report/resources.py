@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpusleuth.diff.result import Kernel
+from gpusleuth.diff.result import Diagnosis, Kernel
 from gpusleuth.report.document import Tone
 
 
@@ -20,8 +20,13 @@ _COLUMNS = (
     Column("Spills", "spills", 1),
     Column("Local bytes", "local_memory", 1),
     Column("Shared bytes", "shared_memory", 1),
+    Column("Dynamic shared", "dynamic_shared", 1),
     Column("Occupancy %", "occupancy", -1),
+    Column("Limited by", "limited_by", 0),
     Column("Block size", "block_size", 0),
+)
+OCCUPANCY_NOTE = (
+    "Occupancy is for the block size shown. --block-size and --dynamic-shared give the real launch."
 )
 _STATUS_ORDER = ("changed", "added", "removed", "noise", "identical")
 
@@ -45,9 +50,16 @@ class ResourceTable(NamedTuple):
     rows: Sequence[KernelRow]
 
 
-def table_of(kernels: Sequence[Kernel], most: int | None = None) -> ResourceTable:
+def table_of(
+    kernels: Sequence[Kernel], diagnoses: Sequence[Diagnosis] = (), most: int | None = None
+) -> ResourceTable:
     """The worst changes come first. A column that no row has a figure for is left out."""
-    shown = sorted(kernels, key=_worst_first)[:most]
+    diagnosed = dict.fromkeys((d.kernel, d.arch) for d in diagnoses if d.effect == "worse")
+    places = {key: place for place, key in enumerate(diagnosed)}
+    shown = sorted(
+        kernels, key=lambda k: (places.get((k.name, k.arch), len(places)), _worst_first(k))
+    )
+    shown = shown[:most]
     columns = [c for c in _COLUMNS if any(v is not None for k in shown for v in _values(k, c))]
     rows = [
         KernelRow(k, _STATUS_ORDER.index(k.status), [_figure(k, column) for column in columns])
@@ -77,6 +89,10 @@ def _change(values: Sequence[float | None]) -> float | None:
 
 def _figure(kernel: Kernel, column: Column) -> Figure:
     values = _values(kernel, column)
+    if column.field == "limited_by":
+        return Figure(
+            " → ".join(str(v or "nothing") for v in dict.fromkeys(values)), None, None, None
+        )
     spelt = ("?" if value is None else f"{value:,.10g}" for value in dict.fromkeys(values))
     change = _change(values)
     tone: Tone | None = None

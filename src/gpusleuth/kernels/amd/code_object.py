@@ -2,7 +2,7 @@
 
 import functools
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
 
 import msgspec
@@ -10,12 +10,13 @@ import msgspec
 from gpusleuth.errors import InputError
 from gpusleuth.kernels import elf
 from gpusleuth.kernels.amd import metadata, objdump, targets
-from gpusleuth.kernels.listing import Listing, SourceLine
+from gpusleuth.kernels.listing import Listing
 from gpusleuth.kernels.malformed import Malformed, take
 from gpusleuth.kernels.model import Function, Module, describe_symbols, digest
 from gpusleuth.kernels.symbols import AddressMap, Reference, Symbol
 
 _PROGRAM_BITS = 1
+_USUAL_INSTRUCTION_BYTES = 6
 _PADDING_WORDS = (b"\0\0\x80\xbf", b"\0\0\x9f\xbf", bytes(4))
 _RELATIVE64 = 13
 # Each with the distance from the program counter to the bytes it fills, which is in its addend.
@@ -55,16 +56,12 @@ class CodeObject(Module):
         relocations = {at: to for at, to in self._code_relocations.items() if at in span}
         return objdump.to_listing(_within(self._rows, span), self._locate, relocations)
 
+    def size_of(self, function: Function) -> int:
+        return len(self._spans[function]) // _USUAL_INSTRUCTION_BYTES
+
     def all_symbols(self) -> list[Symbol]:
         unnamed = [s for _, s in self._symbols.placed if not s.name and s.space != "table"]
         return self.symbols + [symbol for symbol in unnamed if symbol.content or symbol.pointers]
-
-    def source_lines(self, function: Function) -> Mapping[int, SourceLine]:
-        if not self._file.contents_of(".debug_line"):
-            return {}
-        rows = self._disassemble("--line-numbers", f"--disassemble-symbols={function.name}")
-        own = _within(rows, self._spans[function])
-        return {index: row.line for index, row in enumerate(own) if row.line}
 
     def _base(self, section: elf.Section) -> int:
         """The sections of a relocatable file all start at zero, so they are spread out here."""
@@ -215,7 +212,7 @@ class CodeObject(Module):
 
     @functools.cached_property
     def _rows(self) -> list[objdump.Row]:
-        return self._disassemble("--disassemble-zeroes")
+        return self._disassemble("--disassemble-zeroes", "--line-numbers")
 
     def _disassemble(self, *options: str) -> list[objdump.Row]:
         output = objdump.disassemble(self._file.data, *options)

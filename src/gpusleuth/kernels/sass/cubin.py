@@ -38,7 +38,8 @@ class Cubin(Module):
         self._banks: dict[int, AddressMap] = {}
         self._read_data()
         self._figures = nvinfo.per_symbol(bytes(file.contents_of(".nv.info")))
-        self._details: dict[Function, tuple[int, bytes, linking.Surroundings]] = {}
+        self._details: dict[Function, tuple[int, memoryview, linking.Surroundings]] = {}
+        self._lines: dict[Function, Mapping[int, SourceLine] | None] = {}
         self._read_functions()
         self.facets = {
             "symbol-names": digest(sorted(symbol.name for symbol in self.symbols)),
@@ -53,10 +54,20 @@ class Cubin(Module):
         _, code, around = self._details[function]
         return linking.link(*self._decoder.decode(code), around)
 
+    def size_of(self, function: Function) -> int:
+        return len(self._details[function][1]) // INSTRUCTION_BYTES
+
+    def request_lines(self, function: Function) -> None:
+        self._lines.setdefault(function, None)
+
     def source_lines(self, function: Function) -> Mapping[int, SourceLine]:
         if not self._file.contents_of(".debug_line"):
             return {}
-        return nvdisasm.source_lines(self._file.data, self._details[function][0])
+        if self._lines.setdefault(function, None) is None:
+            wanted = [f for f, lines in self._lines.items() if lines is None]
+            found = nvdisasm.source_lines(self._file.data, [self._details[f][0] for f in wanted])
+            self._lines |= {f: found.get(f.name, {}) for f in wanted}
+        return self._lines[function] or {}
 
     def _symbol(self, entry: elf.ElfSymbol) -> Symbol:
         if not 0 < entry.section < len(self._file.sections):
@@ -132,7 +143,7 @@ class Cubin(Module):
 
     def _read_function(self, section: elf.Section, index: int) -> None:
         file, name = self._file, section.name.removeprefix(".text.")
-        code = bytes(file.contents(section))
+        code = file.contents(section)
         if not code or len(code) % INSTRUCTION_BYTES:
             raise Malformed(f"the code of {name} is not a whole number of instructions")
         info = nvinfo.function_attributes(bytes(file.contents_of(f".nv.info.{name}")))
@@ -141,7 +152,7 @@ class Cubin(Module):
         linked_to = [(at, _describe(place)) for at, place in sorted(relocations.items())]
         constants = bytes(file.contents_of(f".nv.constant2.{name}"))
         tables = linking.table_addresses(constants, self._banks)
-        function = Function(self, name, is_kernel, (code, tuple(linked_to), constants))
+        function = Function(self, name, is_kernel, digest(code, linked_to, constants))
         function.properties = info.properties | self._constant_relocations(name)
         function.properties |= nvinfo.compiler_constants(constants, info, tables)
         if barriers := section.flags >> 20 & 0x7F:
@@ -155,7 +166,7 @@ class Cubin(Module):
         function.resources = nvinfo.resources(
             self.arch,
             self._figures.get((nvinfo.REGISTER_COUNT, index), section.info >> 24),
-            _count_local_accesses(code) if local or not is_kernel else 0,
+            _count_local_accesses(bytes(code)) if local or not is_kernel else 0,
             local,
             nvinfo.declared_shared(self.arch, shared_size, is_linked=self.is_linked),
             info.block_size if is_kernel else None,

@@ -2,8 +2,10 @@
 
 import functools
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import TypeVar
 
 from gpusleuth.kernels.listing import (
     LABEL,
@@ -20,6 +22,8 @@ from gpusleuth.kernels.resources import Category
 from gpusleuth.kernels.sass import operands
 
 INSTRUCTION_BYTES = 16
+
+_Item = TypeVar("_Item")
 
 _FILES = {"R": 0, "UR": 512, "P": 1024, "UP": 1056, "B": 1088}
 _COUNTS = {"R": 256, "UR": 256, "P": 8, "UP": 8, "B": 16}
@@ -71,7 +75,16 @@ def parse(text: str, word: bytes = b"", address: int = 0) -> Instruction:
         raise Malformed(f"there is no register {error.args[0]}") from None
     form = _form("".join(parts))
     reads, writes = split_registers(form, [_NUMBERS[name] for name in names])
-    return Instruction(form, text, names, reads, writes, word, literal)
+    shared_names = _shared(tuple(map(sys.intern, names)))
+    return Instruction(
+        form, text, shared_names, _shared(tuple(reads)), _shared(tuple(writes)), word, literal
+    )
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _shared(items: tuple[_Item, ...]) -> tuple[_Item, ...]:
+    """A large library has a million distinct instructions, but far fewer lists of registers."""
+    return items
 
 
 def takes_code_address(text: str) -> bool:
@@ -185,13 +198,17 @@ def waits(schedule: int) -> int:
     return schedule >> 12 & 63
 
 
+def stall_cycles(schedule: int) -> int:
+    return schedule >> 1 & 15
+
+
 def describe_schedule(schedule: int) -> str:
     """`schedule` is the last three bytes of an encoding."""
     write, read, reuse = schedule >> 6 & 7, schedule >> 9 & 7, schedule >> 18 & 15
     other = schedule & 0xC00001
     waited = ",".join(str(bit) for bit in range(6) if waits(schedule) >> bit & 1)
     fields = [
-        f"stall={schedule >> 1 & 15}",
+        f"stall={stall_cycles(schedule)}",
         "" if schedule & 32 else "yield",
         f"write={write}" if write != 7 else "",
         f"read={read}" if read != 7 else "",

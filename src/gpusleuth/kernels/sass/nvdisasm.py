@@ -5,8 +5,9 @@ import os
 import re
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import filterfalse
 from pathlib import Path
 
 from gpusleuth import process, tools
@@ -17,6 +18,8 @@ from gpusleuth.kernels.sass.instructions import INSTRUCTION_BYTES
 
 #: A second launch pays for itself in elapsed time from this many instructions on.
 _INSTRUCTIONS_PER_LAUNCH = 40_000
+#: Bounds the memory that the disassembler and its output take.
+_MOST_INSTRUCTIONS_AT_ONCE = 200_000
 _LINE = re.compile(r"^\s*/\*([0-9a-f]+)\*/\s+(.*?)\s*;", re.MULTILINE)
 _SOURCE_LINE = re.compile(r'File "([^"]*)", line (\d+)|inlined at "([^"]*)", line (\d+)')
 _TOOLKIT_HEADER = re.compile(r"(cuda[^/]*|cu\d+|targets/[^/]+)/(bin/+\.\./+)?include/")
@@ -29,24 +32,36 @@ class Decoder:
     def __init__(self, arch: str) -> None:
         self._arch = arch
         self._known: dict[bytes, Instruction] = {}
-        self._requested: list[bytes] = []
+        self._requested: list[memoryview] = []
 
-    def request(self, code: bytes) -> None:
+    def request(self, code: memoryview) -> None:
         self._requested.append(code)
 
-    def decode(self, code: bytes) -> tuple[list[Instruction], list[int]]:
+    def decode(self, code: memoryview) -> tuple[list[Instruction], list[int]]:
         """The instructions, and their scheduling bits."""
         keys = operation_keys(code)
-        if not all(map(self._known.__contains__, keys)):
+        try:
+            return list(map(self._known.__getitem__, keys)), schedules(code)
+        except KeyError:
             self._learn([code, *self._requested])
             self._requested.clear()
-        return list(map(self._known.__getitem__, keys)), schedules(code)
+            return self.decode(code)
 
-    def _learn(self, codes: Sequence[bytes]) -> None:
+    def _learn(self, codes: Sequence[memoryview]) -> None:
         words: dict[bytes, bytes] = {}
         for code in codes:
-            words.update(zip(operation_keys(code), _words(code), strict=True))
-        fresh = [key for key in words if key not in self._known]
+            keys = operation_keys(code)
+            places = dict(zip(keys, range(0, len(code), INSTRUCTION_BYTES), strict=True))
+            for key in filterfalse(self._known.__contains__, places):
+                words[key] = bytes(code[places[key] : places[key] + INSTRUCTION_BYTES])
+            if len(words) >= _MOST_INSTRUCTIONS_AT_ONCE:
+                self._disassemble(words)
+                words = {}
+        if words:
+            self._disassemble(words)
+
+    def _disassemble(self, words: dict[bytes, bytes]) -> None:
+        fresh = list(words)
         launches = min(len(fresh) // _INSTRUCTIONS_PER_LAUNCH + 1, len(os.sched_getaffinity(0)))
         shares = [fresh[start::launches] for start in range(launches)]
         with ThreadPoolExecutor(launches) as pool:
@@ -67,18 +82,14 @@ class Decoder:
         return lines
 
 
-def operation_keys(code: bytes) -> list[bytes]:
+def operation_keys(code: bytes | memoryview) -> list[bytes]:
     """The last bit of an operation shares its byte with the scheduling bits."""
     masked = bytearray(code)
     masked[13::16] = masked[13::16].translate(b"\0\1" * 128)
     return [key for (key,) in struct.iter_unpack("14s2x", masked)]
 
 
-def _words(code: bytes) -> Iterator[bytes]:
-    return (word for (word,) in struct.iter_unpack("16s", code))
-
-
-def schedules(code: bytes) -> list[int]:
+def schedules(code: bytes | memoryview) -> list[int]:
     return [word >> 8 for (word,) in _SCHEDULES.iter_unpack(code)]
 
 
@@ -93,10 +104,16 @@ def require_support(arch: str) -> None:
         )
 
 
-def source_lines(cubin: memoryview, symbol_index: int) -> dict[int, SourceLine]:
-    """By instruction index. Code inlined from the toolkit's headers gets its caller's line."""
-    listing = _nvdisasm(cubin, "-c", "-gi", "-ndf", "-fun", str(symbol_index)).text
-    return lines_in(listing.splitlines())
+def source_lines(
+    cubin: memoryview, symbol_indices: Sequence[int]
+) -> dict[str, dict[int, SourceLine]]:
+    """By function and instruction. Code from the toolkit's headers gets its caller's line."""
+    listing = _nvdisasm(cubin, "-c", "-gi", "-ndf", "-fun", ",".join(map(str, symbol_indices))).text
+    _, *parts = re.split(r"\.section\s+\.text\.([^,\s]+)", listing)
+    return {
+        name: lines_in(text.splitlines())
+        for name, text in zip(parts[::2], parts[1::2], strict=True)
+    }
 
 
 def lines_in(listing: Sequence[str]) -> dict[int, SourceLine]:

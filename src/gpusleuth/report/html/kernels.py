@@ -1,15 +1,16 @@
 """Put a diff's full resource table and side-by-side code in place of their abridged forms."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from gpusleuth.diff import whole_listings
 from gpusleuth.diff.result import DiffResult, Region, Row
 from gpusleuth.report import diff
-from gpusleuth.report.document import Block, Bullets, Heading, Listing, Table
+from gpusleuth.report.document import Bullets, Folded, Heading, Listing
 from gpusleuth.report.html.tokens import Piece, compare
 from gpusleuth.report.html.views import Part, View
+from gpusleuth.report.kernel_names import short_names
 from gpusleuth.report.resources import table_of
 
 _FURTHER_REGIONS = "Further regions"
@@ -23,30 +24,42 @@ class CodeRow(NamedTuple):
 
 
 def with_views(parts: Sequence[Part], result: DiffResult) -> list[Part]:
-    """`parts` holds the blocks of `result`, perhaps among those of a larger report."""
-    return list(_with_code(_with_full_table(parts, result), result.regions))
+    """`parts` holds the blocks of `result`, perhaps folded away within a larger report."""
+    unfolded = [inner for part in parts for inner in _unfolded(part)]
+    return list(_with_code(_with_full_table(unfolded, result), result.regions))
+
+
+def _unfolded(part: Part) -> Sequence[Part]:
+    if isinstance(part, Folded) and part.summary == diff.DETAIL_SUMMARY:
+        return part.blocks
+    return [part]
 
 
 def _with_full_table(parts: Sequence[Part], result: DiffResult) -> list[Part]:
-    overview = diff.blocks(replace(result, regions=[], region_count=0))
-    abridged = _table_section(overview)
+    overview = diff.overview(result)
+    abridged = list(dropwhile(lambda block: block != Heading(diff.RESOURCES_HEADING), overview))
     place = 1 + max((n for n, part in enumerate(parts) if part in overview), default=len(parts))
     earlier = [part for part in parts[:place] if part not in abridged]
-    table = table_of(result.kernels)
+    table = table_of(result.kernels, result.diagnoses)
     section: list[Part] = [
-        Heading("Resources" if table.columns else "Functions"),
+        Heading(diff.RESOURCES_HEADING if table.columns else "Functions"),
         View("resources", table),
     ]
-    return [*earlier, *(section if table.rows else []), *parts[place:]]
+    return [*earlier, *(section if table.rows else []), *_whole_kernels(result), *parts[place:]]
 
 
-def _table_section(blocks: Sequence[Block]) -> Sequence[Block]:
-    sections: list[list[Block]] = [[]]
-    for block in blocks:
-        if isinstance(block, Heading):
-            sections.append([])
-        sections[-1].append(block)
-    return next((s for s in sections[1:] if any(isinstance(block, Table) for block in s)), [])
+def _whole_kernels(result: DiffResult) -> list[Part]:
+    names = short_names(result.kernels)
+    views: list[Part] = [
+        View(
+            "whole",
+            [(source, _code_row(row)) for source, row in listing.rows],
+            f"{names[listing.kernel]} on {listing.arch}",
+        )
+        for listing in whole_listings.read(result.dumps)
+        if listing.kernel in names
+    ]
+    return [Heading("Whole kernels, side by side"), *views] if views else []
 
 
 def _with_code(parts: Sequence[Part], regions: Sequence[Region]) -> Iterator[Part]:

@@ -1,0 +1,1 @@
+"""Say why a function that changed is likely to be slower or faster."""

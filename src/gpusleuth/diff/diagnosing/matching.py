@@ -1,0 +1,113 @@
+"""Decide which loop before is which loop after, and how their unrolling compares."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from gpusleuth.diff.diagnosing.stretches import Stretch, common_ratio, ratios
+
+#: How alike two loops must be where either side has others to choose from.
+_LEAST_LIKENESS = 0.3
+
+
+@dataclass(eq=False)
+class Match:
+    """Two stretches that stand for the same source."""
+
+    old: Stretch
+    new: Stretch
+    inner: list["Match"] = field(default_factory=list)
+    #: The loops directly inside that have no partner.
+    only_old: Sequence[Stretch] = ()
+    only_new: Sequence[Stretch] = ()
+
+    def reversed(self) -> "Match":
+        inner = [match.reversed() for match in self.inner]
+        return Match(self.new, self.old, inner, self.only_new, self.only_old)
+
+    def walk(self) -> Iterator["Match"]:
+        yield self
+        for match in self.inner:
+            yield from match.walk()
+
+    @functools.cached_property
+    def copies(self) -> tuple[int, int] | None:
+        """The iterations of the source in a pass of each loop, if both are known."""
+        old, new = self.old.copies, self.new.copies
+        by_work = ratios(self.new.work, self.old.work)
+        # A counter that goes in bytes shows the ratio, though not the unrolling itself.
+        if not (old and new) and (ratio := self._step_ratio) and ratio in by_work and ratio != 1:
+            if new and (new / ratio).denominator == 1:
+                old = int(new / ratio)
+            elif old and (old * ratio).denominator == 1:
+                new = int(old * ratio)
+            elif not old and not new and 1 in (ratio.numerator, ratio.denominator):
+                old, new = ratio.denominator, ratio.numerator
+        if not (old and new):
+            return None
+        # More copies make a longer loop, unless they are another loop's.
+        if old != new and (old < new) != (len(self.old.indices) < len(self.new.indices)):
+            return (old, new) if Fraction(new, old) in by_work else None
+        return old, new
+
+    @property
+    def _step_ratio(self) -> Fraction | None:
+        old, new = self.old.step, self.new.step
+        is_known = old and new and old.is_number == new.is_number
+        return Fraction(new.size, old.size) if old and new and is_known else None
+
+    @functools.cached_property
+    def scale(self) -> Fraction:
+        """How much more of the source a pass holds after than before."""
+        if not self.old.depth:
+            # A loop that is fully unrolled may have another trip count.
+            old, new = self.old.work.copy(), self.new.work.copy()
+            del old["scalar load"]
+            is_telling = len(old.keys() & new.keys()) > 1
+            return (is_telling and common_ratio(new, old)) or Fraction(1)
+        if self.copies:
+            return Fraction(self.copies[1], self.copies[0])
+        by_work = ratios(self.new.work, self.old.work)
+        return min(by_work, key=lambda r: (-by_work.count(r), max(r, 1 / r)), default=Fraction(1))
+
+    @property
+    def is_comparable(self) -> bool:
+        """Unrolling an inner loop puts copies of its body into the code around it."""
+        if self.only_old or self.only_new:
+            return False
+        return all(
+            match.scale == 1 and len(match.old.remainders) == len(match.new.remainders)
+            for match in self.inner
+        )
+
+
+def match_stretches(old: Stretch, new: Stretch) -> Match:
+    olds, news = dict.fromkeys(old.inner), dict.fromkeys(new.inner)
+    least = 0 if len(olds) == len(news) else _LEAST_LIKENESS
+    traits = {loop: _traits(loop) for loop in (*olds, *news)}
+    candidates = []
+    for left, this in enumerate(olds):
+        for right, that in enumerate(news):
+            alike = len(traits[this] & traits[that]) / len(traits[this] | traits[that])
+            alike += (this.work == that.work) / 4
+            apart = abs(left / len(olds) - right / len(news))
+            candidates.append((alike - apart / 4, alike, this, that))
+    inner = []
+    for _, alike, this, that in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if alike >= least and this in olds and that in news:
+            del olds[this], news[that]
+            inner.append(match_stretches(this, that))
+    inner.sort(key=lambda match: match.new.head)
+    return Match(old, new, inner, list(olds), list(news))
+
+
+def _traits(loop: Stretch) -> set[str]:
+    """What a loop and those inside it are made of, however often."""
+    instructions = loop.profile.listing.instructions
+    found = {"loop"}
+    for stretch in loop.walk():
+        found.update(stretch.work, stretch.marked)
+        forms = {instructions[index].form for index in stretch.indices}
+        found.update(form.opcode.partition(".")[0] for form in forms)
+    return found
