@@ -16,7 +16,18 @@ from gpusleuth.bisect.runs import reset as bisect_reset
 from gpusleuth.bisect.runs import resume as bisect_resume
 from gpusleuth.bisect.runs import stop as bisect_stop
 from gpusleuth.diff.files import diff_files
-from gpusleuth.diff.result import DiffResult, Kernel, Region, ResourceChange, SourceLines
+from gpusleuth.diff.result import (
+    Counts,
+    Diagnosis,
+    DiffResult,
+    Gate,
+    Kernel,
+    Region,
+    ResourceChange,
+    SourceLines,
+    Unread,
+    WorkChange,
+)
 from gpusleuth.diff.result import Row as DiffRow
 from gpusleuth.diff.revisions import diff_revisions
 from gpusleuth.doctor import Dependency, DoctorResult, doctor
@@ -66,8 +77,10 @@ __all__ = [
     "Cause",
     "CommandFailed",
     "CouldNotTell",
+    "Counts",
     "Culprit",
     "Dependency",
+    "Diagnosis",
     "DiffResult",
     "DiffRow",
     "DoctorResult",
@@ -75,6 +88,7 @@ __all__ = [
     "FlakeReport",
     "FoundTest",
     "FoundTests",
+    "Gate",
     "GpusleuthError",
     "InitResult",
     "InlineComment",
@@ -119,6 +133,8 @@ __all__ = [
     "TestVerdict",
     "ThreadUpdate",
     "Unchecked",
+    "Unread",
+    "WorkChange",
     "bisect",
     "bisect_envs",
     "bisect_list",

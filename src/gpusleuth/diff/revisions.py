@@ -18,6 +18,7 @@ from gpusleuth.diff.files import diff_files
 from gpusleuth.diff.launch import given_launch
 from gpusleuth.diff.result import DiffResult, Unread
 from gpusleuth.diff.run import with_unread
+from gpusleuth.diff.sources import with_relative_sources
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.formats import build_folders
@@ -103,7 +104,7 @@ def diff_revisions(
     )
     warnings = [*build.warnings, *result.warnings]
     result = with_unread(replace(result, before=before, after=after, warnings=warnings), unread)
-    return gate.with_gate(result, fail_on)
+    return gate.with_gate(with_relative_sources(result, build.roots), fail_on)
 
 
 def _build(

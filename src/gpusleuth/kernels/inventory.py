@@ -104,6 +104,8 @@ class Inventory:
                     raise
                 self._skip(entry, f"data that looks like {target.arch} code, but cannot be read")
                 continue
+            if entry.image.compression:
+                binary.release_pages(entry.image.stored)
             for module in unpacked:
                 module.facets["packaging"] = entry.image.compression, len(entry.image.stored)
                 modules.append(module)
@@ -133,6 +135,7 @@ class Inventory:
             elif binary.is_binary(data) or (not is_text and b"\0" in bytes(data[:1024])):
                 for member, image in binary.find_images(data, path.parent):
                     self._add_image(_Packed(path, f"{origin}:{member}".strip(":"), image))
+                binary.release_pages(data)
             elif is_text:
                 is_listing = self._add_text(data, origin)
                 if origin and not is_listing and path.suffix in _DEVICE_SUFFIXES:
@@ -147,7 +150,7 @@ class Inventory:
             what = "compiler IR" if image.kind == "intermediate" else "code in an unknown format"
             self._skip(packed, what + target)
             return
-        alternatives = image.alternatives or {(image.kind, image.arch)}
+        alternatives: Set[tuple[Kind, str]] = image.alternatives or {(image.kind, image.arch)}
         if self._wants_ptx and image.kind == "cubin":
             has_ptx = any(kind == "ptx" for kind, _ in alternatives)
             if not has_ptx and (not self._gpus or self._gpus_meant(image.arch)):

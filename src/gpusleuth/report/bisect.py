@@ -61,9 +61,9 @@ def describe(result: BisectResult) -> Document:
         blocks.append(Facts([*_plan(result.plan, result.status), *_findings(result)]))
         blocks += [*_candidates(result), *_proof(result)]
     if result.kernels:
-        kernels = diff.describe(result.kernels)
-        blocks += [Heading("Machine code, parent against culprit"), Paragraph(kernels.title)]
-        blocks += kernels.blocks
+        verdict = diff.headline(result.kernels)
+        blocks += [Heading("Machine code, parent against culprit"), Paragraph(verdict)]
+        blocks += diff.brief_blocks(result.kernels)
     blocks += _steps(result)
     blocks += section("Warnings", [prose(warning) for warning in result.warnings])
     if result.reproduce:

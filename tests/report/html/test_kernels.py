@@ -79,7 +79,7 @@ def test_a_thousand_kernels_are_listed_once_and_can_be_filtered(visit):
     page = visit(html_of([kernel(f"gemm_{n}", 8, n) for n in range(1000)]), width=400)
     assert page.locator("table").count() == page.locator("h2").count() == 1
     assert page.locator("tbody tr").count() == 1000
-    assert page.text_content("main").count("Occupancy assumes") == 1
+    assert page.text_content("main").count("Occupancy is for") == 1
     assert "--json" not in page.text_content("main")
     assert not scrolls_sideways(page)
     page.fill("input", "GEMM_777 changed")

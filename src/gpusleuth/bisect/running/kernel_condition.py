@@ -2,13 +2,10 @@
 
 import operator
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from gpusleuth import storage
-from gpusleuth.diff.result import DiffResult, SourceLines
 from gpusleuth.errors import InputError
 from gpusleuth.testlog.outcome import Outcome
 
@@ -76,14 +73,3 @@ def examine(artifacts: Path, at_good_end: Path, pattern: str, when: str) -> Outc
             "Point --artifact at linked programs or libraries.",
         )
     return _HOLDS if result.status == "changed" else _DOES_NOT_HOLD
-
-
-def with_relative_sources(result: DiffResult, roots: Collection[str]) -> DiffResult:
-    """Line tables spell out the worktree of each build, which means nothing to the reader."""
-
-    def relative(source: SourceLines) -> SourceLines:
-        inside = (source.path.removeprefix(f"{root}/") for root in roots)
-        return replace(source, path=min(inside, key=len))
-
-    regions = [replace(r, source=list(map(relative, r.source))) for r in result.regions]
-    return replace(result, regions=regions)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from gpusleuth import storage
 from gpusleuth.bisect.result import BisectResult
-from gpusleuth.bisect.running.kernel_condition import with_relative_sources
 from gpusleuth.bisect.running.probes import job_of
 from gpusleuth.bisect.running.search_loop import SearchLoop
 from gpusleuth.bisect.running.timings import remember_timings
 from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary.summarise import search_end, summarise
 from gpusleuth.diff.result import DiffResult
+from gpusleuth.diff.sources import with_relative_sources
 from gpusleuth.errors import GpusleuthError
 from gpusleuth.events import Listener, Progress
 from gpusleuth.execute import probe as tasks

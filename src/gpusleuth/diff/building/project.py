@@ -42,6 +42,8 @@ class ProjectBuild:
         self._folder = folder
         self._target = target
         self.warnings: list[str] = []
+        #: The private checkouts that were built in.
+        self.roots: set[str] = set()
 
     def detect_architectures(self) -> list[str]:
         return architectures.detect(self._build_texts())
@@ -70,6 +72,7 @@ class ProjectBuild:
         recipe = replace(recipe, stages=tuple(stages))
         with lease(slots_folder(self._repository.root, recipe)) as folder:
             checkout = SideCheckout(folder / "src", self._repository, recipe.sparse)
+            self.roots.add(str(checkout.root))
             slot = Slot(folder, self._repository, recipe, checkout)
             slot.claim(f"diff-{uuid.uuid4().hex}")
             for side in sides:

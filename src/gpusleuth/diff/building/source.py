@@ -31,6 +31,8 @@ class SourceBuild:
         self._repository = repository
         self._source = source if source.exists() else repository.root / source
         self.warnings: list[str] = []
+        #: The private checkouts that were built in.
+        self.roots: set[str] = set()
         #: Generated files that both sides read as they are, though their inputs may have changed.
         self.outdated: list[Path] = []
         self.folder, self._entry = self._find_entry(folders, target)
@@ -69,6 +71,7 @@ class SourceBuild:
         with lease(storage.space_for(self._repository.root) / "diff") as folder:
             checkout = SideCheckout(folder.resolve() / "src", self._repository)
             foreign = foreign_folders(self._repository)
+            self.roots.add(str(checkout.root))
             relocation = Relocation(self._repository.root, checkout.root, foreign)
             trees, read = [], set()
             for side in sides:

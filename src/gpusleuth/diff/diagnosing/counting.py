@@ -38,8 +38,8 @@ def work_changes(root: Match, diagnosed: Sequence[Stretch]) -> Iterator[tuple[Wo
             else None
             for number, side in enumerate((before, after))
         ]
-        unit = "per iteration" if copies else "per pass"
-        yield WorkChange("loop", unit, counts[0], counts[1]), after.anchor if after else -1
+        change = WorkChange("loop", "per iteration" if copies else "per pass", counts[0], counts[1])
+        yield change, after.anchor if after else -1
 
 
 def _counts(profile: Profile, indices: Sequence[int], copies: int | None) -> Counts:

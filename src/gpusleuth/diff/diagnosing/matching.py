@@ -37,12 +37,15 @@ class Match:
         old, new = self.old.copies, self.new.copies
         by_work = ratios(self.new.work, self.old.work)
         # A counter that goes in bytes shows the ratio, though not the unrolling itself.
-        if not (old and new) and (ratio := self._step_ratio) and ratio in by_work and ratio != 1:
+        ratio = self._step_ratio if self._step_ratio != 1 else None
+        if self.old.remainders or self.new.remainders:
+            ratio = ratio or common_ratio(self.new.work, self.old.work)
+        if not (old and new) and ratio and ratio in by_work:
             if new and (new / ratio).denominator == 1:
                 old = int(new / ratio)
             elif old and (old * ratio).denominator == 1:
                 new = int(old * ratio)
-            elif not old and not new and 1 in (ratio.numerator, ratio.denominator):
+            elif not old and not new and ratio != 1 and 1 in (ratio.numerator, ratio.denominator):
                 old, new = ratio.denominator, ratio.numerator
         if not (old and new):
             return None

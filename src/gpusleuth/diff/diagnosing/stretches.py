@@ -18,6 +18,7 @@ from gpusleuth.kernels.work import OTHER, Work
 VOCABULARIES = {"sass": sass.VOCABULARY, "amdgcn": amd.VOCABULARY}
 #: ptxas never gives a kernel fewer, so one that has fewer is not short of registers.
 _FEWEST_REGISTERS_WHEN_SPILLING = 24
+_RECIPROCAL_DISTANCE = 16
 _LARGEST_UNROLLING = 64
 ARITHMETIC = ("float", "fp64", "matrix", "warpgroup-matrix")
 
@@ -74,6 +75,16 @@ class Profile:
                 self.marks[index] = "quotient"
             elif kind in ("float", "reciprocal"):
                 self.works[index], self.marks[index] = OTHER, "other"
+            elif kind == "integer-division":
+                self._unmark_reciprocal_before(index)
+
+    def _unmark_reciprocal_before(self, start: int) -> None:
+        """AMD's 64-bit division starts from a reciprocal like any other."""
+        instructions = self.listing.instructions
+        for index in range(max(start - _RECIPROCAL_DISTANCE, 0), start):
+            is_source = not set(instructions[index].writes).isdisjoint(instructions[start].reads)
+            if is_source and self.works[index].kind == "reciprocal":
+                self.marks[index] = "other"
 
 
 class Stretch:
@@ -213,6 +224,8 @@ class Stretch:
         size = self.step.size if self.step else 0
         if 1 < size <= _LARGEST_UNROLLING and repeats % size == 0:
             return size
+        if size == 1:
+            repeats = math.gcd(repeats, self.arithmetic)
         return 1 if repeats == 1 and not self.remainders else None
 
 

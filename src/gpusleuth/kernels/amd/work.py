@@ -21,8 +21,8 @@ _SPACES: dict[str, Space] = {
 _STACK_DESCRIPTOR = "s[0:3]"
 #: The first pattern that matches the start of an instruction decides.
 _PATTERNS = {
-    # The constant is 2 to the 32nd, which joins the halves of a 64-bit divisor.
-    r"v_rcp_iflag|v_f?ma[cdm]\w*_f32.*0x4f800000": Work("integer-division"),
+    # The constant scales a reciprocal to 64 bits.
+    r"v_rcp_iflag|v_mul\w*_f32.*0x5f7ffffc": Work("integer-division"),
     r"v_div_fixup": Work("float-division"),
     r"v_rcp_f(16|32)": Work("reciprocal"),
     r"[sv]_mul_hi_u32": Work("high-product"),

@@ -40,6 +40,12 @@ def map_file(path: Path) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
+def release_pages(data: memoryview) -> None:
+    """The pages of a mapped file count as ours until they are handed back."""
+    if isinstance(data.obj, mmap.mmap):
+        data.obj.madvise(mmap.MADV_DONTNEED)
+
+
 def is_binary(data: memoryview) -> bool:
     return bytes(data[:24]).startswith(
         (_ELF_MAGIC, fatbin.MAGIC, *_BUNDLE_MAGICS, *_ARCHIVE_MAGICS, offloading.MAGIC)

@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import TypeVar
 
 from gpusleuth.kernels.listing import (
@@ -19,7 +19,7 @@ from gpusleuth.kernels.listing import (
 )
 from gpusleuth.kernels.malformed import Malformed
 from gpusleuth.kernels.resources import Category
-from gpusleuth.kernels.sass import operands
+from gpusleuth.kernels.sass import asynchronous, operands
 
 INSTRUCTION_BYTES = 16
 
@@ -109,12 +109,10 @@ def _form(shape: str) -> Form:
     base, *modifiers = opcode.split(".")
     listed = rest.split(", ") if rest else []
     has_guard = predicate is not None and "«" in predicate
-    data = [item for item in listed if not operands.is_predicate(item) and item[:1] != "["]
-    widths = operands.data_widths(base, modifiers, len(data))
     never_runs = predicate is not None and not has_guard
-    written = 0 if widths is None or never_runs else operands.written_count(base, listed)
+    known = _known_layout(base, modifiers, listed, never_runs=never_runs)
     layout = [Operand(1, False)] * (predicate or "").count("«")
-    layout += _operand_layout(base, modifiers, listed, widths or (), written)
+    layout += _operand_layout(base, modifiers, listed, (), 0) if known is None else known
     role, falls_through = _role(base, modifiers, listed, is_guarded=predicate is not None)
     fixed = _masked_predicates(listed)
     return Form(
@@ -122,13 +120,31 @@ def _form(shape: str) -> Form:
         opcode,
         _category(base),
         tuple(layout),
-        Role.UNKNOWN if widths is None else role,
+        Role.UNKNOWN if known is None else role,
         falls_through,
         guard=(-1 if negated else 1) if has_guard else 0,
         negation_of=shape.replace("!", "") if _is_negated_branch(shape) else None,
         fixed_reads=() if base == "R2P" else fixed,
         fixed_writes=fixed if base == "R2P" else (),
     )
+
+
+def _known_layout(
+    base: str, modifiers: Sequence[str], listed: Sequence[str], *, never_runs: bool
+) -> list[Operand] | None:
+    if special := asynchronous.layout(base, modifiers, listed):
+        spans = zip(listed, chain(special.widths, repeat(1)), strict=False)
+        return [
+            Operand(width if file.endswith("R") else 1, number < special.written and not never_runs)
+            for number, (item, width) in enumerate(spans)
+            for file in _SLOT.findall(item)
+        ]
+    data = [item for item in listed if not operands.is_predicate(item) and item[:1] != "["]
+    widths = operands.data_widths(base, modifiers, len(data))
+    if widths is None:
+        return None
+    written = 0 if never_runs else operands.written_count(base, listed)
+    return list(_operand_layout(base, modifiers, listed, widths, written))
 
 
 def _operand_layout(

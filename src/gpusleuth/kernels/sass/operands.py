@@ -49,6 +49,10 @@ _MATRIX_INPUTS = {
     ("IMMA", "16816", False): (2, 1),
     ("IMMA", "16832", False): (4, 2),
 }
+_DOUBLE_MATRIX_WIDTHS = {
+    **dict.fromkeys(("884", "8x8x4"), (4, 2, 2, 4)),
+    **{f"16x8x{depth}": (8, depth, depth // 2, 8) for depth in (4, 8, 16)},
+}
 
 
 def is_predicate(operand: str) -> bool:
@@ -124,7 +128,7 @@ def _conversion_widths(base: str, modifiers: Sequence[str]) -> Widths:
 def _matrix_widths(base: str, modifiers: Sequence[str]) -> Widths | None:
     shape = modifiers[0] if modifiers else ""
     if base == "DMMA":
-        return (4, 2, 2, 4) if shape in ("884", "8x8x4") else None
+        return _DOUBLE_MATRIX_WIDTHS.get(shape)
     inputs = _MATRIX_INPUTS.get((base, shape, "TF32" in modifiers))
     if inputs is None or {"SP", "S4", "U4"} & set(modifiers):
         return None
