@@ -79,6 +79,10 @@ def _gather(store: Store, result_of: Callable[[Store], BisectResult]) -> BisectR
         if result.status != "found" and later.status == "found":
             result = _replaced(result, later)
             continue
+        if result.status != "found" and later.status != "paused":
+            unplaced = (replace(step, position=None) for step in later.steps)
+            result = replace(result, steps=(*result.steps, *unplaced))
+            continue
         result = _joined(result, later, further.settings.kind)
         if later.status == "paused":
             return replace(

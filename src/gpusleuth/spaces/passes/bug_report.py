@@ -70,6 +70,9 @@ def place_of_crash(step: Step, end: SearchEnd) -> Check:
     in_back_end, in_optimiser = running[-1] if running else ("", "")
     is_last = listing.last_pass_line(text.splitlines()) == (step.number, True)
     is_named = in_back_end == name if step.run.is_in_back_end else not in_back_end
+    if is_last and step.run.is_in_back_end and not is_named and name.islower():
+        why = f"The compiler crashes in {in_back_end}, which may or may not be {name}."
+        return Check("crash-in-pass", "impossible", why)
     if is_last and is_named and ("Stack dump" in text or "LLVM ERROR" in text):
         return Check("crash-in-pass", "passed", f"The compiler crashes while it runs {name}.")
     where = f", in {in_back_end or in_optimiser}" if running else ""

@@ -13,7 +13,7 @@ from gpusleuth.spaces.passes.pipeline import Pipeline
 from gpusleuth.spaces.passes.variants import Variant
 
 #: How many further limits are tried, to see whether a kernel condition comes and goes.
-_SAMPLES = 16
+_SAMPLES, _SAMPLES_WHEN_SLOW = 20, 5
 _UBSAN = ("-fsanitize=undefined,local-bounds", "-fsanitize-trap=all")
 #: Distributions package clang's run-time libraries apart, and GCC's AddressSanitizer fits as well.
 _SANITIZERS = (
@@ -113,15 +113,16 @@ class CrossChecks:
 
     def _steady(self) -> Check:
         start, found, end = self._pipeline.start, self._position, self._pipeline.length
-        spread = {start + (end - start) * n // _SAMPLES for n in range(1, _SAMPLES)}
-        near = {found + offset for offset in (-8, -4, -2, 1, 2, 4, 8)}
+        samples = _SAMPLES_WHEN_SLOW if self._pipeline.is_slow else _SAMPLES
+        spread = {start + (end - start) * n // samples for n in range(1, samples)}
+        near = {found + offset for offset in (-6, -3, 1, 3, 6)}
         tried = sorted(n for n in spread | near if start < n < end and n not in (found - 1, found))
         early = [n for n in tried if self._seen(n) == "fails" and n < found]
         late = [n for n in tried if self._seen(n) == "passes" and n > found]
         parts = [f"it also holds at {_listed([0] * bool(start) + early)}"] if early or start else []
         parts += [f"it does not hold at {_listed(late)}"] if late else []
         if not parts:
-            why = f"At {len(tried)} further limits, it holds from {found} on and never before."
+            why = f"Of {len(tried)} further limits tried, it holds at just those after {found}."
             return Check("steady", "passed", why)
         why = (
             f"The condition comes and goes with the limit: it begins at {found}, but "

@@ -35,11 +35,7 @@ class PassRun(Record, frozen=True, array_like=True):
     name: str
     #: As in the symbol table. None for a pass on the whole module.
     function: str | None
-
-    @property
-    def is_in_back_end(self) -> bool:
-        """clang's code generator names its passes in words, and its optimiser by their class."""
-        return " " in self.name or not re.search(r"Pass\b|^[A-Z]\w+$", self.name)
+    is_in_back_end: bool
 
 
 class Compilation(Record, frozen=True):
@@ -107,13 +103,16 @@ def value_after(command: Sequence[str], option: str) -> str:
 
 def _pass_run(text: str, earlier: Sequence[PassRun]) -> PassRun:
     parts = _UNIT.fullmatch(text)
+    # clang's optimiser has the new pass manager, and its code generator the old one.
+    is_late = bool(re.search(r" on (function|module) \(", text))
+    is_late |= bool(earlier) and earlier[-1].is_in_back_end
     if parts is None:
-        return PassRun(text.rpartition(" on ")[0] or text, None)
+        return PassRun(text.rpartition(" on ")[0] or text, None, is_late)
     name = parts["name"]
     if parts["loop"] or (parts["function"] and _LOOP_PASS.fullmatch(name)):
         # Older releases name only the loop. Its function's passes ran just before.
-        return PassRun(name, earlier[-1].function if earlier else None)
-    return PassRun(name, parts["owner"] or parts["listed"] or parts["function"])
+        return PassRun(name, earlier[-1].function if earlier else None, is_late)
+    return PassRun(name, parts["owner"] or parts["listed"] or parts["function"], is_late)
 
 
 def _compilation(line: str, passes: list[PassRun]) -> Compilation:

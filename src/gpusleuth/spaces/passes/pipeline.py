@@ -1,5 +1,6 @@
 """All the passes of one build in a row, and the flags that stop after any one of them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -24,7 +25,7 @@ class Step(NamedTuple):
 
 
 class Pipeline(Record, frozen=True, omit_defaults=True):
-    """The `arguments` of the search. At position N, the first N passes of all compilations run."""
+    """The `arguments` of the search. At position N, N passes run in all."""
 
     driver: Driver
     #: What the build needs besides its flags.
@@ -34,6 +35,7 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
     #: Whether one command compiles for several targets, so that a flag must say which it is for.
     is_offloading: bool = False
     has_ptxas: bool = False
+    is_slow: bool = False
     #: The position of the good end.
     start: int = 0
     #: The compile command to show in the report, where the build command is not the user's.
@@ -49,10 +51,10 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
 
     def step(self, position: int) -> Step:
         """The pass that runs at this position, and not at the one before."""
-        for compilation in self.compilations:
-            if position <= len(compilation.passes):
-                return Step(compilation, position, compilation.passes[position - 1])
-            position -= len(compilation.passes)
+        for before, after in zip(self._limits(position - 1), self._limits(position), strict=True):
+            if before[1] != after[1]:
+                compilation, number = after
+                return Step(compilation, number, compilation.passes[number - 1])
         raise IndexError(position)
 
     def flags(self, position: int, back_end: Sequence[str] = ()) -> list[str]:
@@ -87,11 +89,19 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
         return "-Xarch_device" if devices == {target} else f"-Xarch_{target}"
 
     def _limits(self, position: int) -> list[tuple[Compilation, int]]:
-        limits = []
-        for compilation in self.compilations:
-            limits.append((compilation, max(min(position, len(compilation.passes)), 0)))
-            position -= len(compilation.passes)
-        return limits
+        """The compilations take turns, so that none is left unoptimised while another is done."""
+        counts = [len(compilation.passes) for compilation in self.compilations]
+
+        def position_after(rounds: int) -> int:
+            return sum(min(rounds, count) for count in counts)
+
+        rounds = bisect_right(range(max(counts) + 1), position, key=position_after) - 1
+        unfinished = [index for index, count in enumerate(counts) if count > rounds]
+        ahead = unfinished[: position - position_after(rounds)]
+        return [
+            (compilation, min(rounds, counts[index]) + (index in ahead))
+            for index, compilation in enumerate(self.compilations)
+        ]
 
     def _diverting(self, folder: str, *cc1_options: str) -> list[str]:
         """clang hands what it takes for assembly, and is IR, to the `as` in that folder."""

@@ -109,7 +109,9 @@ class PassSpace(_CompilerSpace):
         return ()
 
     def next_steps(self, status: str) -> Iterator[str]:
-        if status == "good-fails" and not self.pipeline.start:
+        if status == "good-fails" and self.settings.goal == "kernel":
+            yield "The condition holds at every limit that was tried. Choose a narrower --when."
+        elif status == "good-fails":
             yield (
                 "It fails with no optional pass run, so none is to blame. Look at the source, the "
                 "front end and the passes that cannot be skipped, or at files without {flags}."

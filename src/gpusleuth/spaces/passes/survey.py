@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from gpusleuth.workspace.setup import Setup
 
 KIND, PTXAS_KIND = "passes", "ptxas"
 _LIST_ALL = f"-opt-bisect-limit={NO_LIMIT}"
+_SLOW_BUILD_SECONDS = 20
 _MOST_OTHER_COMPILERS = 2
 
 
@@ -83,7 +85,9 @@ def _listed(settings: Settings, base: Setup, command: str) -> Pipeline:
     for driver in drivers:
         pipeline = Pipeline(driver, base)
         flags = ["-v", *pipeline.llvm_option(HOST, _LIST_ALL), *[QUIET] * (driver == "clang")]
+        started = time.monotonic()
         listing, failure = _build(settings, base, flags)
+        is_slow = time.monotonic() - started > _SLOW_BUILD_SECONDS
         if at_link := _flags_for_linker(pipeline, listing):
             with_link, link_failure = _build(settings, base, [*flags, *at_link])
             listing = listing if link_failure and not failure else with_link
@@ -97,6 +101,7 @@ def _listed(settings: Settings, base: Setup, command: str) -> Pipeline:
                 compilations=listing.compilations,
                 is_offloading=any("-aux-triple" in command for command in commands),
                 has_ptxas=listing.has_ptxas,
+                is_slow=is_slow,
             )
     plain, failure = _build(settings, base, ["-v"])
     if plain.has_ptxas and not failure:
