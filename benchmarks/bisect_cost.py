@@ -14,6 +14,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import distributed
 import harness
 import histories
+import monorepo
 from harness import GPUSLEUTH, Figure, measure
 from simulation import Graph, World, simulate
 from support import GitRepo
@@ -22,6 +23,7 @@ from gpusleuth.search.search import Search
 
 STRETCH = range(100, 210)
 BUILD_SECONDS = 3
+MONOREPO_TRIALS = 12
 
 # In a process of its own, so that its peak memory is the search's alone.
 PLAN_ON_LARGE_GRAPH = """
@@ -60,6 +62,36 @@ def builds_on_a_line() -> Figure:
     )
 
 
+def builds_in_a_monorepo(scratch: Path) -> list[Figure]:
+    """The ends, the proof and any retry count, since every build writes to one file."""
+    rng, counts = random.Random(0), []
+    for trial in range(MONOREPO_TRIALS + 1):
+        repo, count = GitRepo(scratch / f"monorepo-{trial}"), scratch / f"builds-{trial}"
+        relevant = rng.sample(range(1, 513), 16)
+        is_misled = trial == MONOREPO_TRIALS
+        culprit = rng.choice(sorted(set(range(1, 513)) - set(relevant)) if is_misled else relevant)
+        shas = monorepo.write(repo, 512, relevant, culprit)
+        build = f"echo >> {count}; {monorepo.BUILD}"
+        ran = histories.bisect(repo, shas[0], build=build, test=monorepo.TEST)
+        assert histories.culprit_of(ran) == shas[culprit]
+        counts.append(len(count.read_text()))
+    *led, misled = counts
+    return [
+        Figure(
+            "Builds in a CMake monorepo of 512 commits, 16 of which touch the test's inputs",
+            f"mean {statistics.fmean(led):.1f}, most {max(led)}, in {len(led)} histories",
+            "git bisect: 9, with no end checks and no proof",
+            "11",
+            max(led) <= 11,
+        ),
+        Figure("The same, where the build graph does not show the culprit's file", str(misled)),
+    ]
+
+
+def answer_of(builds: int, candidates: int) -> str:
+    return f"{builds}, and names {f'{candidates} candidates' if candidates else 'the culprit'}"
+
+
 def builds_on_a_stretch(scratch: Path) -> list[Figure]:
     line, broken = Graph.straight(300), frozenset(map(str, STRETCH))
     worlds = (World(line, str(n), random.Random(0), unbuildable=broken) for n in range(1, 301))
@@ -84,14 +116,15 @@ def builds_on_a_stretch(scratch: Path) -> list[Figure]:
         count.unlink()
         repo.git("bisect", "start", shas[-1], shas[0])
         script = f"echo >> {count}; {histories.BUILD} || exit 125; {histories.TEST}"
-        measure(["git", "bisect", "run", "sh", "-c", script], cwd=repo.root)
-        theirs = f"git bisect run: {len(count.read_text())}"
+        said = measure(["git", "bisect", "run", "sh", "-c", script], cwd=repo.root).stdout
+        listed = said.partition("could be any of:")[2]
+        theirs = answer_of(len(count.read_text()), sum(sha in listed for sha in shas))
         count.unlink()
         figures.append(
             Figure(
                 f"The same in real git, the culprit {where} the stretch",
-                str(ours),
-                theirs,
+                answer_of(ours, len(result["candidates"])),
+                f"git bisect run: {theirs}",
                 "24",
                 ours <= 24,
             )
@@ -198,6 +231,7 @@ def section(scratch: Path) -> str:
     os.environ.update(GIT_COMMITTER_NAME="bench", GIT_COMMITTER_EMAIL="bench@example.invalid")
     figures = [
         builds_on_a_line(),
+        *builds_in_a_monorepo(scratch),
         *builds_on_a_stretch(scratch),
         planning_time(),
         *large_graph(scratch),
@@ -208,6 +242,8 @@ def section(scratch: Path) -> str:
 
 Builds include both ends, retries and the proof. The simulated rows drive the product's
 own search with a build that costs 20 runs; the others use real git. Times are wall-clock.
+Inside a long unbuildable stretch gpusleuth only samples, so it can miss a buildable commit there
+that would have shortened its list. git tries every one.
 
 {harness.figures(figures)}"""
 
