@@ -28,6 +28,8 @@ class Listener:
 
     #: Whether `ask` reaches a person.
     can_ask = False
+    #: Whether that person may be asked things that they did not ask to be.
+    is_watched = False
 
     def progress(self, progress: Progress) -> None:
         """The activity changed."""

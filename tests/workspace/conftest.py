@@ -4,9 +4,10 @@ import threading
 import pytest
 
 from gpusleuth.execute import probe
+from gpusleuth.workspace.overlay import NO_OVERLAY
 from gpusleuth.workspace.recipe import Recipe, Stage, Test
 from gpusleuth.workspace.setup import Setup
-from gpusleuth.workspace.worktree import NO_PINS, Revision
+from gpusleuth.workspace.worktree import Revision
 
 
 class Probes:
@@ -15,7 +16,7 @@ class Probes:
     def __init__(self, repo, logs, build=None, test="true", env=None, **test_options):
         stages = (Stage("build", build=build),) if build else ()
         recipe = Recipe(env=env or {}, stages=stages, test=Test(test, **test_options))
-        self.job = probe.Job("run", str(repo.root), recipe, NO_PINS)
+        self.job = probe.Job("run", str(repo.root), recipe, NO_OVERLAY)
         self._logs = (logs / f"{number}.log" for number in itertools.count())
 
     def build(self, commit, slot=None, fresh=False):

@@ -88,7 +88,9 @@ def _field(row: Declared) -> tuple[str, Any, Any]:
 
 
 class BisectStart(Arguments, frozen=True, kw_only=True):
-    good: Annotated[str, _about("A commit, tag or date at which the test passed.")]
+    good: Annotated[
+        str | None, _about("A commit, tag or date at which the test passed. Default: step back.")
+    ] = None
     bad: Annotated[str | None, _about("One at which it fails. Default: HEAD.")] = None
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 
@@ -151,6 +153,8 @@ class BisectStatus(BisectRun, frozen=True, kw_only=True):
 class BisectResume(BisectRun, frozen=True, kw_only=True):
     interactive: Annotated[bool, _about("From here on, pause at each step.")] = False
     script: Annotated[bool, _about("From here on, let the test alone decide.")] = False
+    expect: Annotated[str | None, _about("Judge the stored logs again by this regex.")] = None
+    hunks: Annotated[bool, _about("Go on to search the culprit's hunks.")] = False
 
 
 class BisectMark(Arguments, frozen=True, kw_only=True):

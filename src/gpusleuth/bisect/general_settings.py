@@ -62,8 +62,8 @@ def _with_flags(recipe: Recipe, options: SearchOptions) -> Recipe:
         test,
         command=options.get("test") or test.command,
         timeout=options.get("timeout") or test.timeout,
-        expect=_pattern(options.get("expect") or test.expect, "--expect"),
-        metric=_pattern(options.get("metric") or test.metric, "--metric"),
+        expect=checked_pattern(options.get("expect") or test.expect, "--expect"),
+        metric=checked_pattern(options.get("metric") or test.metric, "--metric"),
         health=options.get("health") or test.health,
     )
     artifacts = options.get("artifacts") or recipe.artifacts
@@ -91,7 +91,7 @@ def _stages(
     return (replace(stage, build_dir=stage.build_dir or (named[1] if named else None)),)
 
 
-def _pattern(pattern: str | None, flag: str) -> str | None:
+def checked_pattern(pattern: str | None, flag: str) -> str | None:
     try:
         for spelling in (pattern, pattern.encode()) if pattern else ():
             re.compile(spelling)

@@ -262,11 +262,31 @@ class Options(SearchOptions, total=False):
         Sequence[str],
         Option(
             "--pin",
-            "PATH",
-            "Keep the bad end's version.",
+            "[REV:]PATH",
+            "Keep this path as the bad end, or REV, has it.",
             lambda run: run.recipe.test.pin,
-            for_agents="Paths kept at the bad end's version.",
+            for_agents="Paths kept at the bad end's version, or REV:PATH for another commit's.",
             in_recipe=True,
+        ),
+    ]
+    copies: Annotated[
+        Sequence[str],
+        Option(
+            "--copy",
+            "PATH",
+            "Take this from the working copy, tracked or not.",
+            lambda run: run.overlay.copied,
+            for_agents="Paths taken from the working copy, such as an untracked reproducer.",
+        ),
+    ]
+    patches: Annotated[
+        Sequence[str],
+        Option(
+            "--patch",
+            "FILE|REV",
+            "Apply this fix to the commits that lack it.",
+            lambda run: [patch.name for patch in run.overlay.patches],
+            for_agents="Patch files or commits that old commits need in order to build.",
         ),
     ]
     stages: Annotated[

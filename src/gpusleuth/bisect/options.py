@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
+from gpusleuth.bisect.amending import digest_of
 from gpusleuth.bisect.general_settings import general_settings
 from gpusleuth.bisect.option_table import Options
+from gpusleuth.bisect.overlay_options import copies_of, from_root, patch_for, pin_for
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener
 from gpusleuth.git import Repository
@@ -21,10 +22,13 @@ from gpusleuth.workspace import in_place
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.adopt import stages_from
 from gpusleuth.workspace.cmake_folder import CMakeFolder
+from gpusleuth.workspace.overlay import Overlay
 from gpusleuth.workspace.recipe import Recipe, Stage
 
 
-def settings_for(good: str, bad: str | None, options: Options, listener: Listener) -> Settings:
+def settings_for(
+    good: str | None, bad: str | None, options: Options, listener: Listener
+) -> Settings:
     repository = Repository.around(options.get("repo"))
     recipe_file = recipes.locate(repository.root, options.get("recipe"))
     bad = bad or "HEAD"
@@ -33,14 +37,22 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
             f"An --in-place run has moved this checkout from {head}. If that run was killed, "
             "`gpusleuth bisect resume`, `reset` or a new run brings it back."
         )
-        good, bad = (in_place.as_before_lending(end, head) for end in (good, bad))
+        good = good and in_place.as_before_lending(good, head)
+        bad = in_place.as_before_lending(bad, head)
         recipe = in_place.recipe_before_lending(repository, head, recipe_file)
     else:
         recipe = recipes.find(repository.root, recipe_file)
     general = general_settings(options, recipe, repository.root)
-    recipe = _with_pins(general.recipe, options.get("pins", ()), repository)
+    digest, recipe = digest_of(recipe), general.recipe
     find_fix = options.get("find_fix", False)
-    old, new = ends.resolve(repository, good, bad, find_fix=find_fix, listener=listener)
+    # A number, a change or a person's verdict tells no passing commit without another to compare.
+    can_pass = general.goal not in ("metric", "manual") and general.when != "changed"
+    if good is None and not can_pass and not find_fix:
+        raise InputError(
+            "This search compares commits with a good one, so it cannot find that by itself.",
+            "Give --good REV: a commit, tag or date from before the change.",
+        )
+    old, new, asked = ends.resolve(repository, good, bad, find_fix=find_fix, listener=listener)
     if options.get("in_place"):
         _check_in_place(repository, options)
         recipe = _able_to_build_elsewhere(recipe, repository, listener)
@@ -48,6 +60,8 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
         general,
         old=old,
         new=new,
+        asked=asked if can_pass else None,
+        recipe_digest=digest,
         recipe=recipe,
         recipe_file=str(recipe_file) if recipe_file else None,
         stages=_chosen_stages(recipe, options.get("stages", ())),
@@ -55,23 +69,26 @@ def settings_for(good: str, bad: str | None, options: Options, listener: Listene
         first_parent=options.get("first_parent", False),
         in_place=options.get("in_place", False),
     )
-    _check_pins(repository, settings)
-    chosen = [_from_root(repository, path, "--path") for path in options.get("paths", ())]
+    settings = _with_overlay(settings, options, repository)
+    chosen = [from_root(repository, path, "--path") for path in options.get("paths", ())]
     return _narrowed(settings, chosen, repository)
 
 
-def _with_pins(recipe: Recipe, typed: Sequence[str], repository: Repository) -> Recipe:
-    pins = tuple(_from_root(repository, path, "--pin") for path in typed)
-    return replace(recipe, test=replace(recipe.test, pin=pins or recipe.test.pin))
-
-
-def _from_root(repository: Repository, typed: str, flag: str) -> str:
-    """A path may be typed from the current folder, as with git, or from the root."""
-    here = Path(os.path.abspath(typed))
-    here = here.parent.resolve() / here.name
-    if here.is_relative_to(repository.root) and (here.exists() or os.path.isabs(typed)):
-        return str(here.relative_to(repository.root))
-    return recipes.inside_checkout(typed, flag)
+def _with_overlay(settings: Settings, options: Options, repository: Repository) -> Settings:
+    recipe, typed = settings.recipe, options.get("pins")
+    bad = settings.asked.bad if settings.asked else settings.bad
+    sources = (bad, settings.good) if settings.find_fix else (bad,)
+    pins = tuple(
+        pin_for(repository, each, sources, is_flag=bool(typed)) for each in typed or recipe.test.pin
+    )
+    copied = tuple(from_root(repository, path, "--copy") for path in options.get("copies", ()))
+    patches = tuple(patch_for(repository, each) for each in options.get("patches", ()))
+    spelt = tuple(p.path if p.commit == bad else f"{p.commit}:{p.path}" for p in pins)
+    return replace(
+        settings,
+        recipe=replace(recipe, test=replace(recipe.test, pin=spelt)),
+        laid_over=Overlay(pins, copies_of(repository, copied), copied, patches),
+    )
 
 
 def _chosen_stages(recipe: Recipe, names: Sequence[str]) -> tuple[str, ...] | None:
@@ -106,19 +123,11 @@ def _able_to_build_elsewhere(recipe: Recipe, repository: Repository, listener: L
     return replace(recipe, stages=tuple(map(completed, recipe.stages)))
 
 
-def _check_pins(repository: Repository, settings: Settings) -> None:
-    for path in settings.pins.paths:
-        if not repository.text("ls-tree", "--name-only", settings.pins.commit, "--", path):
-            raise InputError(
-                f"--pin {path}: the bad end has no such file or folder.",
-                "Name a committed path of the top repository.",
-            )
-
-
 def _narrowed(settings: Settings, chosen: Sequence[str], repository: Repository) -> Settings:
     paths = tuple(chosen or _inputs(settings, repository))
     narrowed = replace(settings, paths=paths, chosen_paths=tuple(chosen))
-    if not narrowed.paths or CommitSpace(narrowed).touching_paths:
+    will_move = settings.asked is not None and settings.asked.good is None
+    if not narrowed.paths or will_move or CommitSpace(narrowed).touching_paths:
         return narrowed
     if chosen:
         raise InputError(

@@ -76,6 +76,8 @@ class Plan(Record, frozen=True):
     noun: str = "commit"
     #: The limit of the cache of downloaded packages, where the search fills it.
     download_bytes: int = 0
+    #: Why the ends are not the ones that were given.
+    note: str = ""
 
 
 class KeptBuild(Record, frozen=True):
@@ -110,6 +112,11 @@ class BisectResult(Result, frozen=True, kw_only=True):
     signature: str | None = None
     shift: Shift | None = None
     steps: tuple[Step, ...] = ()
+    #: The points that the search tested, without the ends and the proof, and those it skipped.
+    steps_taken: int = 0
+    steps_skipped: int = 0
+    #: All of them: the ends, the steps, retries and the proof.
+    builds: int = 0
     posterior: tuple[Belief, ...] = ()
     likely_cause: tuple[Cause, ...] = ()
     kernels: DiffResult | None = None

@@ -7,6 +7,7 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from gpusleuth import storage
+from gpusleuth.bisect import amending
 from gpusleuth.bisect.chain import chain_as_it_stands, run_chain, searches_of
 from gpusleuth.bisect.git_script import writing
 from gpusleuth.bisect.keywords import takes_options
@@ -36,7 +37,7 @@ _RepoPath = str | Path | None
 
 @takes_options(Options)
 def bisect(
-    good: str,
+    good: str | None = None,
     bad: str | None = None,
     *,
     dry_run: bool = False,
@@ -47,6 +48,7 @@ def bisect(
 ) -> BisectResult:
     """Find the commit between `good` and `bad` (by default HEAD) at which a test began to fail.
 
+    With no `good`, or one that fails, the search steps back until a commit passes.
     With `dry_run` or `emit_script` none of the user's commands is run, and the status is
     `planned`. Any other run is stored, under `name` if one is given, and can be resumed.
     """
@@ -62,11 +64,16 @@ def plan(
     result = summarise.planned(space_for(settings))
     if emit_script is None:
         return result
+    if settings.asked and settings.asked.good is None:
+        raise InputError("`git bisect` needs a good commit to start from.", "Give --good REV.")
     return writing.write(Path(emit_script), settings, result, listener)
 
 
 def start(settings: Settings, name: str | None, listener: Listener) -> BisectResult:
-    store = Store.create(settings, name)
+    return carry_out(Store.create(settings, name), listener)
+
+
+def carry_out(store: Store, listener: Listener) -> BisectResult:
     with store.running():
         listener.note(f"Run {store.name}; its record and logs are in {store.folder}")
         try:
@@ -93,13 +100,25 @@ def resume(
     *,
     repo: _RepoPath = None,
     interactive: bool | None = None,
+    expect: str | None = None,
+    hunks: bool = False,
     listener: Listener = SILENT,
 ) -> BisectResult:
-    """Go on with a stored run, by default the latest. `interactive` changes its mode."""
+    """Go on with a stored run, by default the latest.
+
+    `interactive` changes its mode, `expect` judges its stored logs again by that pattern, and
+    `hunks` goes on to search the culprit's hunks.
+    """
     store = _open(repo, run)
     if interactive is False and store.settings.goal == "manual":
         raise InputError("This run has no test, so only you can judge it.", "Leave out --script.")
     with store.running():
+        if expect is not None:
+            amending.judge_again(store, expect)
+        if hunks:
+            amending.ask_for_hunks(store)
+        if store.saved_result() and (notice := amending.describe_edited_recipe(store.settings)):
+            listener.warn(notice)
         return run_chain(store, listener, interactive)
 
 

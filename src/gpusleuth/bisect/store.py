@@ -105,6 +105,17 @@ class Store:
             query = "SELECT json FROM entries WHERE number > ? ORDER BY number"
             return [_ENTRY.decode(json) for (json,) in database.execute(query, [skip])]
 
+    def amend(self, settings: Settings, entries: Sequence[Entry] | None = None) -> None:
+        """Replace the settings, and perhaps the entries, all at once. The result is forgotten."""
+        with self._database() as database:
+            database.execute("REPLACE INTO facts VALUES ('settings', ?)", [_encode(settings)])
+            database.execute("DELETE FROM facts WHERE name = 'result'")
+            if entries is not None:
+                database.execute("DELETE FROM entries")
+                rows = enumerate(map(_encode, entries), 1)
+                database.executemany("INSERT INTO entries VALUES (?, ?)", rows)
+        self.settings = settings
+
     def save_result(self, result: BisectResult, entry_count: int) -> None:
         self._set_fact("result", (entry_count, result))
 
@@ -125,6 +136,13 @@ class Store:
     def further_searches(self) -> list["Store"]:
         folders = sorted((self.folder / _FURTHER).glob("[0-9]*"), key=lambda path: int(path.name))
         return [Store(folder, self._run_folder) for folder in folders]
+
+    def earlier_searches(self) -> list["Store"]:
+        """Those whose answers led to this one."""
+        if self.folder == self._run_folder:
+            return []
+        before = Store(self.folder.parent.parent, self._run_folder)
+        return [*before.earlier_searches(), before]
 
     def set_further_searches(self, wanted: Sequence[Settings]) -> None:
         """Those that were begun for an answer since overruled are deleted."""
@@ -155,10 +173,15 @@ class Store:
     def stop(self) -> None:
         """Interrupt the process that holds the run, as Ctrl+C would, and wait for it."""
         if self.is_running() and (process_id := self._fact("process")):
+            self._set_fact("stopped", int(process_id))
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(process_id), signal.SIGINT)
             with contextlib.suppress(Timeout), self._lock.acquire(timeout=_STOP_WAIT_SECONDS):
                 pass
+
+    def was_stopped(self) -> bool:
+        """Whether it was `stop` that interrupted this process."""
+        return self._fact("stopped") == str(os.getpid())
 
     def other_live_runs(self) -> tuple[str, ...]:
         others = (

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
         "    --build 'ninja -C build' --test 'build/tests --gtest_filter=Fft.*'",
     ),
 )
-@click.option("--good", metavar="REV", help="A commit, tag or date at which the test passed.")
+@click.option(
+    "--good", metavar="REV", help="A commit, tag or date that passed.  [default: step back to one]"
+)
 @click.option("--bad", metavar="REV", help="One at which it fails.  [default: HEAD]")
 @flags_for(Options)
 @click.option("--name", help="Name the run.  [default: the date and time]")
@@ -47,8 +49,6 @@ def command(
     if context.invoked_subcommand:
         bisect_runs.hand_down_options(context)
         return None
-    if good is None:
-        raise click.UsageError("Give --good REV: a commit, tag or date at which the test passed.")
     from gpusleuth.bisect import runs
     from gpusleuth.bisect.options import settings_for
 
@@ -58,8 +58,7 @@ def command(
         if dry_run or emit_script:
             result = runs.plan(settings, emit_script, listener)
         elif accepted := _accepted(settings, options, listener):
-            listener.allow_questions()
-            result = runs.start(accepted, name, listener)
+            result = bisect_runs.start(accepted, name, listener)
         else:
             result = runs.plan(settings)
     return show(common, result)
@@ -91,7 +90,8 @@ def _accepted(
             return None if answer == "quit" else settings
         options = _edit_recipe(settings, options)
         try:
-            settings = settings_for(settings.good, settings.bad, options, listener)
+            asked = settings.asked or settings
+            settings = settings_for(asked.good, asked.bad, options, listener)
         except InputError as error:
             listener.warn(f"{error}\nThe plan stays as it was.")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from gpusleuth.bisect.option_table import SearchOptions
+from gpusleuth.cli import bisect_runs
 from gpusleuth.cli.bisect_flags import flags_for
 from gpusleuth.cli.bisect_runs import show
 from gpusleuth.cli.common import Common, Handler, common_options, example
@@ -41,8 +42,7 @@ def start(
         if not dry_run:
             listener.draw(describe(result))
             if listener.ask(Question("Start?", ("run", "quit"), "run")) != "quit":
-                listener.allow_questions()
-                result = runs.start(settings, name, listener)
+                result = bisect_runs.start(settings, name, listener)
     return show(common, result)
 
 

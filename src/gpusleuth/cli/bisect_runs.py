@@ -1,15 +1,21 @@
 """`gpusleuth bisect resume`, `status`, `report`, `mark`, `stop` and `reset`."""
 
+import signal
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from gpusleuth.cli import bisect_script
 from gpusleuth.cli.common import Common, common_options, example
+from gpusleuth.events import Question
 
 if TYPE_CHECKING:
     from gpusleuth.bisect.result import BisectResult
+    from gpusleuth.bisect.store import Store
+    from gpusleuth.cli.listener import TerminalListener
     from gpusleuth.search.verdicts.judge import Verdict
+    from gpusleuth.spaces.settings import Settings
 
 _COULD_NOT_TELL = 3
 _SHARED_OPTIONS = ("as_json", "format_", "output", "yes", "repo")
@@ -24,6 +30,49 @@ def show(common: Common, result: "BisectResult") -> int:
     return 0 if result.status in ("found", "planned") else _COULD_NOT_TELL
 
 
+def start(settings: "Settings", name: str | None, listener: "TerminalListener") -> "BisectResult":
+    from gpusleuth.bisect import runs
+    from gpusleuth.bisect.store import Store
+
+    store = Store.create(settings, name)
+    return _interruptible(lambda: runs.carry_out(store, listener), store, listener)
+
+
+class _Terminated(KeyboardInterrupt):
+    """By SIGTERM, whose sender is not at the keyboard."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+def _interruptible(
+    work: Callable[[], "BisectResult"], store: "Store", listener: "TerminalListener"
+) -> "BisectResult":
+    """On a terminal, Ctrl+C offers to go on by hand, or to delete the run."""
+    from gpusleuth.bisect import runs
+
+    listener.allow_questions()
+    signal.signal(signal.SIGTERM, _terminate)
+    name, repo = store.name, store.settings.repository
+    try:
+        return work()
+    except KeyboardInterrupt as interrupt:
+        if isinstance(interrupt, _Terminated) or not listener.is_watched or store.was_stopped():
+            raise
+        choices = ("keep", "interactive", "reset")
+        prompt = "Keep the run for `bisect resume`, go on interactively, or reset it?"
+        answer = listener.ask(Question(prompt, choices, "keep"))
+        if answer == "reset":
+            runs.reset(name, repo=repo, listener=listener)
+            listener.note(f"Removed the run {name}, with its logs and builds.")
+        if answer != "interactive":
+            raise
+    return _interruptible(
+        lambda: runs.resume(name, repo=repo, interactive=True, listener=listener), store, listener
+    )
+
+
 def hand_down_options(context: click.Context) -> None:
     """Let `bisect --repo DIR status` mean `bisect status --repo DIR`."""
     given = {name: value for name, value in context.params.items() if value}
@@ -36,14 +85,30 @@ def hand_down_options(context: click.Context) -> None:
 @click.command(epilog=example("gpusleuth bisect resume --script"))
 @_run_argument
 @click.option("--interactive/--script", default=None, help="Change the mode from here on.")
+@click.option("--expect", metavar="REGEX", help="Judge the stored logs again by this pattern.")
+@click.option("--hunks", is_flag=True, help="Go on to search the culprit's hunks.")
 @common_options()
-def resume(common: Common, run: str | None, interactive: bool | None) -> int:
+def resume(
+    common: Common, run: str | None, interactive: bool | None, expect: str | None, hunks: bool
+) -> int:
     """Go on with a run, by default the latest."""
     from gpusleuth.bisect import runs
+    from gpusleuth.bisect.store import Store, owner_of
+
+    store = Store.open(owner_of(common.repo), run)
+
+    def work() -> "BisectResult":
+        return runs.resume(
+            store.name,
+            repo=common.repo,
+            interactive=interactive,
+            expect=expect,
+            hunks=hunks,
+            listener=listener,
+        )
 
     with common.listener() as listener:
-        listener.allow_questions()
-        result = runs.resume(run, repo=common.repo, interactive=interactive, listener=listener)
+        result = _interruptible(work, store, listener)
     return show(common, result)
 
 

@@ -22,6 +22,7 @@ class TerminalListener(Listener):
         self._is_live = sys.stderr.isatty()
         if may_ask:
             self.allow_questions()
+        self.is_watched = self.can_ask
         self._status: Status | None = None
         self._last_plain_line = -_PLAIN_LINE_INTERVAL_SECONDS
         self._announced: set[str] = set()
@@ -50,8 +51,8 @@ class TerminalListener(Listener):
         if self._is_live:
             self._show_live(line)
             return
-        is_news = progress.done is None and progress.activity not in self._announced
-        if is_news or time.monotonic() - self._last_plain_line >= _PLAIN_LINE_INTERVAL_SECONDS:
+        is_due = time.monotonic() - self._last_plain_line >= _PLAIN_LINE_INTERVAL_SECONDS
+        if progress.activity not in self._announced if progress.done is None else is_due:
             self._last_plain_line = time.monotonic()
             self._announced.add(progress.activity)
             click.echo(line, err=True)

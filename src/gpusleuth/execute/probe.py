@@ -27,10 +27,11 @@ from gpusleuth.workspace.in_place import UsersCheckout
 from gpusleuth.workspace.installing import inventory, under_test
 from gpusleuth.workspace.installing.installer import NotInstallable
 from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins
+from gpusleuth.workspace.overlay import Overlay
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.setup import OUTPUT, Setup
 from gpusleuth.workspace.slot import Slot
-from gpusleuth.workspace.worktree import Checkout, Pins, PlainFolder
+from gpusleuth.workspace.worktree import Checkout, PlainFolder
 
 #: The name of the slot whose checkout is the user's own.
 IN_PLACE = "in-place"
@@ -49,7 +50,7 @@ class Job(Record, frozen=True):
     #: The folder that the run belongs to: the user's checkout, where there is one.
     owner: str
     recipe: Recipe
-    pins: Pins
+    overlay: Overlay
     stages: tuple[str, ...] | None = None
     #: Whether probes run on another machine, and the name of its copy of the repository.
     is_remote: bool = False
@@ -142,7 +143,7 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
             built = slot.build(
                 request.setup,
                 log=log,
-                pins=job.pins,
+                overlay=job.overlay,
                 clean=request.clean,
                 fresh=request.fresh,
                 stages=job.stages,

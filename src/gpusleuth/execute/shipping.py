@@ -14,8 +14,8 @@ from filelock import FileLock
 from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
+from gpusleuth.workspace.drafts import borrow_objects
 from gpusleuth.workspace.submodules import Module
-from gpusleuth.workspace.worktree import borrow_objects
 
 #: On a worker: clones, separated by colons, whose objects need not be sent.
 CLONES_VARIABLE = "GPUSLEUTH_CLONES"

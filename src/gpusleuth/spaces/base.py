@@ -9,7 +9,7 @@ from pathlib import Path
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.errors import InputError
 from gpusleuth.execute.scheduling import Steps
-from gpusleuth.search.actions import Conclusion
+from gpusleuth.search.actions import Conclusion, Probe
 from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.entries import Built
 from gpusleuth.search.evidence.state import SearchState
@@ -71,6 +71,17 @@ class Space(SearchSpace):
             f"There is no {self.noun} {text!r} in this run.",
             f"It goes from {self.label(self.old)} to {self.label(self.new)}.",
         )
+
+    def other_ends(self, state: SearchState, *, is_stuck: bool) -> Settings | Probe | None:
+        """Before triage is over: better ends, or what to test first in order to choose them.
+
+        `is_stuck` means that triage would give up on the present ones.
+        """
+        return None
+
+    def describe_ends(self, state: SearchState) -> str | None:
+        """Why they are not the ones that the user gave."""
+        return None
 
     def explain(self, end: SearchEnd) -> Explanation:
         if end.conclusion.status != "found":

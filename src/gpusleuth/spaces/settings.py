@@ -12,11 +12,18 @@ from gpusleuth.search.settings import (
 )
 from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.verdicts.judge import Criterion
+from gpusleuth.workspace.overlay import Overlay, Pin
 from gpusleuth.workspace.recipe import Recipe
-from gpusleuth.workspace.worktree import Pins
 
 SEED_PLACEHOLDER = "{seed}"
 COMMITS = "commits"
+
+
+class Asked(Record, frozen=True):
+    """The ends that the user gave. Those that are searched may come to differ."""
+
+    good: str | None
+    bad: str
 
 
 class Settings(Record, frozen=True, omit_defaults=True):
@@ -58,6 +65,15 @@ class Settings(Record, frozen=True, omit_defaults=True):
     earlier: Criterion | None = None
     #: Where the commands run, for a kind that checks nothing out.
     working_folder: str | None = None
+    #: None where the ends are fixed.
+    asked: Asked | None = None
+    #: None: only the recipe's pins, which come from the bad end.
+    laid_over: Overlay | None = None
+    #: Of what the recipe file said at the start.
+    recipe_digest: str | None = None
+    #: Clones of the repositories that the project pins.
+    dependencies: tuple[str, ...] = ()
+    hunks: bool = False
 
     @property
     def good(self) -> str:
@@ -68,8 +84,10 @@ class Settings(Record, frozen=True, omit_defaults=True):
         return self.old if self.find_fix else self.new
 
     @property
-    def pins(self) -> Pins:
-        return Pins(self.bad, self.recipe.test.pin)
+    def overlay(self) -> Overlay:
+        if self.laid_over is not None:
+            return self.laid_over
+        return Overlay(tuple(Pin(self.bad, path) for path in self.recipe.test.pin))
 
     @property
     def has_seed(self) -> bool:

@@ -69,7 +69,7 @@ def read_test(
         lines=_telling_lines(text.splitlines()),
         not_run=missing or _why_nothing_ran(results, text, ended),
         command_missing=missing is not None,
-        expected=_matches(log, expect),
+        expected=matches(log, expect),
         metric=_last_number(log, metric) if metric else None,
         gpu_trouble=results.gpu_trouble,
         printed_seed=results.seed,
@@ -92,7 +92,7 @@ def read_failed_build(log: Path, ended: Exit, root: Path, expect: str | None) ->
         lines=(missing,) if missing else _distinct(lines)[:_LINES_KEPT],
         diagnostic=missing or next((line.replace(f"{root}/", "") for line in lines), None),
         command_missing=missing is not None,
-        expected=_matches(log, expect),
+        expected=matches(log, expect),
     )
 
 
@@ -159,7 +159,7 @@ def _why_nothing_ran(results: TestLog, text: str, ended: Exit) -> str | None:
     return "no test ran" if _NOTHING_RAN.search(text) else None
 
 
-def _matches(log: Path, pattern: str | None) -> bool:
+def matches(log: Path, pattern: str | None) -> bool:
     if pattern is None:
         return False
     in_bytes = re.search(pattern.encode(), _mapped(log), re.MULTILINE) is not None

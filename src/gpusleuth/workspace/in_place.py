@@ -19,10 +19,12 @@ from gpusleuth.safekeeping import Keeper
 from gpusleuth.workspace import pinning
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.outdated import custody_of, invalidate_outputs
+from gpusleuth.workspace.overlay import NO_OVERLAY, Overlay
+from gpusleuth.workspace.pinning import Pins
 from gpusleuth.workspace.recipe import Recipe
 from gpusleuth.workspace.slot import lock_for
 from gpusleuth.workspace.submodules import modules_of
-from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees, changed_between
+from gpusleuth.workspace.worktree import Revision, Trees, changed_between
 
 _WAIT_FOR_GIT_SECONDS = 30
 
@@ -51,13 +53,11 @@ class UsersCheckout:
         self.root = repository.root
         self._repository = repository
 
-    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
+    def check_out(self, revision: Revision, overlay: Overlay = NO_OVERLAY) -> Trees:
         start = _read_ticket(self._repository)
         _unpin(self._repository, start)
         visited = (*start.visited, revision.commit)
-        now = msgspec.structs.replace(
-            start, pinned=pins.paths, visited=visited, pinned_from=pins.commit
-        )
+        now = msgspec.structs.replace(start, pinned=(), visited=visited)
         storage.write_whole(_ticket(self._repository), msgspec.json.encode(now))
         trees = {}
         for module in modules_of(self._repository, revision.commit, dict(revision.submodules)):
@@ -67,7 +67,10 @@ class UsersCheckout:
                     self._repository, now, module.path, module.commit, all_edits=True
                 ):
                     _switch(repository, "--detach", module.commit)
-                if not module.path:
+                if not module.path and overlay:
+                    pins = pinning.pins_for(repository, overlay.within("", start.heads))
+                    now = msgspec.structs.replace(now, pinned=pins.paths, pinned_from=pins.commit)
+                    storage.write_whole(_ticket(self._repository), msgspec.json.encode(now))
                     _pin(repository, now)
                 trees[module.path] = repository.text("write-tree")
         return trees

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from gpusleuth.custody import Custody
 from gpusleuth.git import Repository
+from gpusleuth.records import Record
 from gpusleuth.safekeeping import Keeper
-from gpusleuth.workspace.worktree import Pins, apply_pins
+from gpusleuth.workspace.overlay import Copy, Overlay, tree_with
+from gpusleuth.workspace.recipe import is_under
 
 KEPT_NOTICE = "--pin replaced uncommitted work"
 
@@ -18,14 +20,48 @@ _SUBMODULE_MODE = "160000"
 _Versions = set[tuple[str, str]]
 
 
+class Pins(Record, frozen=True):
+    """Paths to take from `commit`, which may also be a tree."""
+
+    commit: str = ""
+    paths: tuple[str, ...] = ()
+
+
+def pins_for(repository: Repository, overlay: Overlay) -> Pins:
+    """What lays the overlay over the commit that is checked out."""
+
+    def is_there(copy: Copy) -> bool:
+        file = repository.root / copy.path
+        if file.is_symlink():
+            return os.fsencode(os.readlink(file)) == copy.content
+        return file.is_file() and file.read_bytes() == copy.content
+
+    # The user's own file stays as it is, or unpinning would take it away.
+    copies = tuple(copy for copy in overlay.copies if not is_there(copy))
+    overlay = Overlay(overlay.pins, copies, patches=overlay.patches)
+    if not overlay:
+        return Pins()
+    head, pinned = repository.resolve("HEAD"), overlay.paths
+    tree = tree_with(repository, head, overlay)
+    changed = [path for path in repository.changed_paths(head, tree) if not is_under(path, pinned)]
+    return Pins(tree, (*pinned, *changed))
+
+
 def pin(repository: Repository, pins: Pins, keeper: Keeper) -> None:
     _keep_uncommitted(repository, pins, keeper)
-    apply_pins(repository, pins)
+    _restore(repository, pins)
 
 
 def unpin(repository: Repository, pins: Pins, keeper: Keeper) -> None:
     _keep_uncommitted(repository, pins, keeper)
-    apply_pins(repository, Pins("HEAD", pins.paths))
+    _restore(repository, Pins("HEAD", pins.paths))
+
+
+def _restore(repository: Repository, pins: Pins) -> None:
+    for path in pins.paths:
+        # Restoring from HEAD has nothing to do where neither side has the path.
+        source = f"--source={pins.commit}"
+        repository.run("restore", source, "-SW", "--", path, check=pins.commit != "HEAD")
 
 
 def files_under(repository: Repository, pins: Pins) -> list[str]:

@@ -21,13 +21,12 @@ from gpusleuth.workspace.installing.installer import Installer
 from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins, as_netrc
 from gpusleuth.workspace.installing.packages import Packages
 from gpusleuth.workspace.outdated import CMAKE_FILES, invalidate_outputs, may_cache_nvcc
+from gpusleuth.workspace.overlay import NO_OVERLAY, Overlay
 from gpusleuth.workspace.recipe import Recipe, Stage, is_under
 from gpusleuth.workspace.redirection import Redirection
 from gpusleuth.workspace.setup import OUTPUT, Setup
 from gpusleuth.workspace.worktree import (
-    NO_PINS,
     Checkout,
-    Pins,
     PlainFolder,
     Revision,
     Trees,
@@ -128,7 +127,7 @@ class Slot:
         setup: Setup,
         *,
         log: Path,
-        pins: Pins = NO_PINS,
+        overlay: Overlay = NO_OVERLAY,
         clean: bool = False,
         fresh: bool = False,
         stages: Collection[str] | None = None,
@@ -151,7 +150,7 @@ class Slot:
         if clean:
             self._wipe()
         if setup.revision:
-            self._move_to(setup.revision, pins, stages, log)
+            self._move_to(setup.revision, overlay, stages, log)
         self.state.fresh, self.state.env = fresh, setup.env
         if setup.packages:
             self._install(setup.packages, Installer(self.folder, log, logins, stop))
@@ -203,9 +202,9 @@ class Slot:
             self.output.mkdir()
 
     def _move_to(
-        self, revision: Revision, pins: Pins, stages: Collection[str] | None, log: Path
+        self, revision: Revision, overlay: Overlay, stages: Collection[str] | None, log: Path
     ) -> None:
-        before, after = self.state.trees, self.checkout.check_out(revision, pins)
+        before, after = self.state.trees, self.checkout.check_out(revision, overlay)
         changed = changed_between(self.root, before, after) if before else []
         outdated = self.recipe.stages_touched_by(changed) if stages is None else stages
         self.state.current_stages = [s for s in self.state.current_stages if s not in outdated]

@@ -14,6 +14,8 @@ from gpusleuth import storage
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.workspace import reverting
+from gpusleuth.workspace.drafts import borrow_objects, store_of
+from gpusleuth.workspace.overlay import NO_OVERLAY, Overlay, tree_with
 from gpusleuth.workspace.reverting import Revert
 from gpusleuth.workspace.submodules import Module, modules_of
 
@@ -28,19 +30,12 @@ class Revision(Record, frozen=True):
     submodules: tuple[tuple[str, str], ...] = ()
     #: Earlier commits to revert there, oldest first.
     reverted: tuple[Revert, ...] = ()
+    #: By module: a commit of `drafts.store_of` whose files take the place of the module's own.
+    drafted: tuple[tuple[str, str], ...] = ()
 
     def reverts_in(self, path: str) -> list[Revert]:
         return [revert for revert in self.reverted if revert.path == path]
 
-
-class Pins(Record, frozen=True):
-    """Paths that keep their content from `commit`, whatever is checked out."""
-
-    commit: str = ""
-    paths: tuple[str, ...] = ()
-
-
-NO_PINS = Pins()
 
 #: The id of the tree that is checked out in each module, by the module's path.
 Trees = dict[str, str]
@@ -50,7 +45,7 @@ class Checkout(Protocol):
     root: Path
     is_private: bool
 
-    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees: ...
+    def check_out(self, revision: Revision, overlay: Overlay = NO_OVERLAY) -> Trees: ...
 
 
 class PlainFolder:
@@ -61,7 +56,7 @@ class PlainFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
+    def check_out(self, revision: Revision, overlay: Overlay = NO_OVERLAY) -> Trees:
         return {}
 
 
@@ -75,10 +70,11 @@ class Worktree:
         self._origin = origin
         self._sparse = sparse
 
-    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
+    def check_out(self, revision: Revision, overlay: Overlay = NO_OVERLAY) -> Trees:
         """Untracked files stay, unless they are in the way."""
         modules = modules_of(self._origin, revision.commit, dict(revision.submodules), self._sparse)
-        self._drop_submodules_other_than({module.path for module in modules})
+        paths, drafted = {module.path for module in modules}, dict(revision.drafted)
+        self._drop_submodules_other_than(paths)
         trees = {}
         for module in modules:
             repository = self._repository_for(module)
@@ -87,9 +83,16 @@ class Worktree:
             )
             reverts = revision.reverts_in(module.path)
             reverting.apply(repository, reverting.revert(repository, module.commit, reverts))
-            if not module.path:
-                apply_pins(repository, pins)
-            trees[module.path] = repository.text("write-tree")
+            if module.path in drafted:
+                # A worker has been sent the commit instead.
+                if (store := store_of(self._origin)).root.exists():
+                    borrow_objects(repository.root / ".git", store)
+                repository.run("read-tree", "--reset", "-u", drafted[module.path])
+            tree = repository.text("write-tree")
+            if part := overlay.within(module.path, paths):
+                tree = tree_with(repository, tree, part)
+                repository.run("read-tree", "--reset", "-u", tree)
+            trees[module.path] = tree
         (self.root / ".git" / _READY).write_text("\0".join(trees))
         return trees
 
@@ -144,20 +147,6 @@ class Worktree:
         repository.run("update-ref", "--stdin", stdin=tags.stdout, check=False)
         if self._sparse and not module.path:
             repository.run("sparse-checkout", "set", "--cone", "--", *self._sparse)
-
-
-def borrow_objects(git_dir: Path, source: Repository) -> None:
-    alternates = git_dir / "objects" / "info" / "alternates"
-    known = alternates.read_bytes().splitlines() if alternates.exists() else []
-    if (objects := os.fsencode(source.git_path("objects").resolve())) not in known:
-        alternates.write_bytes(b"\n".join([*known, objects, b""]))
-
-
-def apply_pins(repository: Repository, pins: Pins) -> None:
-    for path in pins.paths:
-        # Restoring from HEAD has nothing to do where neither side has the path.
-        source = f"--source={pins.commit}"
-        repository.run("restore", source, "-SW", "--", path, check=pins.commit != "HEAD")
 
 
 def changed_between(root: Path, before: Trees, after: Trees) -> list[str]:

@@ -53,6 +53,7 @@ class ScriptStep:
         self._settings = msgspec.structs.replace(settings, repository=str(self._repository.root))
         self._learned = file.with_suffix(".learned")
         self._last_step = file.with_suffix(".last-step")
+        self._pinned = file.with_suffix(".pinned")
         self._listener = listener
 
     def seed(self) -> int:
@@ -74,9 +75,15 @@ class ScriptStep:
 
     def pin(self, *, undo: bool) -> None:
         keeper = Keeper(self._repository.root)
-        change = pinning.unpin if undo else pinning.pin
         try:
-            change(self._repository, self._settings.pins, keeper)
+            if not undo:
+                pins = pinning.pins_for(self._repository, self._settings.overlay)
+                storage.write_whole(self._pinned, msgspec.json.encode(pins))
+                pinning.pin(self._repository, pins, keeper)
+            elif self._pinned.exists():
+                pins = msgspec.json.decode(self._pinned.read_bytes(), type=pinning.Pins)
+                pinning.unpin(self._repository, pins, keeper)
+                self._pinned.unlink()
         finally:
             for notice in keeper.notices(pinning.KEPT_NOTICE):
                 self._listener.warn(notice)

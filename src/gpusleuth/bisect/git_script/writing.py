@@ -28,7 +28,9 @@ def write(
             "--kernel or a bisect by hand.",
             "Leave out --emit-script, and let gpusleuth run the search.",
         )
-    recipe = settings.recipe
+    recipe, overlay = settings.recipe, settings.overlay
+    sources = {pin.commit for pin in overlay.pins}
+    is_plain_pin = len(sources) == 1 and not overlay.copies and not overlay.patches
     templates = jinja2.Environment(
         trim_blocks=True,
         lstrip_blocks=True,
@@ -44,6 +46,7 @@ def write(
         script_id=os.urandom(4).hex(),
         python=sys.executable,
         test=recipe.test,
+        pinned_commit=sources.pop() if is_plain_pin else None,
         stages=list(zip(recipe.stages, planned.plan.stages, strict=True)),
         key=recipe.build_key(),
         exports=environment.as_shell(recipe, '"$PWD"', '"$state/prefix"'),

@@ -17,8 +17,7 @@ def ask_about(
 ) -> Entry | None:
     """None pauses the run."""
     suggested = state.judgement_of(seen)
-    output = edges_of(folder / seen.log).splitlines()[-_LINES_SHOWN:] if seen.log else []
-    listener.note("\n".join([f"--- {state.space.label(seen.point)}: {folder / seen.log}", *output]))
+    show_step(state, seen, folder, listener)
     if suggested:
         listener.note(f"Suggested verdict: {suggested.verdict} ({suggested.reason})")
     elif isinstance(seen, Built):
@@ -32,6 +31,11 @@ def ask_about(
     if suggested and answer == suggested.verdict:
         return let_stand(state, seen)
     return Marked(seen.point, _VERDICTS[answer])
+
+
+def show_step(state: SearchState, seen: Built | Ran, folder: Path, listener: Listener) -> None:
+    output = edges_of(folder / seen.log).splitlines()[-_LINES_SHOWN:] if seen.log else []
+    listener.note("\n".join([f"--- {state.space.label(seen.point)}: {folder / seen.log}", *output]))
 
 
 def let_stand(state: SearchState, seen: Built | Ran) -> Entry | None:

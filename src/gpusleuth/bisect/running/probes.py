@@ -39,7 +39,7 @@ def job_of(store: Store, space: Space) -> tasks.Job:
         store.name,
         settings.repository,
         settings.recipe,
-        settings.pins,
+        settings.overlay,
         settings.stages,
         is_remote=is_remote,
         mirror=space.mirror() if is_remote else None,

@@ -1,9 +1,10 @@
 """Tell the user what a search is doing, and how long it may take."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from gpusleuth.bisect.summary import warnings
-from gpusleuth.bisect.summary.steps import steps_of
+from gpusleuth.bisect.summary.steps import count_steps, steps_of
 from gpusleuth.events import Listener, Progress
 from gpusleuth.search.actions import Batch
 from gpusleuth.search.entries import Built
@@ -26,7 +27,8 @@ class Reporter:
         self._state = state
         self._folder = folder
         self._listener = listener
-        self._warned: set[str] = set()
+        self._said: set[str] = set()
+        self._has_warned_of_skips = False
 
     def before_batch(self, batch: Batch) -> None:
         labels = ", ".join(self._state.space.label(probe.point) for probe in batch.probes)
@@ -36,12 +38,15 @@ class Reporter:
 
     def after_batch(self, first_entry: int) -> None:
         state = self._state
-        if not any(isinstance(entry, Built) for entry in state.entries[first_entry:]):
-            return
-        if state.criterion:
+        has_built = any(isinstance(entry, Built) for entry in state.entries[first_entry:])
+        if state.criterion and has_built:
             for step in steps_of(state, self._folder, since=first_entry):
-                self._listener.note(f"{short_id(step.sha)}  {step.verdict:4}  {step.reason}")
-        self.warn()
+                fresh = " (fresh build)" if step.phase == "confirm" else ""
+                line = f"{short_id(step.sha)}  {step.verdict:4}  {step.reason}{fresh}"
+                self._say_once(self._listener.note, line)
+        if has_built:
+            self.warn()
+        self._warn_of_skips()
 
     def after_triage(self, regression: str, seed: int | None) -> None:
         note, costs = self._listener.note, self._state.durations.costs()
@@ -56,9 +61,19 @@ class Reporter:
 
     def warn(self) -> None:
         for warning in warnings.on_record(self._state):
-            if warning not in self._warned:
-                self._warned.add(warning)
+            self._say_once(self._listener.warn, warning)
+
+    def _warn_of_skips(self) -> None:
+        # The first step alone is no trend.
+        if not self._has_warned_of_skips and count_steps(self._state)[1] > 1:
+            for warning in warnings.on_skips(self._state):
+                self._has_warned_of_skips = True
                 self._listener.warn(warning)
+
+    def _say_once(self, say: Callable[[str], None], text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            say(text)
 
     def _seconds_for(self, builds: int) -> float:
         """The last builds are those of the proof."""

@@ -3,15 +3,17 @@
 from gpusleuth.bisect.running.interactive import ask_about, let_stand
 from gpusleuth.bisect.running.probes import ProbeRunner
 from gpusleuth.bisect.running.progress import Reporter
+from gpusleuth.bisect.running.strange_failures import StrangeFailures
 from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary.summarise import describe_criterion
 from gpusleuth.events import Listener
 from gpusleuth.execute.pool import Pool
-from gpusleuth.search.actions import Batch, Conclusion
-from gpusleuth.search.entries import Entry, Interrupted, ModeSet, TriageDone
+from gpusleuth.search.actions import Action, Batch, Conclusion, Probe
+from gpusleuth.search.entries import Entry, Interrupted, ModeSet, RestartedClean, TriageDone
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.search import Search
 from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.kinds import space_for
 
 
 def replay(store: Store, space: Space) -> SearchState:
@@ -20,20 +22,28 @@ def replay(store: Store, space: Space) -> SearchState:
 
 class SearchLoop:
     def __init__(self, store: Store, space: Space, pool: Pool, listener: Listener) -> None:
-        self.state = replay(store, space)
-        self.runner = ProbeRunner(store, self.state, space, pool, self._record)
         self._store = store
+        self._pool = pool
         self._listener = listener
+        self._begin(space)
+
+    def _begin(self, space: Space) -> None:
+        store, pool, listener = self._store, self._pool, self._listener
+        self.space, self.state = space, replay(store, space)
+        self.runner = ProbeRunner(store, self.state, space, pool, self._record)
         self._search = Search(self.state, pool.capacity)
         self._reporter = Reporter(self.state, store.folder, listener)
+        self._strange_failures = StrangeFailures(self.state, store.folder, listener)
+        if self.state.criterion is None and (note := space.describe_ends(self.state)):
+            listener.note(note)
 
     def run(
         self, *, interactive: bool | None = None, only_triage: bool = False
     ) -> Conclusion | None:
         """None when the search pauses before its end. `interactive` changes the mode."""
-        state = self.state
         self._resume(interactive)
-        while not (only_triage and state.criterion):
+        while not (only_triage and self.state.criterion):
+            state = self.state
             self._catch_up()
             if state.unreviewed:
                 seen = next(iter(state.unreviewed.values()))
@@ -42,7 +52,12 @@ class SearchLoop:
                     return None
                 self._record(answer)
                 continue
+            if entry := self._strange_failures.next_entry():
+                self._record(entry)
+                continue
             action = self._search.decide(self.runner.chooser.built(since=state.oldest_usable_build))
+            if state.criterion is None and not only_triage and self._has_tried_other_ends(action):
+                continue
             if isinstance(action, Conclusion):
                 return action
             if isinstance(action, Batch):
@@ -54,6 +69,17 @@ class SearchLoop:
                 regression = describe_criterion(self._store.settings, action.criterion)
                 self._reporter.after_triage(regression, action.criterion.seed)
         return None
+
+    def _has_tried_other_ends(self, action: Action) -> bool:
+        """The record stays, so what was seen at the ends that are given up still counts."""
+        is_stuck = isinstance(action, Conclusion | RestartedClean)
+        step = self.space.other_ends(self.state, is_stuck=is_stuck)
+        if isinstance(step, Probe):
+            self._run_batch(Batch((step,)))
+        elif step:
+            self._store.amend(step)
+            self._begin(space_for(step))
+        return step is not None
 
     def _resume(self, interactive: bool | None) -> None:
         state = self.state

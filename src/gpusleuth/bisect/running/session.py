@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpusleuth import storage
+from gpusleuth.bisect.amending import describe_edited_recipe
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.running.probes import job_of
 from gpusleuth.bisect.running.search_loop import SearchLoop
@@ -44,12 +45,16 @@ class Session:
         """`interactive` changes the mode."""
         settings, store, space = self._settings, self._store, self._space
         space.recover(self._warn)
+        if notice := describe_edited_recipe(settings):
+            self._warn(notice)
         opened = open_pool(
             jobs=settings.jobs, scheduler=settings.scheduler, resource=settings.resource
         )
         with space.in_use(self._warn), opened as pool:
             loop = SearchLoop(store, space, pool, self._listener)
             conclusion = loop.run(interactive=interactive)
+            space = self._space = loop.space
+            self._settings = store.settings
             kernels = self._finish(loop, conclusion, pool) if conclusion else None
         if conclusion:
             store.set_further_searches(self._next_searches(loop.state, conclusion, kernels))
@@ -108,7 +113,9 @@ class Session:
             kernels = with_relative_sources(kernels, roots)
         oldest_first = sorted(loop.runner.chooser.uses, key=lambda use: use.built_at)
         latest = {use.holds: use.slot or "" for use in oldest_first if use.holds in pair}
-        kept = (*latest.values(), tasks.IN_PLACE)
+        earlier = (search.saved_result() for search in self._store.earlier_searches())
+        theirs = [Path(b.path).parent.name for result in earlier if result for b in result.kept]
+        kept = (*latest.values(), *theirs, tasks.IN_PLACE)
         discard_builds(pool, tasks.DiscardRequest(job_of(self._store, self._space), kept))
         return kernels
 

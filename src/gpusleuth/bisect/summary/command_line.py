@@ -11,7 +11,11 @@ def of(settings: Settings) -> str:
     if settings.kind != COMMITS:
         words = [*settings.words, *option_words(settings, SearchOptions)]
         return shlex.join(["gpusleuth", "bisect", *words])
-    ends = ["--good", settings.good[:12], "--bad", settings.bad[:12]]
+    good, bad = settings.good, settings.bad
+    if settings.find_fix and settings.asked:
+        # The pins come from the bad end that was given.
+        bad = settings.asked.bad
+    ends = ["--good", good[:12], "--bad", bad[:12]]
     words = ["--repo", settings.repository, *ends, *option_words(settings, Options)]
     return shlex.join(["gpusleuth", "bisect", *words])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpusleuth import storage
 from gpusleuth.bisect.result import Plan, StagePlan
 from gpusleuth.bisect.running.timings import earlier_timings
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.spaces.base import Space
 from gpusleuth.workspace.slot import slots_folder
 
@@ -14,10 +15,13 @@ _CLEAN_BUILDS = 5
 _RUNS_PER_STEP = 2
 
 
-def plan_for(space: Space) -> Plan:
+def plan_for(space: Space, state: SearchState | None = None) -> Plan:
     settings = space.settings
     candidates = len(space.line(whole=False).points) - 1
-    steps = math.ceil(math.log2(candidates))
+    line_length, points = len(space.line(whole=True).points) - 1, space.point_count()
+    # The search enters merges, each of which stands for its share of the merged commits.
+    merged = 1 if settings.first_parent else max(points / line_length, 1)
+    steps = math.ceil(math.log2(candidates * merged))
     kept = sorted(slots_folder(Path(settings.repository), settings.recipe).glob("*[0-9]"))
     # An earlier search with these commands may have installed quite other packages.
     kept = [] if space.download_bytes() else kept
@@ -32,8 +36,8 @@ def plan_for(space: Space) -> Plan:
     return Plan(
         good=ends.good.id,
         bad=ends.bad.id,
-        commits=space.point_count(),
-        line_length=len(space.line(whole=True).points) - 1,
+        commits=points,
+        line_length=line_length,
         suspects=candidates,
         steps=steps,
         stages=tuple(StagePlan(s.name, s.name in rebuilt) for s in settings.recipe.stages),
@@ -42,4 +46,5 @@ def plan_for(space: Space) -> Plan:
         seconds=seconds,
         noun=space.noun,
         download_bytes=space.download_bytes(),
+        note=space.describe_ends(state or SearchState(ends, space)) or "",
     )

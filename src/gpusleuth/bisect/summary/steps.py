@@ -57,6 +57,21 @@ def steps_of(
     return [step for step in steps if step]
 
 
+def count_steps(state: SearchState) -> tuple[int, int]:
+    """How many points the search has tested, and how many of those it skipped."""
+    probed = {
+        entry.point
+        for entry in state.entries
+        if isinstance(entry, Built | Ran) and entry.purpose == "search"
+    } - {state.settings.old, state.settings.new}
+    skipped = [
+        point
+        for point in probed
+        if state.marks.get(point, "skip" if state.evidence.at(point).skip_reason else "") == "skip"
+    ]
+    return len(probed), len(skipped)
+
+
 def _step(
     state: SearchState, visit: _Visit | Marked, folder: Path, positions: Mapping[Point, int]
 ) -> Step | None:

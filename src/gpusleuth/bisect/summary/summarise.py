@@ -11,11 +11,11 @@ from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary import command_line, next_steps, warnings
 from gpusleuth.bisect.summary.kept_builds import kept_builds, reproducer
 from gpusleuth.bisect.summary.plan import plan_for
-from gpusleuth.bisect.summary.steps import steps_of
+from gpusleuth.bisect.summary.steps import count_steps, steps_of
 from gpusleuth.diff.result import DiffResult
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.answers import Answer
-from gpusleuth.search.entries import Marked, ModeSet
+from gpusleuth.search.entries import Built, Marked, ModeSet
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof import isolation_checks
 from gpusleuth.search.proof.shifts import measured_shift
@@ -26,11 +26,11 @@ from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import count
 
 
-def planned(space: Space) -> BisectResult:
+def planned(space: Space, state: SearchState | None = None) -> BisectResult:
     settings = space.settings
     return BisectResult(
         status="planned",
-        plan=plan_for(space),
+        plan=plan_for(space, state),
         mode="interactive" if settings.interactive else "script",
         find_fix=settings.find_fix,
         command=command_line.of(settings),
@@ -47,8 +47,9 @@ def summarise(
     more_warnings: Sequence[str] = (),
 ) -> BisectResult:
     """With no conclusion, the run is paused."""
-    result, line, criterion = planned(space), space.line(whole=True), state.criterion
+    result, line, criterion = planned(space, state), space.line(whole=True), state.criterion
     steps = steps_of(state, store.folder, line.positions)
+    taken, skipped = count_steps(state)
     result = replace(
         result,
         status="paused",
@@ -57,6 +58,9 @@ def summarise(
         seed=criterion.seed if criterion else None,
         signature=describe_criterion(space.settings, criterion) if criterion else None,
         steps=tuple(steps),
+        steps_taken=taken,
+        steps_skipped=skipped,
+        builds=sum(isinstance(entry, Built) for entry in state.entries),
         posterior=_beliefs(state),
         kernels=kernels,
         awaiting=next((point.inner_id for point in state.unreviewed), None),
@@ -66,7 +70,7 @@ def summarise(
             *result.warnings,
             *warnings.on_record(state),
             *warnings.on_recovery(state, line),
-            *warnings.on_skips(steps),
+            *warnings.on_skips(state),
             *more_warnings,
         ),
     )

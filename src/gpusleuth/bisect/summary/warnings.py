@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpusleuth.bisect.result import Step
+from gpusleuth.bisect.summary.steps import count_steps
 from gpusleuth.search.answers import Check
 from gpusleuth.search.entries import (
     Built,
@@ -103,11 +103,12 @@ def on_proof(proof: Sequence[Check]) -> Iterator[str]:
             yield check.why
 
 
-def on_skips(steps: Sequence[Step]) -> Iterator[str]:
-    verdicts = {step.sha: step.verdict for step in steps if step.phase == "search"}
-    skipped = list(verdicts.values()).count("skip")
-    if 2 * skipped > len(verdicts):
+def on_skips(state: SearchState) -> Iterator[str]:
+    taken, skipped = count_steps(state)
+    if 2 * skipped > taken:
         yield (
-            f"Over half of the steps were set aside ({skipped} of {len(verdicts)}). Their reasons "
-            "may show a fault in the recipe; --pin or --expect may make them testable."
+            f"Over half of the steps were skipped ({skipped} of {taken}). Their logs say why. A "
+            "narrower range may avoid them, `bisect resume --expect REGEX` can count a failure "
+            "that is worded differently, and `bisect resume --interactive` lets you judge. "
+            "Where old commits do not build, start again with --patch or --pin."
         )

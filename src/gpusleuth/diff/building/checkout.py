@@ -9,7 +9,8 @@ from pathlib import Path
 from gpusleuth import storage
 from gpusleuth.formats.build_folders import GENERATED_MARKS
 from gpusleuth.git import Repository
-from gpusleuth.workspace.worktree import NO_PINS, Pins, Revision, Trees, Worktree
+from gpusleuth.workspace.overlay import NO_OVERLAY, Overlay
+from gpusleuth.workspace.worktree import Revision, Trees, Worktree
 
 _HEADER_SUFFIXES = {".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def"}
 
@@ -31,8 +32,8 @@ class SideCheckout(Worktree):
         self._theirs = origin.root
         self.side: Side | None = None
 
-    def check_out(self, revision: Revision, pins: Pins = NO_PINS) -> Trees:
-        trees = super().check_out(revision, pins)
+    def check_out(self, revision: Revision, overlay: Overlay = NO_OVERLAY) -> Trees:
+        trees = super().check_out(revision, overlay)
         for module in trees:
             ours, theirs = Repository(self.root / module), Repository(self._theirs / module)
             if not (theirs.root / ".git").exists():

@@ -69,7 +69,7 @@ class CulpritCommit:
                 == 0
             )
 
-        has_names = self.failing_tests and not self.settings.pins.paths
+        has_names = self.failing_tests and not self.settings.overlay.paths
         return (
             bool(has_names)
             and is_named(self.point.inner_id)

@@ -5,6 +5,8 @@ import re
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener, Question
 from gpusleuth.git import Repository
+from gpusleuth.spaces.commits.moving_ends import Ancestors
+from gpusleuth.spaces.settings import Asked
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNIT = r"(?:second|minute|hour|day|week|month|year)s?"
@@ -20,33 +22,48 @@ _CANDIDATES_SHOWN = 5
 
 
 def resolve(
-    repository: Repository, good: str, bad: str, *, find_fix: bool, listener: Listener
-) -> tuple[str, str]:
-    """The older end and the newer. When a fix is sought, either may be given as the good one."""
+    repository: Repository, good: str | None, bad: str, *, find_fix: bool, listener: Listener
+) -> tuple[str, str, Asked | None]:
+    """The older end, the newer, and what was asked for where those two may have to move.
+
+    When a fix is sought, either may be given as the good one.
+    """
+    if good is None and not find_fix:
+        return _with_no_good_end(repository, _commit_for(repository, bad, "HEAD", listener))
+    good = good or "HEAD"
     newest = repository.find_commit(bad) or "HEAD"
     first = _commit_for(repository, good, newest, listener)
     second = _commit_for(repository, bad, first if find_fix else "HEAD", listener)
     if first == second:
         raise InputError(
             f"The good and the bad end are the same commit, {first[:12]}.",
-            "Give --good a commit from before the failure began.",
+            "Give --bad a commit from before the fix."
+            if find_fix
+            else "Give --good a commit from before the failure began.",
         )
-    if repository.is_ancestor(first, second):
-        return first, second
-    if repository.is_ancestor(second, first):
-        if find_fix:
-            return second, first
+    base = repository.merge_base(first, second)
+    if base is None:
+        raise _unrelated(repository, good, bad)
+    if find_fix and base in (first, second):
+        return base, second if base == first else first, None
+    if base == second:
         raise InputError(
             f"The good end {good} is newer than the bad end {bad}.",
             "Swap them; or add --find-fix to find the commit that made the test pass.",
         )
-    raise _unrelated(repository, good, bad, repository.merge_base(first, second))
+    return base, first if find_fix else second, Asked(first, second)
 
 
-def _unrelated(repository: Repository, good: str, bad: str, base: str | None) -> InputError:
+def _with_no_good_end(repository: Repository, bad: str) -> tuple[str, str, Asked]:
+    ancestors = Ancestors(repository, bad)
+    if (distance := next(ancestors.distances(), None)) is None:
+        remedy = "Run `git fetch --unshallow`." if repository.is_shallow() else "Check --bad."
+        raise InputError(f"There is no commit before {bad[:12]} in this clone.", remedy)
+    return ancestors.at(distance), bad, Asked(None, bad)
+
+
+def _unrelated(repository: Repository, good: str, bad: str) -> InputError:
     problem = f"The good end {good} is not an ancestor of the bad end {bad}"
-    if base:
-        return InputError(f"{problem}.", f"Start where they part: --good {base[:12]}")
     if repository.is_shallow():
         remedy = "Get its history with `git fetch --unshallow`."
         return InputError(f"{problem} in this shallow clone.", remedy)

@@ -65,8 +65,8 @@ class CommitLines(SearchSpace):
 
     noun = "commit"
     where_commands_run = (
-        "Commands run in a private worktree, so give a script that is not committed by its "
-        "absolute path."
+        "Commands run in a private worktree, so give a script that is not committed with --copy, "
+        "or by its absolute path."
     )
 
     def __init__(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpusleuth.formats.file_kinds import is_test
 from gpusleuth.git import Repository
 from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.commits.culprit import CulpritCommit
@@ -13,9 +14,6 @@ from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import count
 from gpusleuth.workspace.recipe import is_under
 
-_TEST_PATH = re.compile(
-    r"(?i)(?:^|/)(?:[\w-]*[_-]|unit)?tests?/|(?:^|/)test_|[_-](?:unit)?tests?\.\w+$"
-)
 _INTENT = re.compile(
     r"(?i)\b(?:intentional\w*|on purpose|deliberate\w*|breaking|deprecat\w+|no longer)\b"
 )
@@ -27,6 +25,9 @@ _WHOLE_SHIFT = 0.75
 def for_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]:
     sha, inside = culprit.point.inner_id[:12], culprit.point.path
     git = f"git -C {inside}" if inside else "git"
+    if culprit.settings.find_fix and (asked := culprit.settings.asked) and not inside:
+        yield _on_fix_that_is_missing(culprit, asked.bad)
+        return
     if culprit.settings.find_fix:
         yield f"To carry the fix to an older branch: `{git} cherry-pick {sha}`."
         return
@@ -61,10 +62,21 @@ def for_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]:
         )
 
 
+def _on_fix_that_is_missing(fix: CulpritCommit, bad: str) -> str:
+    """The fix is on one branch, and the bad end on another."""
+    sha, previous = fix.point.id, fix.previous.id
+    if fix.repository.text("cherry", bad, sha, previous).startswith("-"):
+        return (
+            f"{bad[:12]} has a commit with the same change as this fix, so it broke again after "
+            "that. Find that commit with `git log --grep` on the subject, and give it as --good."
+        )
+    return f"{bad[:12]} lacks this fix. To bring it over: `git cherry-pick {sha[:12]}`."
+
+
 def _on_updating_the_test(culprit: CulpritCommit) -> Iterator[str]:
     if culprit.settings.goal != "test":
         return
-    tests = [path for path in culprit.changed_paths if _TEST_PATH.search(path)]
+    tests = [path for path in culprit.changed_paths if is_test(path)]
     if tests:
         evidence = f"the commit itself changes {tests[0]}, so the test may be what is wrong"
     elif said := _INTENT.search(culprit.commit.message):
@@ -108,25 +120,33 @@ def for_status(status: str, settings: Settings) -> Iterator[str]:
                 "that range."
             )
         case "good-fails":
-            yield "Choose an older --good commit."
+            yield (
+                "If the test needs files that are not committed, or not in old commits, give "
+                "them with --copy or --pin. Otherwise choose another --good commit."
+            )
         case "bad-passes":
             repository = Repository(Path(settings.repository))
             yield from describe_stale_builds(repository)
+            if settings.find_fix and any(p.commit == settings.bad for p in settings.overlay.pins):
+                yield f"To use the test that came with the fix: --pin {settings.good[:12]}:PATH."
             if repository.run("diff", "--quiet", "HEAD", "--", check=False).status == 1:
                 yield (
                     "Your checkout has uncommitted changes, which are not tested: they may be "
                     "the cause."
                 )
         case "no-tests":
-            yield "If the test is newer than the good end, keep its file with --pin PATH."
+            yield (
+                "If the test is newer than the good end, keep its file with --pin PATH, or with "
+                "--copy PATH if it is not committed."
+            )
         case "no-culprit":
             yield "To find where that began, choose an older --good commit."
         case "unbuildable":
             yield (
                 "Read that step's log. Commands run in a private worktree, where only committed "
-                "files exist and no build folder is configured yet."
+                "files and those of --copy exist, and no build folder is configured yet."
             )
             yield (
                 "Mend --configure or --build (`gpusleuth init BUILD_DIR` copies your options), "
-                "or choose an end that builds."
+                "give a fix with --patch, or choose an end that builds."
             )

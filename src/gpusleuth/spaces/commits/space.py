@@ -9,6 +9,8 @@ from pathlib import Path
 from gpusleuth.errors import InputError
 from gpusleuth.execute import shipping
 from gpusleuth.execute.scheduling import Steps
+from gpusleuth.search.actions import Probe
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line, Point
 from gpusleuth.search.space import Clues
 from gpusleuth.spaces.base import Notify, SearchEnd, Space
@@ -16,6 +18,7 @@ from gpusleuth.spaces.commits import next_steps, relevance
 from gpusleuth.spaces.commits.culprit import CulpritCommit
 from gpusleuth.spaces.commits.graph import GitGraph, revision_of
 from gpusleuth.spaces.commits.lines import CommitLines
+from gpusleuth.spaces.commits.moving_ends import MovingEnds
 from gpusleuth.spaces.explanation import Explanation, Link, Mention
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace import in_place
@@ -58,6 +61,17 @@ class CommitSpace(CommitLines, Space):
             if point.inside and (sha := self._git.repository_of(point).find_commit(text)):
                 return point.at(sha)
         raise origin.unknown_revision(text)
+
+    def other_ends(self, state: SearchState, *, is_stuck: bool) -> Settings | Probe | None:
+        if (asked := self.settings.asked) is None:
+            return None
+        ends = MovingEnds(self._origin, self.settings, asked, state.entries)
+        return ends.choose(is_stuck=is_stuck)
+
+    def describe_ends(self, state: SearchState) -> str | None:
+        if (asked := self.settings.asked) is None:
+            return None
+        return MovingEnds(self._origin, self.settings, asked, state.entries).describe()
 
     def explain(self, end: SearchEnd) -> Explanation:
         answer = end.answer
@@ -118,8 +132,10 @@ class CommitSpace(CommitLines, Space):
 
     def ship(self, point: Point) -> Steps:
         origin, mirror = self._origin, self.mirror()
-        # The newer end brings the whole range with it, and the pinned files.
-        modules = [Module("", origin, self.settings.new), *self._git.modules(point)[1:]]
+        # The newer end brings the whole range with it.
+        tips = [self.settings.new, point.id, *(pin.commit for pin in self.settings.overlay.pins)]
+        modules = [Module("", origin, tip) for tip in dict.fromkeys(tips)]
+        modules += self._git.modules(point)[1:]
         object_format = origin.text("rev-parse", "--show-object-format")
         inquiry = shipping.Inquiry(mirror, object_format, tuple(m.commit for m in modules))
         inventory: shipping.Inventory = yield shipping.take_inventory, inquiry
