@@ -23,6 +23,9 @@ class StrangeFailures:
         state = self._state
         if not self._listener.is_watched or state.interactive:
             return None
+        # Whoever left interactive mode wants no more questions.
+        if any(isinstance(entry, ModeSet) for entry in state.entries):
+            return None
         for point, evidence in state.evidence.items():
             if not evidence.skip_reason or point in state.marks:
                 continue
@@ -37,7 +40,6 @@ class StrangeFailures:
                 case "bad":
                     return Marked(point, "bad")
                 case "interactive":
-                    self._answers[judgement.key] = None
                     return ModeSet(interactive=True)
         return None
 
