@@ -3,6 +3,7 @@
 Run this file to add today's facts to the snapshot. It never takes one out.
 """
 
+import ast
 import dataclasses
 import inspect
 import json
@@ -40,6 +41,18 @@ def current():
 
 def released():
     return set(SNAPSHOT.read_text().splitlines())
+
+
+def broken(old, new):
+    """The old facts that no longer hold. To require less than before breaks no caller."""
+    required = dict(fact.split(" requires ") for fact in new if " requires " in fact)
+
+    def requires_less(fact):
+        name, _, names = fact.partition(" requires ")
+        now = required.get(name)
+        return now is not None and {*ast.literal_eval(now)} <= {*ast.literal_eval(names)}
+
+    return sorted(fact for fact in old - new if not requires_less(fact))
 
 
 def command_facts(command, name="cli gpusleuth"):
@@ -161,6 +174,6 @@ def action_facts():
 
 if __name__ == "__main__":
     facts = current()
-    if SNAPSHOT.exists() and (broken := released() - facts):
-        sys.exit("\n".join(["These were released, and are no longer true:", *sorted(broken)]))
+    if SNAPSHOT.exists() and (lost := broken(released(), facts)):
+        sys.exit("\n".join(["These were released, and are no longer true:", *lost]))
     SNAPSHOT.write_text("".join(f"{fact}\n" for fact in sorted(facts)))

@@ -13,7 +13,12 @@ from gpusleuth.report.schema import schema_of
 
 
 def test_nothing_released_was_removed_or_changed():
-    assert sorted(interface.released() - interface.current()) == []
+    assert interface.broken(interface.released(), interface.current()) == []
+
+
+def test_less_may_be_required_but_not_more():
+    one, none = {"api f requires ['a']"}, {"api f requires []"}
+    assert (interface.broken(one, none), interface.broken(none, one)) == ([], [*none])
 
 
 def of_options(*options):

@@ -89,8 +89,8 @@ def _field(row: Declared) -> tuple[str, Any, Any]:
 
 class BisectStart(Arguments, frozen=True, kw_only=True):
     good: Annotated[
-        str | None, _about("A commit, tag or date at which the test passed. Default: step back.")
-    ] = None
+        str, _about("A commit, tag or date at which the test passed. Default: step back to one.")
+    ] = ""
     bad: Annotated[str | None, _about("One at which it fails. Default: HEAD.")] = None
     dry_run: Annotated[bool, _about("Return the plan, and start nothing.")] = False
 

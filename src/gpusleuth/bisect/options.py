@@ -31,7 +31,7 @@ def settings_for(
 ) -> Settings:
     repository = Repository.around(options.get("repo"))
     recipe_file = recipes.locate(repository.root, options.get("recipe"))
-    bad = bad or "HEAD"
+    good, bad = good or None, bad or "HEAD"
     if head := in_place.lent_from(repository):
         listener.warn(
             f"An --in-place run has moved this checkout from {head}. If that run was killed, "

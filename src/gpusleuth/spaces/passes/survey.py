@@ -133,7 +133,7 @@ def _build(settings: Settings, base: Setup, flags: Sequence[str]) -> tuple[Listi
         f"survey-{os.urandom(4).hex()}",
         settings.repository,
         settings.recipe,
-        settings.pins,
+        settings.overlay,
         working_folder=settings.working_folder,
         may_trace=False,
     )
