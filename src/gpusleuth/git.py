@@ -1,6 +1,8 @@
 """Ask git. Nothing here changes a repository unless its caller passes such a command."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,12 @@ from gpusleuth.records import Record
 
 # `git status` and `git diff` would otherwise rewrite the user's index to refresh it.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-_SETTINGS = ("core.quotePath=false", "color.ui=false", "log.showSignature=false")
+_SETTINGS = (
+    "core.quotePath=false",
+    "color.ui=false",
+    "color.grep=false",
+    "log.showSignature=false",
+)
 
 #: Makes a diff the same whatever the user's configuration says, and runs none of their programs.
 PLAIN_DIFF = (
@@ -48,6 +55,12 @@ class Repository:
         if not start.is_dir():
             raise InputError(f"{start} is not a folder.", "Pass --repo a git checkout.")
         found = cls(start).run("rev-parse", "--show-toplevel", check=False)
+        if owned := re.search(r"dubious ownership in repository at '(.+)'", found.error_text):
+            raise InputError(
+                f"git refuses {owned[1]}, because it belongs to another user (dubious ownership).",
+                "If you trust it, run: git config --global --add safe.directory "
+                + shlex.quote(owned[1]),
+            )
         if found.status:
             reason = found.error_text.removeprefix("fatal: ").partition("\n")[0]
             raise InputError(

@@ -70,7 +70,7 @@ def test_a_named_test_that_fails_in_silence_is_not_taken_for_another_failure(
 def test_the_commonest_failure_is_the_signature(read):
     failures = [read("error: connection lost"), read("error: sum is 4"), read("error: sum is 5")]
     learned, times_seen = signature.learn(failures, [])
-    assert (learned.describe(), times_seen) == ("exit status 1: error: sum is <n>", 2)
+    assert (learned.describe(), times_seen) == ("exit status 1: error: sum is 4", 2)
 
 
 def test_a_failure_that_a_pipe_hides_still_counts(read):

@@ -7,7 +7,8 @@ To add one, write its function. A failure that must not count as the regression 
 import random
 from collections.abc import Callable
 
-from hazards.model import GOOD, OLD_BRANCH, ROOT, History, Unfit, draw_shape
+from hazards import outputs
+from hazards.model import GOOD, OLD_BRANCH, OTHER_FUNCTION, ROOT, History, Unfit, draw_shape
 
 Hazard = Callable[[History], None]
 HAZARDS: dict[str, Hazard] = {}
@@ -117,6 +118,35 @@ def unrelated_failure(history: History) -> None:
     history.hooks["run"].append(
         'if [ "$licence" = missing ]; then echo "fatal: cannot read the licence file"; exit 1; fi'
     )
+
+
+def print_as(history: History, choices: list[outputs.Output]) -> None:
+    if history.is_metric or history.output is not outputs.PLAIN:
+        raise Unfit
+    history.output = history.chance.choice(choices)
+
+
+@hazard(weight=1.5)
+def skipped_stretch(history: History) -> None:
+    """The failing test was skipped for a while, so the commit that enables it looks guilty."""
+    print_as(history, outputs.SKIPPING)
+    later = history.since(history.culprit)
+    history.stretch(
+        {"skip-sum": "\n"}, "skipped", [n for n in history.innocent() if n in later], 12
+    )
+
+
+@hazard(weight=1.5)
+def look_alike_crash(history: History) -> None:
+    """An earlier crash, since mended, differs only in its last words or in its stack."""
+    print_as(history, outputs.ABORTING + outputs.WITH_STACK)
+    if history.output in outputs.WITH_STACK:
+        difference = f"other_function={OTHER_FUNCTION}"
+    elif "--expect" in history.options or history.chance.random() < 0.5:
+        difference = 'other_message="error: the table is not sorted"'
+    else:
+        history.message, difference = "the pool is exhausted", 'other_message="table unsorted"'
+    history.stretch({"src/table.sh": difference + "\n"}, "other", history.before_culprit(), 12)
 
 
 @hazard(weight=0.15)

@@ -4,6 +4,8 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from hazards.outputs import PLAIN, Output
+
 #: The first commit, then a branch of two that forks from it, then the good end.
 ROOT, OLD_BRANCH, GOOD = 0, 2, 3
 
@@ -60,6 +62,8 @@ draw=$(((now * 7919 + {salt}) % 1000003))
 draw=$(((draw * draw % 1000003 + {salt}) * draw % 1000003 % 100))
 """
 
+#: Where the regression fails, and where a look-alike does.
+FUNCTION, OTHER_FUNCTION = "reduce_rows", "load_table"
 METRIC = r"time: ([0-9.]+) ms"
 #: Between the 100 ms of a good commit and the 120 ms of a bad one.
 SLOW_MILLISECONDS = 110
@@ -100,6 +104,7 @@ class History:
 
     hooks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     message: str = "error: the sum is wrong"
+    output: Output = PLAIN
     is_metric: bool = False
 
     checkout: str = "project"
@@ -179,7 +184,7 @@ class History:
         raise Unfit
 
     def verdict(self, number: int) -> str:
-        """`good`, `bad`, `unbuildable`, or `other` for a failure that is not the regression."""
+        """`good`, `bad`, `unbuildable`, `skipped`, or `other` for another failure."""
         verdict = self.verdicts.get(number, "good")
         if verdict == "good" and self.culprits & self.commits[number].ancestors:
             verdict = "bad"
@@ -209,7 +214,13 @@ class History:
     def report(self) -> str:
         if self.is_metric:
             return 'echo "time: $((100 + 20 * faults + delay)).${draw:-0} ms"'
-        return f'if [ $faults != 0 ]; then echo "{self.message}"; exit 1; fi\necho "sums agree"'
+        return (
+            f'message=${{other_message:-"{self.message}"}}\n'
+            f"function=${{other_function:-{FUNCTION}}}\n"
+            f"if [ -e skip-sum ]; then {self.output.skips or ':'}; exit 0; fi\n"
+            f"if [ $faults != 0 ] || [ -e src/table.sh ]; then {self.output.fails}; fi\n"
+            f"{self.output.passes}"
+        )
 
 
 def draw_shape(history: History) -> None:

@@ -10,7 +10,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from hazards.model import GOOD, MACHINE, METRIC, SLOW_MILLISECONDS, History
+from hazards.model import GOOD, MACHINE, METRIC, OTHER_FUNCTION, SLOW_MILLISECONDS, History
 
 BUILD_COMMAND, TEST_COMMAND = "sh build.sh", "sh test.sh"
 PIP_PROGRAM = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
@@ -188,7 +188,10 @@ class World:
             return "unbuildable"
         ran = self.shell(TEST_COMMAND, check=False)
         if ran.returncode:
-            return "bad" if self.history.message in ran.stdout else "other"
+            is_ours = self.history.message in ran.stdout and OTHER_FUNCTION not in ran.stdout
+            return "bad" if is_ours else "other"
+        if "skip" in ran.stdout.lower():
+            return "skipped"
         if self.history.is_metric and float(re.search(METRIC, ran.stdout)[1]) > SLOW_MILLISECONDS:
             return "bad"
         return "good"

@@ -28,9 +28,20 @@ _LOG = click.Path(allow_dash=True)
     metavar="REGEX",
     help="The program's own seed line; the first group is the seed.",
 )
+@click.option(
+    "--line-format",
+    metavar="REGEX",
+    help="A project's own result line, with groups called name, passed and failed, and perhaps "
+    "skipped and message.",
+)
 @common_options()
 def command(
-    common: Common, first: str, second: str | None, test: str | None, seed_pattern: str | None
+    common: Common,
+    first: str,
+    second: str | None,
+    test: str | None,
+    seed_pattern: str | None,
+    line_format: str | None,
 ) -> int:
     """Compare two test logs, or summarise one.
 
@@ -40,12 +51,11 @@ def command(
     from gpusleuth.testlog.explaining.explain import compare_logs, summarise_log
 
     with common.listener() as listener:
+        options = {"test": test, "seed_pattern": seed_pattern, "line_format": line_format}
         result = (
-            summarise_log(first, test=test, seed_pattern=seed_pattern, listener=listener)
+            summarise_log(first, listener=listener, **options)
             if second is None
-            else compare_logs(
-                first, second, test=test, seed_pattern=seed_pattern, listener=listener
-            )
+            else compare_logs(first, second, listener=listener, **options)
         )
     common.show(result, lambda: describe(result))
     return _EXIT_STATUS[result.status]

@@ -1,6 +1,7 @@
 """Build a setup in a slot, and run its test there. Requests and replies can cross a network."""
 
 import contextlib
+import os
 import platform
 import re
 import shutil
@@ -19,7 +20,7 @@ from gpusleuth.execute import disk, inputs, libraries, shipping, watching
 from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.testlog import read_outcome
+from gpusleuth.testlog import detail, read_outcome
 from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
@@ -297,6 +298,8 @@ def _run_test(
     command = slot.redirection.command(
         request.setup.filled(request.command, slot.folder), is_build=False
     )
+    if not test.metric:
+        env |= detail.variables(os.environ | env)
     started = time.time()
     with slot.python_guarded():
         ended = runner(command, log=log, cwd=slot.root, env=env, timeout=request.timeout, stop=stop)

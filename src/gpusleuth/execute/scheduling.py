@@ -72,7 +72,7 @@ def gpus_for(jobs: int | None) -> list[Gpu]:
         return []
     listed = {}
     for variable in _DEVICE_VARIABLES:
-        devices = os.environ.get(variable, "").replace(" ", "").split(",")
+        devices = os.environ.get(variable, "").replace(" ", "").rstrip(",").split(",")
         if devices[0] not in ("", "-1"):
             listed[variable] = devices
     if len(listed) > 1:

@@ -92,10 +92,11 @@ class Suite:
             self._takes_options = False
             return True
         self._is_settled = True
-        if seen and log.unnamed_passes:
+        names_no_passes = seen not in (None, "ctest") and log.unnamed_passes > 0
+        if names_no_passes:
             self.warn(_NAMES_NO_PASSES.format(seen))
         # A program that dies before it prints anything is still the runner that it was taken for.
-        if (seen and log.unnamed_passes) or (seen is None and guess != self._direct_runner):
+        if names_no_passes or (seen is None and guess != self._direct_runner):
             self.adapter = self._adapter_for(None)
             return True
         if guess == "pytest":

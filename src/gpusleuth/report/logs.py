@@ -34,7 +34,9 @@ def describe(result: LogSummary | LogComparison) -> Document:
 
 def _summary(result: LogSummary) -> tuple[str, list[Block]]:
     if result.status == "failing":
-        title = f"{count(len(result.failing), 'test')} failed" if result.failing else "Tests failed"
+        title = (
+            f"{count(len(result.failing), 'test')} failed" if result.failing else "The run failed"
+        )
     else:
         title = "No test failed" + ", but this is no all-clear" * bool(result.doubts)
     facts: list[tuple[str, Line]] = [
@@ -57,6 +59,8 @@ def _comparison(result: LogComparison) -> tuple[str, list[Block]]:
         title = f"{count(len(result.newly_failing), 'test')} newly failing"
         title += f"; suspect: {result.suspect}"
         facts.insert(0, ("Suspect", [Strong(result.suspect), f". {result.why}"]))
+    elif result.status == "failing":
+        title = "The run newly fails, outside its tests"
     else:
         title = "No test newly fails" + ", but this is no all-clear" * bool(result.doubts)
     blocks = [*_doubts(result), Facts(facts), *_groups("Newly failing", result.groups)]
@@ -86,7 +90,7 @@ def _groups(heading: str, groups: Sequence[FailureGroup]) -> list[Block]:
             f" (GPU: {group.gpu_trouble})" if group.gpu_trouble else "",
         ]
         if group.follows:
-            line += [", perhaps only because of the bad address in ", Code(group.follows)]
+            line += [", perhaps only because of the GPU fault in ", Code(group.follows)]
         blocks += [Paragraph(line), Bullets(_names(group.tests))]
         if group.message:
             blocks.append(Listing(group.message))
@@ -96,7 +100,10 @@ def _groups(heading: str, groups: Sequence[FailureGroup]) -> list[Block]:
 
 
 def _advice(result: LogFindings) -> list[Block]:
-    blocks = section("Started, but without a result", _names(result.unfinished))
+    blocks: list[Block] = []
+    if result.other_failures:
+        blocks += [Heading("Failures outside the tests"), *map(Listing, result.other_failures)]
+    blocks += section("Started, but without a result", _names(result.unfinished))
     if result.reproduce:
         blocks += [Heading("Rerun the failures"), Listing(result.reproduce, "sh")]
     blocks += section("Next steps", result.next_steps)

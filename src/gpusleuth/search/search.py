@@ -24,6 +24,7 @@ from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.tallies import OuterRuns, posterior_for, runs_around
 from gpusleuth.search.triage import triage
+from gpusleuth.search.verdicts import renames
 
 #: A run that gets this far ends with the range that it has narrowed down.
 MOST_RUNS = 5000
@@ -130,6 +131,8 @@ class Search:
                 # The runs have contradicted each other, so the narrower range is no surer.
                 return self._whole_range(reason)
             return Conclusion("ambiguous", reason, answer)
+        if reason := self._doubt_about_rename(answer):
+            return self._whole_range(reason)
         if not answer.candidates:
             answer = self._space.to_prove(answer)
         test = SequentialTest(levels[0].posterior, self._settings.confidence)
@@ -164,6 +167,15 @@ class Search:
             if behaviour == "neither" and self._state.failed_builds_at(point):
                 unbuilt.add(point)
         return dataclasses.replace(conclusion, compared=compared, unbuilt=frozenset(unbuilt))
+
+    def _doubt_about_rename(self, answer: Answer) -> str | None:
+        state = self._state
+        if not (state.criterion and state.criterion.former_names):
+            return None
+        old, new = ([ran.outcome for ran in state.runs_at(p)] for p in (answer.old[0], answer.new))
+        passing, failing = (new, old) if self._settings.find_fix else (old, new)
+        former = state.criterion.former_names
+        return renames.doubt(former, passing, failing, is_next=not answer.candidates)
 
     def _is_exhausted(self) -> bool:
         return self._state.durations.run_count >= MOST_RUNS

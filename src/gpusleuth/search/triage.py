@@ -10,7 +10,7 @@ from gpusleuth.search.evidence.observations import values_of
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts import metric, signature
-from gpusleuth.search.verdicts.judge import Criterion, judge, judge_build_failure
+from gpusleuth.search.verdicts.judge import Criterion, criterion_for, judge, judge_build_failure
 from gpusleuth.stats import could_hide
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.units import count, duration
@@ -252,21 +252,8 @@ class _Triage:
         else:
             learned, times_seen = signature.learn(failures, passes)
         expect = self._settings.expect
-        names = list(dict.fromkeys(test.name for test in learned.tests))
-        passed = {name for outcome in passes for name in outcome.passed}
-        # Tests that the good end lacks cannot have regressed since.
-        watched = [name for name in names if name in passed] or names
-        tests = tuple(test for test in learned.tests if test.name in watched)
-        if expect:
-            watched, times_seen = (watched if len(watched) == 1 else []), len(failures)
-        criterion = Criterion(
-            signature.narrowed(learned, tests),
-            expect,
-            needs_results=all(outcome.recognised for outcome in passes),
-            watched=tuple(watched),
-            seed=seed,
-        )
-        return criterion, times_seen
+        criterion = criterion_for(learned, failures, passes, expect, seed)
+        return criterion, len(failures) if expect else times_seen
 
     def _adopt(self, criterion: Criterion, passes: Sequence[Outcome]) -> Action:
         judgements = [judge(outcome, criterion) for outcome in passes]

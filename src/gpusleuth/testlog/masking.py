@@ -6,6 +6,10 @@ _LONGEST = 4000
 _PATH_PART = r"[\w.+@%~=-]+"
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
 _UNIT = r"(?:[kKMGT]i?B|[mnuµ]?s|[fFuUlL]{1,3}|st|nd|rd|th|[Bij])"
+_PRERELEASE = r"[.-]?(?:a|b|rc|dev|post|alpha|beta|git)\d*\b"
+#: What cannot be a plain number: it has three parts, or a suffix.
+_VERSION = rf"\d+\.\d+(?:(?:\.\d+)+|(?={_PRERELEASE}|\+[a-z]))"
+_VERSION_SUFFIX = rf"(?:{_PRERELEASE})*(?:[+~]\w+(?:\.\w+)*|-\d\w*(?:-g?[0-9a-f]+\b)?)?"
 
 _MASKS = [
     (re.compile(pattern), replacement)
@@ -15,6 +19,8 @@ _MASKS = [
         (r"\(core dumped\)", ""),
         (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", "<id>"),
         (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*Z?", "<time>"),
+        (r"\bgw\d+\b", "<worker>"),
+        (r"(?<=\.so)(?:\.\d+)+", ""),
         (r"-byte object <[^<>]*>", "-byte object"),
         (r"\b0[xX][0-9a-fA-F]+\b|\(nil\)", "<address>"),
         (r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}\b", "<address>"),
@@ -25,6 +31,7 @@ _MASKS = [
         (rf"(?<![\w.+@%~=/-])(?:{_PATH_PART}/)+[\w+-]+(?:\.[A-Za-z]\w*)+", "<path>"),
         (r"(?<![\w.+-])[\w.+-]+\.[A-Za-z]\w*(?=:\d+|\(\d+\):)", "<path>"),
         (r"<path>(?::\d+)+|<path>\(\d+\)", "<path>"),
+        (rf"(?:(?<![\w.]){_VERSION}|(?<=[A-Za-z_])\d+(?:\.\d+)+){_VERSION_SUFFIX}", "<n>"),
         (rf"(?<![\w.]){_NUMBER}(?:x\d+)*(?: ?{_UNIT})?(?!\w)", "<n>"),
         (r"<n>(?:,? <n>)+", "<n>"),
         (r"\s+", " "),
@@ -33,7 +40,7 @@ _MASKS = [
 
 
 def mask(text: str) -> str:
-    """Replace addresses, numbers and paths. Digits inside a name, as in `float32`, stay."""
+    """Replace addresses, numbers, versions and paths. Digits in a name, as in `float32`, stay."""
     text = text[:_LONGEST]
     for pattern, replacement in _MASKS:
         text = pattern.sub(replacement, text)

@@ -8,10 +8,23 @@ from gpusleuth.records import Record
 
 #: `unfinished`: the test started, and the log shows neither its end nor what stopped it.
 TestOutcome = Literal["passed", "failed", "crashed", "timed-out", "skipped", "unfinished"]
-GpuTrouble = Literal["bad-address", "hang", "out-of-memory", "no-device", "wrong-target"]
+GpuTrouble = Literal[
+    "bad-address",
+    "kernel-fault",
+    "hang",
+    "hardware",
+    "no-driver",
+    "no-device",
+    "out-of-memory",
+    "wrong-target",
+]
 JobEnd = Literal["failed", "timed-out", "cancelled"]
 
 FAILING: frozenset[TestOutcome] = frozenset({"failed", "crashed", "timed-out"})
+
+
+def full_name(name: str, entry: str | None) -> str:
+    return name if entry in (None, name) else f"{name} (in {entry})"
 
 
 class Seed(Record, frozen=True):
@@ -36,6 +49,17 @@ class TestResult(Record, frozen=True, gc=False):
     entry: str | None = None
     #: True for a CTest entry whose outcome the tests inside it, listed beside it, account for.
     is_wrapper: bool = False
+    #: Whether another CTest entry ran a test of the same name.
+    has_namesake: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return full_name(self.name, self.entry)
+
+    @property
+    def label(self) -> str:
+        """The shortest name that tells it from the other tests of its log."""
+        return self.full_name if self.has_namesake else self.name
 
     @property
     def is_failing(self) -> bool:
@@ -45,7 +69,7 @@ class TestResult(Record, frozen=True, gc=False):
 class TestLog(Record, frozen=True):
     """A CTest entry that was not run, or whose runner ran nothing, is `skipped`."""
 
-    #: Outermost first: `ctest`, `gtest`, `catch2`, `lit`, `pytest` or `junit`.
+    #: Outermost first, such as `ctest` and then `gtest`.
     runners: tuple[str, ...] = ()
     #: In the order in which they first appear.
     tests: tuple[TestResult, ...] = ()
@@ -55,6 +79,15 @@ class TestLog(Record, frozen=True):
     unnamed_passes: int = 0
     unnamed_failures: int = 0
     unnamed_skips: int = 0
+    #: The runner's totals do not tell a pass from a skip, as under `lit -q`.
+    may_hide_skips: bool = False
+    #: Failures that belong to no test, such as a global tear-down's or a sanitizer's report.
+    stray_failures: tuple[str, ...] = ()
+    #: Lines that look like a failure, and that no known runner accounts for.
+    alarms: tuple[str, ...] = ()
+    #: Tests that failed and were tried again, and the number of retries that name no test.
+    retried: tuple[str, ...] = ()
+    unnamed_retries: int = 0
     #: Those of the first failing test, or else the first that were printed.
     seeds: tuple[Seed, ...] = ()
     #: That of the first failing test to show one, or else the first anywhere in the output.
@@ -81,6 +114,10 @@ class TestLog(Record, frozen=True):
     @property
     def failing(self) -> list[TestResult]:
         return [test for test in self.tests if test.is_failing and not test.is_wrapper]
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failing or self.unnamed_failures or self.stray_failures)
 
     @property
     def ran_any(self) -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from gpusleuth.records import Record
+from gpusleuth.testlog.model import full_name
 
 ERROR_WORDS = re.compile(
     r"error|fail|fatal|assert|mismatch|expect|fault|exception|abort|panic|wrong|incorrect|invalid"
@@ -13,12 +14,22 @@ ERROR_WORDS = re.compile(
 )
 
 
-class FailedTest(Record, frozen=True):
-    """`lines` are the distinct lines of its message, masked."""
+class FailedTest(Record, frozen=True, omit_defaults=True):
+    """`lines` are the distinct lines of its message, masked. `message` is as it was printed."""
 
     name: str
     kind: Literal["failed", "crashed", "timed-out"]
     lines: tuple[str, ...] = ()
+    #: The CTest entry that ran it.
+    entry: str | None = None
+    signal: str | None = None
+    #: The functions at the top of its stack, innermost first.
+    frames: tuple[str, ...] = ()
+    message: str = ""
+
+    @property
+    def full_name(self) -> str:
+        return full_name(self.name, self.entry)
 
 
 #: What can be seen of how far a build or a run kept to its own commit. With each, the detail:
@@ -47,8 +58,20 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     passed: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     unnamed_passes: int = 0
+    unnamed_skips: int = 0
+    #: Failures that the runner counts without a name, or that belong to no test.
+    other_failures: int = 0
+    #: How many tests passed or failed.
+    tests_run: int = 0
+    #: CTest entries that passed without showing what ran inside them.
+    closed_entries: tuple[str, ...] = ()
     #: Distinct lines of the output, masked: the first that look like errors, and the last.
     lines: tuple[str, ...] = ()
+    #: For a failure that names no test: each of `lines` as it was printed, the last line that
+    #: says anything (masked), and the top of the stack.
+    printed: tuple[str, ...] = ()
+    last_line: str | None = None
+    frames: tuple[str, ...] = ()
     #: A failed build's first diagnostic, as it was printed.
     diagnostic: str | None = None
     #: Why this run says nothing about the test.
@@ -64,7 +87,8 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     @property
     def failed(self) -> bool:
         """A runner's word counts even where a pipe or `|| true` hid its exit status."""
-        return not self.not_run and bool(self.status or self.timed_out or self.failing)
+        signs = (self.status, self.timed_out, self.failing, self.other_failures)
+        return not self.not_run and any(signs)
 
     @property
     def succeeded(self) -> bool:

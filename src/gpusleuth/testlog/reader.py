@@ -8,21 +8,27 @@ from gpusleuth.errors import InputError
 from gpusleuth.process import Exit
 from gpusleuth.testlog.model import TestLog
 from gpusleuth.testlog.reading import cleaning, reports, source, transcript
-from gpusleuth.testlog.reading.endings import Ending
+from gpusleuth.testlog.runners import checkers
 
 _HEAD_BYTES = 4096
 
 
 def read_log(
-    path: str | Path, *, seed_pattern: str | None = None, ended: Exit | None = None
+    path: str | Path,
+    *,
+    seed_pattern: str | None = None,
+    line_format: str | None = None,
+    ended: Exit | None = None,
 ) -> TestLog:
     """Output that is empty or from an unknown runner gives a log without `runners`.
 
     `path` may be `-` or an http(s) address, as a string. `seed_pattern` is a regular expression
-    for the program's own seed line, whose first group is the seed. `ended` is how the command
-    that wrote the log ended: it makes a test without a result `crashed` or `timed-out`.
+    for the program's own seed line, whose first group is the seed. `line_format` is one for a
+    project's own result lines. `ended` is how the command that has just written the log ended: it
+    makes a test without a result `crashed` or `timed-out`.
     """
     seed_line = _compile(seed_pattern) if seed_pattern else None
+    own_line = checkers.compile_line_format(line_format) if line_format else None
     rest = source.chunks(path)
     first = next(rest, b"")
     chunks = itertools.chain([first], rest)
@@ -37,7 +43,7 @@ def read_log(
         if ended is None:
             raise
         return TestLog()
-    return transcript.read(cleaning.blocks(chunks), seed_line, _ending_of(ended))
+    return transcript.read(cleaning.blocks(chunks), seed_line, own_line, ended)
 
 
 def _compile(seed_pattern: str) -> re.Pattern[str]:
@@ -48,9 +54,3 @@ def _compile(seed_pattern: str) -> re.Pattern[str]:
             f"The seed pattern is not a regular expression: {error}.",
             r"Write it like 'RNG state: (\d+)'.",
         ) from None
-
-
-def _ending_of(ended: Exit | None) -> Ending | None:
-    if ended is None or ended.ok:
-        return None
-    return "timed-out" if ended.timed_out else "exited"

@@ -5,7 +5,7 @@ from typing import Literal
 from gpusleuth.records import Record, Result
 from gpusleuth.testlog.model import GpuTrouble, TestOutcome
 
-#: `failing`: a test (newly) fails. `doubtful`: none does, but the log is no all-clear either.
+#: `failing`: something (newly) fails. `doubtful`: nothing does, but the log is no all-clear.
 Status = Literal["passing", "failing", "doubtful"]
 Suspect = Literal["seed", "dependency", "environment", "unknown", "none"]
 
@@ -36,6 +36,8 @@ class LogFindings(Result, frozen=True, kw_only=True):
     groups: list[FailureGroup]
     #: Tests that started, where the log shows neither their end nor a crash or a time limit.
     unfinished: list[str]
+    #: Failures that belong to no test, such as a global tear-down's or a sanitizer's report.
+    other_failures: list[str]
     #: A shell line that reruns the failing tests with the failing seed.
     reproduce: str | None
     #: Why a log without a (new) failure is still no all-clear.

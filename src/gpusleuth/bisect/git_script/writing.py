@@ -14,6 +14,7 @@ from gpusleuth.bisect.result import BisectResult
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER, Settings
+from gpusleuth.testlog import detail
 from gpusleuth.workspace import environment
 from gpusleuth.workspace.outdated import CMAKE_FILES
 
@@ -47,6 +48,7 @@ def write(
         python=sys.executable,
         test=recipe.test,
         pinned_commit=sources.pop() if is_plain_pin else None,
+        asking_for_detail=detail.as_shell(),
         stages=list(zip(recipe.stages, planned.plan.stages, strict=True)),
         key=recipe.build_key(),
         exports=environment.as_shell(recipe, '"$PWD"', '"$state/prefix"'),

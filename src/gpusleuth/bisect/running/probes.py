@@ -192,7 +192,9 @@ class ProbeRunner:
                     command.replace(SEED_PLACEHOLDER, str(seed)),
                     str(self._store.folder / log),
                     max(timeout or 0, _HEALTH_SECONDS) if is_own_check else timeout,
-                    criterion.watched if criterion and probe.purpose != "triage" else None,
+                    criterion.names_of_interest
+                    if criterion and probe.purpose != "triage"
+                    else None,
                     self._wants_inputs(probe),
                 ),
             )

@@ -1,5 +1,6 @@
 """What to do next, each step with the evidence for it."""
 
+import re
 from collections.abc import Iterator
 
 from gpusleuth.bisect.result import BisectResult
@@ -70,6 +71,11 @@ def _on_passing_bad_end(state: SearchState) -> Iterator[str]:
     elif settings.goal == "kernel":
         yield "Check --when against what `gpusleuth diff` shows for the two ends."
     else:
+        if re.search(r"\|&?\s*(?:tee|tail|head|cat)\b[^;&|]*$", settings.recipe.test.command or ""):
+            yield (
+                "The test command ends in a pipe, which hides the test's exit status. Drop the "
+                "pipe, since gpusleuth keeps each log, or put `set -o pipefail;` first."
+            )
         yield "Check that --test runs the failing test, and exits non-zero when it fails."
         yield "If it fails rarely or by seed, `gpusleuth flake --test CMD` finds out how."
 

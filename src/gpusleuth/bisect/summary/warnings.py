@@ -18,6 +18,7 @@ from gpusleuth.search.proof.isolation_checks import details
 from gpusleuth.search.space import SearchSpace
 from gpusleuth.search.tallies import last_recovery
 from gpusleuth.search.timeouts import LONGER_LIMIT_FACTOR
+from gpusleuth.search.verdicts.caveats import caveats
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER, Settings
 
 LONG_TEST_SECONDS = 5 * 60
@@ -51,6 +52,8 @@ def on_record(state: SearchState) -> Iterator[str]:
             f"The bad end counts as a hang, since it ran {LONGER_LIMIT_FACTOR} times as long as "
             "the time-out that the good end's time gives. If it is only slow, give --timeout."
         )
+    if state.criterion and settings.goal == "test":
+        yield from caveats(state.criterion, [ran.outcome for ran in runs])
     for entry in state.entries:
         if isinstance(entry, RestartedClean | SeedDropped):
             yield entry.reason

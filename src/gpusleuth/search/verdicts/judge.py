@@ -1,10 +1,14 @@
 """Turn one raw outcome into a verdict, or into the reason why it is none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
+
 from gpusleuth.records import Record
-from gpusleuth.search.verdicts.signature import Signature, describe_failure
+from gpusleuth.search.verdicts import renames
+from gpusleuth.search.verdicts.signature import Signature, describe_failure, narrowed
 from gpusleuth.testlog.outcome import Outcome
 
 Verdict = Literal["good", "bad", "skip"]
@@ -24,6 +28,21 @@ class Criterion(Record, frozen=True, omit_defaults=True):
     higher_is_bad: bool = True
     #: What the good end measured then.
     baseline: float | None = None
+    #: What the good end calls the watched tests that have been renamed since.
+    former_names: dict[str, str] = msgspec.field(default_factory=dict)
+    #: Of the two ends: the fewest skips that had no name, and the most tests that ran.
+    usual_skips: int = 0
+    usual_tests_run: int = 0
+
+    @property
+    def names_of_interest(self) -> tuple[str, ...]:
+        """Those whose passes and skips an outcome must keep."""
+        entries = filter(None, (self.entry_of(name) for name in self.watched))
+        return (*self.watched, *self.former_names.values(), *entries)
+
+    def entry_of(self, name: str) -> str | None:
+        tests = self.signature.tests if self.signature else ()
+        return next((test.entry for test in tests if test.full_name == name), None)
 
     @property
     def change_between_ends(self) -> float:
@@ -62,6 +81,38 @@ _PASSED = Judgement("good", "passed")
 _REGRESSED = Judgement("bad", "shows the regression")
 
 
+def criterion_for(
+    learned: Signature,
+    failures: Sequence[Outcome],
+    passes: Sequence[Outcome],
+    expect: str | None,
+    seed: int | None,
+) -> Criterion:
+    """`failures` are the bad end's and `passes` the good end's."""
+    # A file that does not import, or a suite whose set-up fails, has no result when all is well.
+    names = [test.full_name for test in learned.tests if not test.name.endswith((".py", ".*"))]
+    names = list(dict.fromkeys(names))
+    passed = {name for outcome in passes for name in outcome.passed}
+    # Tests that the good end lacks cannot have regressed since.
+    watched = [name for name in names if name in passed]
+    former = {} if watched else renames.former_names(names, passes, failures)
+    watched = watched or list(former) or names
+    tests = tuple(test for test in learned.tests if test.full_name in watched or not watched)
+    if expect and len(watched) > 1:
+        watched, former = [], {}
+    ends = [*passes, *(failure for failure in failures if failure.tests_run)]
+    return Criterion(
+        narrowed(learned, tests),
+        expect,
+        needs_results=all(outcome.recognised for outcome in passes),
+        watched=tuple(watched),
+        seed=seed,
+        former_names=former,
+        usual_skips=min((outcome.unnamed_skips for outcome in ends), default=0),
+        usual_tests_run=max((outcome.tests_run for outcome in ends), default=0),
+    )
+
+
 def judge(outcome: Outcome, criterion: Criterion) -> Judgement:
     if outcome.not_run:
         return Judgement("skip", outcome.not_run)
@@ -69,8 +120,8 @@ def judge(outcome: Outcome, criterion: Criterion) -> Judgement:
         return _judge_metric(outcome, criterion.threshold, criterion.higher_is_bad)
     if outcome.failed:
         return _judge_failure(outcome, criterion)
-    if absent := _absent(outcome, criterion):
-        return Judgement("skip", f"{absent} did not run")
+    if doubt := _why_not_run(outcome, criterion):
+        return Judgement("skip", doubt)
     if criterion.needs_results and not outcome.recognised:
         return Judgement("skip", "no test result was printed")
     return _PASSED
@@ -85,20 +136,42 @@ def judge_build_failure(failure: Outcome) -> Judgement:
 
 def _judge_failure(outcome: Outcome, criterion: Criterion) -> Judgement:
     signature = criterion.signature
-    if outcome.expected if criterion.expect else signature and signature.matches(outcome):
+    is_match = signature is not None and signature.matches(outcome, criterion.former_names)
+    if outcome.expected if criterion.expect else is_match:
         return _REGRESSED
-    if criterion.watched and set(criterion.watched) <= set(outcome.passed):
+    if criterion.watched and all(_passed(name, outcome, criterion) for name in criterion.watched):
         return Judgement("good", f"passed, beside another failure: {describe_failure(outcome)}")
     familiar = signature.familiar_lines if signature else ()
-    return Judgement("skip", f"a different failure: {describe_failure(outcome, familiar)}")
+    is_close = signature is not None and signature.is_close(outcome)
+    lead = "a different failure" + ", though close to the regression" * is_close
+    return Judgement(
+        "skip",
+        f"{lead}: {describe_failure(outcome, familiar)}",
+        f"{lead}: {describe_failure(outcome, familiar, masked=True)}",
+    )
 
 
-def _absent(outcome: Outcome, criterion: Criterion) -> str | None:
-    """A runner that only counts its passes may have run any test that it does not call skipped."""
-    if outcome.unnamed_passes:
-        return next((name for name in criterion.watched if name in outcome.skipped), None)
-    passed = set(outcome.passed)
-    return next((name for name in criterion.watched if name not in passed), None)
+def _passed(name: str, outcome: Outcome, criterion: Criterion) -> bool:
+    if name in outcome.passed or criterion.entry_of(name) in outcome.closed_entries:
+        return True
+    is_there = name in outcome.skipped or any(t.full_name == name for t in outcome.failing)
+    return not is_there and criterion.former_names.get(name) in outcome.passed
+
+
+def _why_not_run(outcome: Outcome, criterion: Criterion) -> str | None:
+    """A runner that only counts its passes and skips shows a test's absence in those counts."""
+    unseen = [name for name in criterion.watched if not _passed(name, outcome, criterion)]
+    for name in unseen:
+        entry = criterion.entry_of(name)
+        is_skipped = name in outcome.skipped or entry in outcome.skipped
+        if is_skipped or not outcome.unnamed_passes:
+            return f"{name} did not run"
+    names_no_test = criterion.signature is not None and not criterion.signature.tests
+    skips_more = outcome.unnamed_skips > criterion.usual_skips
+    if (unseen or names_no_test) and skips_more and outcome.tests_run < criterion.usual_tests_run:
+        test = unseen[0] if unseen else "the failing test"
+        return f"{test} may be among the skipped tests, which the runner does not name"
+    return None
 
 
 def _judge_metric(outcome: Outcome, threshold: float, higher_is_bad: bool) -> Judgement:

@@ -1,22 +1,16 @@
 """What the regression's failure looks like, and whether another failure is the same one."""
 
 import itertools
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 
 from gpusleuth.records import Record
-from gpusleuth.testlog.outcome import ERROR_WORDS, FailedTest, Outcome
+from gpusleuth.testlog.causes import is_specific, is_vague
+from gpusleuth.testlog.outcome import FailedTest, Outcome
 from gpusleuth.units import count
 
 _KEY_LINES = 3
-_WORD = re.compile(r"(?<!<)\b[^\W\d]\w+")
-#: A line of these words alone could close any failure at all.
-_VAGUE = re.compile(
-    r"(?i)tests?|checks?|errors?|fail\w*|fatal|exit\w*|status|code|with|of|out|the|some|result"
-    r"|passed|ran|run|total|not|ok|g?make|see|above|traceback|most|recent|call|last"
-)
 
 
 class Signature(Record, frozen=True, omit_defaults=True):
@@ -30,10 +24,34 @@ class Signature(Record, frozen=True, omit_defaults=True):
     is_specific: bool = False
     #: Every line that either end printed.
     familiar_lines: tuple[str, ...] = ()
+    #: The top of its stack, and the last line before a fatal signal.
+    frames: tuple[str, ...] = ()
+    last_line: str | None = None
+    #: The key lines as they were printed.
+    printed: tuple[str, ...] = ()
 
-    def matches(self, outcome: Outcome) -> bool:
+    @property
+    def holds_cause(self) -> bool:
+        """Whether it says more than that something failed, crashed or hung."""
         if self.tests:
-            return any(_same_test(ours, test) for test in outcome.failing for ours in self.tests)
+            return any(test.frames or _how_telling(test.lines) for test in self.tests)
+        return bool(self.frames or self.last_line or _how_telling(self.key_lines))
+
+    def is_close(self, outcome: Outcome) -> bool:
+        """Whether the same test fails, or the process ends in the same way or the same words."""
+        if self.tests:
+            names = {test.name for test in self.tests}
+            return any(test.name in names for test in outcome.failing)
+        shares_words = self.is_specific and not set(self.key_lines).isdisjoint(outcome.lines)
+        return shares_words or (self.signal is not None and self.signal == outcome.signal)
+
+    def matches(self, outcome: Outcome, former_names: Mapping[str, str] = {}) -> bool:
+        if self.tests:
+            return any(
+                _is_same_test(ours, test, former_names) and _has_same_cause(ours, test)
+                for test in outcome.failing
+                for ours in self.tests
+            )
         if self.timed_out or outcome.timed_out:
             return self.timed_out == outcome.timed_out
         if outcome.failing or outcome.signal != self.signal:
@@ -41,10 +59,12 @@ class Signature(Record, frozen=True, omit_defaults=True):
         if outcome.status != self.status and not self.is_specific:
             return False
         strange = set(outcome.lines).difference(self.familiar_lines)
-        if not self.is_specific and any(_is_specific(line) for line in strange):
+        if _differ(self.frames, outcome.frames) or self._dies_elsewhere(outcome, strange):
+            return False
+        if not self.is_specific and any(map(is_specific, strange)):
             return False
         # Where the bad end says next to nothing, a failure that says anything is another one.
-        if strange and not self.signal and all(map(_is_vague, self.key_lines)):
+        if strange and not self.signal and all(map(is_vague, self.key_lines)):
             return False
         shown = [line in outcome.lines for line in self.key_lines]
         # A later point may have added further errors to the bad end's.
@@ -53,7 +73,14 @@ class Signature(Record, frozen=True, omit_defaults=True):
     def describe(self) -> str:
         if self.tests:
             return _describe_tests(self.tests)
-        return _describe_ending(self.timed_out, self.signal, self.status, self.key_lines)
+        lines = self.printed or self.key_lines
+        return _describe_ending(self.timed_out, self.signal, self.status, lines, self.frames)
+
+    def _dies_elsewhere(self, outcome: Outcome, strange: Collection[str]) -> bool:
+        """An abort follows its reason. Before another signal, a new line may be mere progress."""
+        if self.last_line is None or outcome.last_line == self.last_line:
+            return False
+        return self.signal == "SIGABRT" or outcome.last_line not in (None, *strange)
 
 
 def learn(failures: Sequence[Outcome], passes: Sequence[Outcome]) -> tuple[Signature, int]:
@@ -61,7 +88,9 @@ def learn(failures: Sequence[Outcome], passes: Sequence[Outcome]) -> tuple[Signa
     ordinary = {line for outcome in passes for line in outcome.lines}
     best: list[Outcome] = []
     for failure in dict.fromkeys(failures[:20]):
+        # One fault, such as a race, may crash in several places.
         draft = _signature_of([failure], ordinary)
+        draft = msgspec.structs.replace(draft, frames=(), last_line=None)
         alike = [other for other in failures if other is failure or draft.matches(other)]
         best = max(best, alike, key=len)
     if len(best) == 1 < len(failures) and not any(failure.failing for failure in failures):
@@ -80,6 +109,7 @@ def of_build(failure: Outcome) -> Signature:
         key_lines=key_lines,
         is_specific=bool(key_lines),
         familiar_lines=failure.lines,
+        printed=(failure.diagnostic,) if failure.diagnostic else (),
     )
 
 
@@ -87,72 +117,111 @@ def narrowed(signature: Signature, tests: tuple[FailedTest, ...]) -> Signature:
     return msgspec.structs.replace(signature, tests=tests)
 
 
-def describe_failure(outcome: Outcome, familiar: Sequence[str] = ()) -> str:
+def describe_failure(
+    outcome: Outcome, familiar: Sequence[str] = (), *, masked: bool = False
+) -> str:
+    """`masked` gives the same text for every run that fails in this way."""
     if outcome.failing:
-        return _describe_tests(outcome.failing)
+        return _describe_tests([_masked(t) for t in outcome.failing] if masked else outcome.failing)
     lines, _ = _key_lines([line for line in outcome.lines if line not in familiar])
-    return _describe_ending(outcome.timed_out, outcome.signal, outcome.status, lines)
+    shown = lines if masked else _as_printed(lines, outcome)
+    return _describe_ending(
+        outcome.timed_out, outcome.signal, outcome.status, shown, outcome.frames
+    )
 
 
 def _signature_of(alike: Sequence[Outcome], ordinary: set[str]) -> Signature:
     first = alike[0]
     if first.failing:
-        tests = tuple(dict.fromkeys(test for outcome in alike for test in outcome.failing))
-        return Signature(first.status, first.timed_out, first.signal, tests)
+        tests = {_masked(test): test for outcome in alike for test in outcome.failing}
+        return Signature(first.status, first.timed_out, first.signal, tuple(tests.values()))
     steady = [
         line
         for line in first.lines
         if line not in ordinary and all(line in other.lines for other in alike)
     ]
-    key_lines, is_specific = _key_lines(steady)
+    key_lines, has_cause = _key_lines(steady)
     if first.signal or first.timed_out:
         # What a program printed last before it died is seldom about its death.
-        key_lines = key_lines if is_specific and first.signal else ()
-    familiar = tuple(sorted(ordinary.union(*(outcome.lines for outcome in alike))))
+        key_lines = key_lines if has_cause and first.signal else ()
+    last_line = None
+    if first.signal and not key_lines and all(o.last_line == first.last_line for o in alike):
+        is_reason = first.signal == "SIGABRT" or first.last_line in ordinary
+        last_line = first.last_line if is_reason else None
     return Signature(
-        first.status, first.timed_out, first.signal, (), key_lines, is_specific, familiar
+        first.status,
+        first.timed_out,
+        first.signal,
+        key_lines=key_lines,
+        is_specific=has_cause,
+        familiar_lines=tuple(sorted(ordinary.union(*(outcome.lines for outcome in alike)))),
+        frames=first.frames if all(other.frames == first.frames for other in alike) else (),
+        last_line=last_line,
+        printed=_as_printed([last_line] if last_line else key_lines, first),
     )
 
 
+def _masked(test: FailedTest) -> FailedTest:
+    return msgspec.structs.replace(test, message="")
+
+
+def _as_printed(lines: Sequence[str], outcome: Outcome) -> tuple[str, ...]:
+    printed = dict(zip(outcome.lines, outcome.printed, strict=False))
+    return tuple(printed.get(line, line) for line in lines)
+
+
 def _key_lines(novel: Sequence[str]) -> tuple[tuple[str, ...], bool]:
-    specific = [line for line in novel if _is_specific(line)]
+    specific = list(filter(is_specific, novel))
     return (tuple(specific[:_KEY_LINES]), True) if specific else (tuple(novel[-_KEY_LINES:]), False)
 
 
-def _is_specific(line: str) -> bool:
-    return ERROR_WORDS.search(line) is not None and not _is_vague(line)
+def _is_same_test(ours: FailedTest, other: FailedTest, former_names: Mapping[str, str]) -> bool:
+    names = (ours.full_name, former_names.get(ours.full_name))
+    return other.full_name in names or (ours.entry is None and ours.name == other.name)
 
 
-def _is_vague(line: str) -> bool:
-    return all(_VAGUE.fullmatch(word) for word in _WORD.findall(line))
-
-
-def _same_test(ours: FailedTest, other: FailedTest) -> bool:
+def _has_same_cause(ours: FailedTest, other: FailedTest) -> bool:
     """One message may hold more failed checks than the other."""
-    if (ours.name, ours.kind) != (other.name, other.kind):
+    signals = {ours.signal, other.signal} - {None}
+    if ours.kind != other.kind or len(signals) > 1 or _differ(ours.frames, other.frames):
         return False
     fewer, more = sorted((set(ours.lines), set(other.lines)), key=len)
-    if ours.kind == "failed" and _how_telling(fewer) < _how_telling(more):
-        # A failure that says nothing of its cause would otherwise be part of every other.
+    # A failure that says nothing of its cause would otherwise be part of every other. Only
+    # before a signal that gives no warning may a line be mere progress.
+    is_sudden = ours.kind == "crashed" and "SIGABRT" not in signals
+    if _how_telling(fewer) < _how_telling(more) and (not is_sudden or any(map(is_specific, more))):
         return False
     return fewer <= more
 
 
+def _differ(frames: Sequence[str], others: Sequence[str]) -> bool:
+    """As far as both stacks go."""
+    return any(ours != other for ours, other in zip(frames, others, strict=False))
+
+
 def _how_telling(lines: Collection[str]) -> int:
-    return any(map(_is_specific, lines)) + (not all(map(_is_vague, lines)))
+    return any(map(is_specific, lines)) + (not all(map(is_vague, lines)))
 
 
 def _describe_tests(tests: Sequence[FailedTest]) -> str:
-    first, others = tests[0], len({test.name for test in tests}) - 1
+    first, others = tests[0], len({test.full_name for test in tests}) - 1
     verb = {"failed": "fails", "crashed": "crashes", "timed-out": "times out"}[first.kind]
-    message = " ".join(itertools.dropwhile(_is_vague, first.lines))
+    message = first.message or " ".join(itertools.dropwhile(is_vague, first.lines))
     message = f": {message[:200]}{'...' * (len(message) > 200)}" if message else ""
+    how = f" with {first.signal}" if first.signal else ""
     more = f" (and {count(others, 'other test')})" if others else ""
-    return f"{first.name} {verb}{more}{message}"
+    return f"{first.full_name} {verb}{how}{more}{message}{_describe_stack(first.frames)}"
 
 
-def _describe_ending(timed_out: bool, signal: str | None, status: int, lines: Sequence[str]) -> str:
+def _describe_ending(
+    timed_out: bool, signal: str | None, status: int, lines: Sequence[str], frames: Sequence[str]
+) -> str:
     if timed_out:
         return "time-out"
     ending = f"killed by {signal}" if signal else f"exit status {status}"
-    return f"{ending}: {' / '.join(lines)[:300]}" if lines else ending
+    said = f": {' / '.join(lines)[:300]}" if lines else ""
+    return f"{ending}{said}{_describe_stack(frames)}"
+
+
+def _describe_stack(frames: Sequence[str]) -> str:
+    return f" (in {', under '.join(frames)})" if frames else ""

@@ -11,7 +11,14 @@ from gpusleuth.testlog.model import Seed, TestLog, TestResult
 #: Keeps the line far below what a shell accepts.
 _MOST_TESTS = 200
 _UNKNOWN_PROGRAM = "./TEST_PROGRAM"
-_USUAL_COMMANDS = {"ctest": "ctest", "lit": "lit TEST_DIR", "pytest": "pytest"}
+_USUAL_COMMANDS = {
+    "ctest": "ctest",
+    "lit": "lit TEST_DIR",
+    "pytest": "pytest",
+    "unittest": "python -m unittest",
+    "bazel": "bazel test",
+    "test-backend-ops": "test-backend-ops",
+}
 _SEED_OPTION = "--seed"
 
 
@@ -23,7 +30,9 @@ class Rerun:
 
 def rerun(log: TestLog, failing: Sequence[TestResult], given: str | None) -> Rerun:
     """`given` is the user's own command for the tests, with `{seed}` where the seed goes."""
-    named = [test for test in failing if test.runner != "junit"]
+    named = [test for test in failing if test.runner not in ("junit", "line-format")]
+    if "bazel" in log.runners:
+        named = [test for test in named if test.runner == "bazel"] or named
     if not named:
         return Rerun()
     plan = Rerun()

@@ -12,6 +12,12 @@ def arguments(runner: str, names: Sequence[str]) -> list[str]:
             return [f"--gtest_filter={':'.join(names)}"]
         case "catch2":
             return [",".join(map(catch2_spec, names))]
+        case "doctest":
+            return ["--test-case=" + ",".join(name.replace(",", r"\,") for name in names)]
+        case "unittest":
+            return [name.removesuffix(".*").removeprefix("__main__.") for name in names]
+        case "test-backend-ops":
+            return ["-o", ",".join(dict.fromkeys(name.partition("(")[0] for name in names))]
         case "ctest":
             return ["-R", exact_regex(names)]
         case "lit":
@@ -36,6 +42,20 @@ def without_selection(runner: str, command: CommandLine) -> CommandLine:
             return command.without(["--gtest_filter", "GTEST_FILTER"])
         case "ctest":
             return command.without(["--rerun-failed"], ["-R", "--tests-regex", "-I"])
+        case "doctest":
+            return command.without(["--test-case", "-tc"])
+        case "test-backend-ops":
+            return command.without(valued=["-o"])
+        case "unittest" if command.has("unittest"):
+            first = [word.text for word in command.words].index("unittest") + 1
+            plain = ("-v", "-q", "-b", "-f", "--verbose", "--buffer")
+            return command.without_words(
+                lambda at: at >= first and command.words[at].text not in plain
+            )
+        case "bazel":
+            return command.without_words(
+                lambda at: bool(re.match(r"//|:|\.\.\.", command.words[at].text))
+            )
         case "lit":
             return command.without(valued=["--filter"])
         case "pytest" if command.named_runner:

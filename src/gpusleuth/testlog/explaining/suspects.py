@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpusleuth.testlog.model import Seed, TestResult
+from gpusleuth.testlog.reading.gpu import MACHINE_TROUBLE
 from gpusleuth.testlog.results import Change, Suspect
 from gpusleuth.units import count
-
-_MACHINE_TROUBLE = {"no-device": "found no GPU", "out-of-memory": "ran out of memory"}
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ def suspect_of(
     if not failing:
         return "none", "No test fails that did not fail before."
     troubles = {test.gpu_trouble for test in failing}
-    if troubles <= _MACHINE_TROUBLE.keys():
-        words = " or ".join(text for kind, text in _MACHINE_TROUBLE.items() if kind in troubles)
+    if troubles <= MACHINE_TROUBLE.keys():
+        words = " or ".join(text for kind, text in MACHINE_TROUBLE.items() if kind in troubles)
         return "environment", f"Every new failure says that the test {words}."
     differences = ["the seed"] * seeds.differs + [count(len(packages), "package")] * bool(packages)
     # A new version of the package under test is a changed package, and is told as one.

@@ -41,6 +41,9 @@ class Line:
     def width(self) -> int:
         return self._end - self._start
 
+    def is_at(self, other: "Line | None") -> bool:
+        return other is not None and other._block is self._block and other._start == self._start
+
     def following(self, limit: int) -> Iterator["Line"]:
         """Of the next `limit` lines, those that the same process printed."""
         return (line for line in self._next(limit) if self.entry in (line.entry, None))

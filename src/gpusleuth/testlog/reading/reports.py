@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from gpusleuth.errors import InputError
+from gpusleuth.testlog import causes
 from gpusleuth.testlog.model import Seed, TestLog, TestOutcome
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners.base import message_of
@@ -97,6 +98,7 @@ def read_junit(blocks: Iterable[bytes]) -> TestLog:
     return report.tally.to_log()
 
 
+_NOT_RUN = re.compile("Unable to find|Required Files Missing|Fixture dependency|Failed to ")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -107,12 +109,15 @@ class _Junit:
         self.tally = Tally()
         self._runner = "junit"
         self._open: list[ElementTree.Element] = []
+        self._problems = 0
+        self._problems_before: dict[ElementTree.Element, int] = {}
 
     def enter(self, element: ElementTree.Element) -> None:
         self._open.append(element)
         if len(self._open) > MAX_XML_DEPTH:
             raise InputError(f"The XML report nests more than {MAX_XML_DEPTH} deep.")
         if element.tag in ("testsuites", "testsuite"):
+            self._problems_before[element] = self._problems
             self._runner = _writer_of(element) or self._runner
             if element.get("random_seed", "0") != "0":
                 self.tally.use_seed(Seed(element.attrib["random_seed"], "--gtest_random_seed"))
@@ -125,8 +130,25 @@ class _Junit:
         if element.tag == "testcase" and self._open:
             self._on_case(element)
             self._open[-1].remove(element)
-        elif not self._open:
+        elif element.tag in ("error", "failure") and self._is_in_suite:
+            text = (element.get("message") or element.text or "").splitlines()
+            self.tally.note_stray(message_of([f"{self._open[-1].get('name', 'A suite')}:", *text]))
+            self._problems += 1
+        elif element.tag == "testsuite" or not self._open:
             self.tally.runners[self._runner] = None
+            self._check_totals(element)
+
+    @property
+    def _is_in_suite(self) -> bool:
+        return bool(self._open) and self._open[-1].tag in ("testsuite", "testsuites")
+
+    def _check_totals(self, suite: ElementTree.Element) -> None:
+        """Some writers count assertions and some tests, so the numbers cannot be compared."""
+        counts_any = any(suite.get(total, "0").strip("0") for total in ("failures", "errors"))
+        if counts_any and self._problems == self._problems_before[suite]:
+            name = suite.get("name", "A suite")
+            self.tally.note_stray(f"{name} counts failures or errors, and shows none.")
+            self._problems += 1
 
     def _on_case(self, case: ElementTree.Element) -> None:
         if case.get("result") == "suppressed":
@@ -135,6 +157,11 @@ class _Junit:
             self._runner = "catch2"
         problem = next((child for child in case if child.tag in ("failure", "error")), None)
         skip = case.find("skipped")
+        self._problems += problem is not None
+        if any(child.tag.startswith(("flaky", "rerun")) for child in case):
+            self.tally.retried[self._name_of(case)] = None
+        if self._runner == "ctest" and skip is not None and _NOT_RUN.match(skip.get("message", "")):
+            self.tally.note_stray(f"CTest could not run {self._name_of(case)}.")
         if problem is not None and (skip is None or self._runner != "catch2"):
             message = _message_of(problem, case, self._runner)
             self.tally.record(self._name_of(case), "failed", self._runner, message)
@@ -172,5 +199,5 @@ def _pytest_id(group: str, name: str) -> str:
 def _message_of(problem: ElementTree.Element, case: ElementTree.Element, runner: str) -> str:
     brief, full = problem.get("message", ""), (problem.text or "").strip()
     if runner == "ctest":
-        return message_of([brief, *case.findtext("system-out", "").splitlines()[-6:]])
+        return message_of([brief, *causes.gist(case.findtext("system-out", "").splitlines())])
     return message_of(((brief or full) if runner == "pytest" else (full or brief)).splitlines())

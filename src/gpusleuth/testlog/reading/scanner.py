@@ -6,10 +6,11 @@ only a line with a cue is decoded. From there a reader can look at the lines aro
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from gpusleuth.testlog.reading.cleaning import shortened
 from gpusleuth.testlog.reading.lines import Line
 
 #: At least this much on each side of a line can be looked at.
@@ -22,7 +23,7 @@ Find = tuple[list[bytes], Line, int]
 
 
 class Scanner:
-    """Each group of cues belongs to one reader. `pattern`, if any, stands for one more group.
+    """Each group of cues belongs to one reader. Each of `patterns` sets the bit that is its key.
 
     `pair` is the cue that starts a test and the one that passes it, each followed by its name.
     One right after the other is a plain pass. A large log holds little else, so such lines are
@@ -33,21 +34,22 @@ class Scanner:
         self,
         cue_groups: Sequence[Iterable[str]],
         pair: tuple[str, str],
-        pattern: re.Pattern[str] | None = None,
+        patterns: Mapping[int, re.Pattern[str]],
     ) -> None:
         owners: dict[str, int] = {}
         for position, cues in enumerate(cue_groups):
             for cue in cues:
                 owners[cue] = owners.get(cue, 0) | 1 << position
-        self._owners = [*owners.values(), 1 << len(cue_groups)]
+        self._owners = [*owners.values(), *patterns]
         self._starting, self._passing = map(list(owners).index, pair)
         self._cues = BytesAhoCorasick(
             [cue.encode() for cue in owners], implementation=Implementation.DFA
         )
         # In the raw text a line may have a prefix, so anchors are left to the pattern's reader.
-        self._pattern = pattern and re.compile(
-            re.sub(r"^(\(\?\w+\))?\^|(?<!\\)\$$", r"\1", pattern.pattern)
-        )
+        self._patterns = {
+            cue: re.compile(re.sub(r"^(\(\?\w+\))?\^|(?<!\\)\$$", r"\1", pattern.pattern))
+            for cue, pattern in enumerate(patterns.values(), len(owners))
+        }
 
     def scan(self, blocks: Iterable[bytes]) -> Iterator[Find]:
         """The last find is the end of the log."""
@@ -91,13 +93,12 @@ class Scanner:
 
     def _find(self, block: bytes) -> list[Hit]:
         found = self._cues.find_matches_as_indexes(block, overlapping=True)
-        if self._pattern is None:
+        if not self._patterns:
             return found
-        # With stray bytes kept as one character each, lines can be encoded back to their offsets.
-        text = block.decode(errors="surrogateescape")
-        offset = done = 0
-        for match in self._pattern.finditer(text, 0, len(text) - 1):
-            offset += len(text[done : match.start()].encode(errors="surrogateescape"))
-            done = match.start()
-            found.append((len(self._owners) - 1, offset, offset))
+        # Line by line, so that a match cannot run on into the next line and hide it.
+        offset = 0
+        for line in block.split(b"\n")[:-1]:
+            text = shortened(line).decode(errors="replace")
+            found += [(cue, offset, offset) for cue, p in self._patterns.items() if p.search(text)]
+            offset += len(line) + 1
         return sorted(found, key=lambda hit: hit[1])

@@ -4,18 +4,25 @@ CTest runs other runners, and with `-V -j` their lines interleave. Each of its e
 therefore a stream of its own, which joins the outer one when the entry ends.
 """
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
+from gpusleuth.testlog import causes
 from gpusleuth.testlog.model import FAILING, TestOutcome
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
 from gpusleuth.testlog.runners import ctest
 from gpusleuth.testlog.runners.base import RunnerReader, message_of
+from gpusleuth.testlog.runners.bazel import BazelReader
 from gpusleuth.testlog.runners.catch2 import Catch2Reader, Catch2XmlReader
+from gpusleuth.testlog.runners.checkers import GgmlReader
+from gpusleuth.testlog.runners.doctest import DoctestReader
 from gpusleuth.testlog.runners.gtest import GoogleTestReader
 from gpusleuth.testlog.runners.lit import LitReader
 from gpusleuth.testlog.runners.pytest import PytestReader
+from gpusleuth.testlog.runners.unittest import UnittestReader
 
 READERS: tuple[type[RunnerReader], ...] = (
     GoogleTestReader,
@@ -23,11 +30,17 @@ READERS: tuple[type[RunnerReader], ...] = (
     Catch2XmlReader,
     LitReader,
     PytestReader,
+    UnittestReader,
+    DoctestReader,
+    BazelReader,
+    GgmlReader,
 )
+#: HIP's own suite prints this, and returns from the test.
+SKIP_MARK = "HIP_SKIP_THIS_TEST"
 
-_LAST_OUTPUT_LINES = 6
 #: More entries than any machine runs at once; beyond it, `12: ` is just text.
 _MOST_OPEN_ENTRIES = 4096
+_LINES_TO_LIST = 200
 _ENDING_OF_OUTCOME: dict[TestOutcome, Ending] = {
     "timed-out": "timed-out",
     "crashed": "exited",
@@ -43,6 +56,15 @@ class Stream:
         self._readers = [reader(self.tally) for reader in READERS]
         self._gtest = next(r for r in self._readers if isinstance(r, GoogleTestReader))
         self._quoting: RunnerReader | None = None
+        self.says_skip = False
+
+    @property
+    def is_in_test(self) -> bool:
+        return any(reader.running is not None for reader in self._readers)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(reader.is_busy for reader in self._readers)
 
     @property
     def is_quoting(self) -> bool:
@@ -66,6 +88,11 @@ class Stream:
         for reader in self._readers:
             reader.notice(ending, line)
 
+    def notice_skip(self) -> None:
+        self.says_skip = True
+        for reader in self._readers:
+            reader.notice_skip()
+
     def end(self, line: Line) -> None:
         self._quoting = None
         for reader in self._readers:
@@ -73,7 +100,12 @@ class Stream:
 
 
 class Streams:
-    def __init__(self) -> None:
+    """`replay` reads what a passing entry printed out of sight, given the project and the entry."""
+
+    def __init__(self, replay: Callable[[str, str], Stream | None]) -> None:
+        self._replay, self._project = replay, ""
+        #: The entries that CTest will count as failed.
+        self._failed: set[str] = set()
         self.outer = Stream()
         self.commands: dict[str, str] = {}
         self._open: dict[str, Stream] = {}
@@ -84,6 +116,10 @@ class Streams:
     @property
     def unnumbered(self) -> Stream:
         return self._ended[0] if self._ended else self.outer
+
+    @property
+    def is_in_ctest(self) -> bool:
+        return self._awaits_summary
 
     def of(self, line: Line) -> Stream:
         if line.entry is None:
@@ -103,9 +139,12 @@ class Streams:
             self._settle(line)
             self.outer.tally.runners["ctest"] = None
             self._awaits_summary = text.startswith("Test project ")
+            if self._awaits_summary:
+                self._project, self._failed = text.removeprefix("Test project "), set()
+            else:
+                self._on_summary(line)
         elif text == "The following tests FAILED:":
-            for name, status in ctest.listed_failures(line):
-                self.outer.tally.record(name, ctest.outcome_of(status), "ctest", status)
+            self._on_list(line)
 
     def notice(self, ending: Ending, line: Line) -> None:
         """An entry's line speaks of that entry; any other may speak of the whole job."""
@@ -131,8 +170,28 @@ class Streams:
         tally.stops_early |= self._awaits_summary
         self._awaits_summary = False
 
+    def _on_summary(self, line: Line) -> None:
+        for below in line.following(_LINES_TO_LIST):
+            if below.text.strip() == "The following tests FAILED:":
+                self._on_list(below)
+        self.outer.tally.unnamed["failed"] += max(
+            0, ctest.failures_counted(line) - len(self._failed)
+        )
+
+    def _on_list(self, heading: Line) -> None:
+        for name, status in ctest.listed_failures(heading):
+            self._note_status(name, status)
+            self.outer.tally.record(name, ctest.outcome_of(status), "ctest", status)
+
+    def _note_status(self, name: str, status: str) -> None:
+        if ctest.could_not_run(status):
+            self.outer.tally.note_stray(f"CTest could not run {name}.")
+        if ctest.could_not_run(status) or ctest.outcome_of(status) in FAILING:
+            self._failed.add(name)
+
     def _on_event(self, event: ctest.Started | ctest.Ended, line: Line) -> None:
         self._settle(line)
+        self._awaits_summary = True
         self.outer.tally.runners["ctest"] = None
         if isinstance(event, ctest.Ended):
             self._ended = (self._open.pop(event.number, None) or Stream(), event, line)
@@ -144,17 +203,24 @@ class Streams:
             return
         (stream, ended, result_line), self._ended = self._ended, None
         outcome, message = ctest.outcome_of(ended.status), ended.status
+        self._note_status(ended.name, ended.status)
         if outcome in FAILING:
             stream.notice(_ENDING_OF_OUTCOME[outcome], line)
-            message = message_of(
-                [message, *ctest.output_of(ended, result_line)[-_LAST_OUTPUT_LINES:]]
-            )
+            message = message_of([message, *causes.gist(ctest.output_of(ended, result_line))])
         stream.end(line)
+        if outcome == "passed" and not stream.tally.runners:
+            stream = self._replay(self._project, ended.name) or stream
         inner = stream.tally.to_log()
-        if outcome == "passed" and inner.runners and not inner.ran_any:
+        if outcome == "passed" and (inner.runners or stream.says_skip) and not inner.ran_any:
             outcome, message = "skipped", "Passed, but the runner inside it ran no test"
+        # A sanitizer need not change the exit status. Beside failing tests, it is one more failure.
+        for stray in inner.stray_failures:
+            if outcome not in FAILING:
+                self.outer.tally.note_alarm(f"{ended.name}: {stray}")
+            elif inner.failing:
+                self.outer.tally.note_stray(f"{ended.name}: {stray}")
         # CTest has the last word: an entry may be expected to fail, or skip by what it prints.
-        if outcome in FAILING or (outcome == "passed" and not inner.failing):
+        if outcome in FAILING or (outcome == "passed" and not inner.has_failed):
             self._absorb(stream, ended.name)
         else:
             stream = Stream()

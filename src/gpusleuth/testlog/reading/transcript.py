@@ -6,14 +6,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from gpusleuth.process import Exit
 from gpusleuth.testlog.model import GpuTrouble, JobEnd, Seed, TestLog
-from gpusleuth.testlog.reading import endings, gpu, setting
+from gpusleuth.testlog.reading import alarms, cleaning, endings, gpu, setting
+from gpusleuth.testlog.reading.ctest_record import CTestRecord
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.scanner import Scanner
-from gpusleuth.testlog.reading.streams import READERS, Streams
+from gpusleuth.testlog.reading.streams import READERS, SKIP_MARK, Stream, Streams
 from gpusleuth.testlog.reading.tally import Tally
-from gpusleuth.testlog.runners import ctest, gtest
+from gpusleuth.testlog.runners import checkers, ctest, gtest
 
 _CUE_GROUPS = (
     *(reader.cues for reader in READERS),
@@ -21,9 +23,14 @@ _CUE_GROUPS = (
     endings.CUES,
     setting.CUES,
     tuple(gpu.MESSAGES),
+    alarms.CUES,
+    (SKIP_MARK,),
     setting.SEED_CUES,
 )
-_CTEST, _ENDING, _SETTING, _GPU, _SEED = (1 << n for n in range(len(READERS), len(_CUE_GROUPS)))
+#: The last bit is for a project's own line format, which has a pattern and no cues.
+_CTEST, _ENDING, _SETTING, _GPU, _ALARM, _SKIP, _SEED, _OWN_LINE = (
+    1 << n for n in range(len(READERS), len(_CUE_GROUPS) + 1)
+)
 _RUNNERS = _CTEST - 1
 _POSITIONS = [tuple(n for n in range(len(READERS)) if bits >> n & 1) for bits in range(_CTEST)]
 _JOB_ENDS: dict[Ending, JobEnd] = {
@@ -33,59 +40,53 @@ _JOB_ENDS: dict[Ending, JobEnd] = {
 }
 
 
-def read(blocks: Iterable[bytes], seed_line: re.Pattern[str] | None, end: Ending | None) -> TestLog:
-    transcript = _Transcript(seed_line or setting.SEED_LINE)
-    for passes, line, groups in _scanner(seed_line).scan(blocks):
-        if passes:
-            transcript.streams.unnumbered.read_passes(passes, line)
-        if groups:
-            transcript.read(line, groups)
-    return transcript.finish(line, end)
+def read(
+    blocks: Iterable[bytes],
+    seed_line: re.Pattern[str] | None,
+    line_format: re.Pattern[str] | None,
+    ended: Exit | None,
+) -> TestLog:
+    transcript = _Transcript(seed_line, line_format, ended)
+    return transcript.finish(transcript.scan(blocks))
 
 
 @functools.lru_cache(maxsize=8)
-def _scanner(seed_line: re.Pattern[str] | None) -> Scanner:
-    groups = _CUE_GROUPS[:-1] if seed_line else _CUE_GROUPS
-    return Scanner(groups, gtest.START_AND_PASS, seed_line)
+def _scanner(seed_line: re.Pattern[str] | None, line_format: re.Pattern[str] | None) -> Scanner:
+    groups = (*_CUE_GROUPS[:-1], ()) if seed_line else _CUE_GROUPS
+    patterns = {_SEED: seed_line, _OWN_LINE: line_format}
+    return Scanner(groups, gtest.START_AND_PASS, {bit: p for bit, p in patterns.items() if p})
 
 
 class _Transcript:
-    def __init__(self, seed_line: re.Pattern[str]) -> None:
-        self._seed_line = seed_line
-        self.streams = Streams()
+    def __init__(
+        self,
+        seed_line: re.Pattern[str] | None,
+        line_format: re.Pattern[str] | None,
+        ended: Exit | None,
+    ) -> None:
+        self._scanner = _scanner(seed_line, line_format)
+        self._seed_line, self._line_format = seed_line or setting.SEED_LINE, line_format
+        self._ended = ended
+        self.streams = Streams(self._replay)
+        self._records: dict[str, CTestRecord] = {}
         self._setting = setting.Setting()
         self._command: str | None = None
         self._gpu_trouble: GpuTrouble | None = None
         self._job: tuple[JobEnd | None, str] = (None, "")
         self._is_cut = self._has_random_seed = False
-        #: The last line that told of a crash, and how many results there were by then.
-        self._crash: tuple[str, int] | None = None
 
-    def read(self, line: Line, groups: int) -> None:
-        if groups & _CTEST and not self.streams.outer.is_quoting:
-            self.streams.read_ctest(line)
-        stream = self.streams.of(line)
-        if groups & _RUNNERS:
-            stream.read(line, _POSITIONS[groups & _RUNNERS])
-        if groups < _ENDING:
-            return
-        if groups & _GPU and self._gpu_trouble is None:
-            self._gpu_trouble = gpu.trouble_in(line.text)
-        if groups & _ENDING and (ending := endings.ending_in(line.text)):
-            self._on_ending(ending, line, is_quoted=stream.is_quoting)
-        if stream.is_quoting:
-            return
-        if groups & _SEED and (seed := self._seed_line.search(line.text)):
-            self._on_seed(seed, stream.tally)
-        if groups & _SETTING:
-            self._on_setting(line)
+    def scan(self, blocks: Iterable[bytes]) -> Line:
+        """Return the end of the log."""
+        for passes, line, groups in self._scanner.scan(blocks):
+            if passes:
+                self.streams.unnumbered.read_passes(passes, line)
+            if groups:
+                self._read(line, groups)
+        return line
 
-    def finish(self, last: Line, ending: Ending | None) -> TestLog:
-        if ending:
-            self.streams.notice(ending, last)
-        # A process can die between tests, or after the last.
-        if self._crash and self._crash[1] == self.streams.outer.tally.size and not self._job[0]:
-            self._job = ("failed", self._crash[0])
+    def finish(self, last: Line) -> TestLog:
+        if self._ended and not self._ended.ok:
+            self.streams.notice("timed-out" if self._ended.timed_out else "exited", last)
         self.streams.end(last)
         log = self.streams.outer.tally.to_log()
         command = self._setting.command if self._command is None else self._command
@@ -99,6 +100,56 @@ class _Transcript:
             machine=self._setting.machine,
             commands={**self.streams.commands, **({"": command} if command else {})},
         )
+
+    def _read(self, line: Line, groups: int) -> None:
+        if groups & _CTEST and not self.streams.outer.is_quoting:
+            self.streams.read_ctest(line)
+        stream = self.streams.of(line)
+        own_line = self._line_format if groups & _OWN_LINE else None
+        if own_line and checkers.read_own_line(own_line, line, stream.tally):
+            return
+        was_busy = groups & _ALARM and stream.is_busy
+        if groups & _RUNNERS:
+            stream.read(line, _POSITIONS[groups & _RUNNERS])
+        if groups < _ENDING:
+            return
+        if groups & _GPU and self._gpu_trouble is None:
+            self._gpu_trouble = gpu.trouble_in(line.text)
+        if groups & _ENDING and (ending := endings.ending_in(line.text)):
+            self._on_ending(ending, line, is_quoted=stream.is_quoting)
+        if stream.is_quoting:
+            return
+        if groups & _ALARM:
+            self._on_alarm(line, stream, is_in_run=bool(was_busy) or stream.is_busy)
+        if groups & _SKIP and line.text.strip() == SKIP_MARK:
+            stream.notice_skip()
+        if groups & _SEED and (seed := self._seed_line.search(line.text)):
+            self._on_seed(seed, stream.tally)
+        if groups & _SETTING:
+            self._on_setting(line)
+
+    def _replay(self, project: str, entry: str) -> Stream | None:
+        if self._ended is None or not project:
+            return None
+        if project not in self._records:
+            self._records[project] = CTestRecord(project, self._ended.seconds)
+        if not (output := self._records[project].output_of(entry)):
+            return None
+        inner = _Transcript(None, None, None)
+        inner.streams.end(inner.scan(cleaning.blocks([output])))
+        inner.streams.outer.tally.first_seeds = ()
+        return inner.streams.outer
+
+    def _on_alarm(self, line: Line, stream: Stream, *, is_in_run: bool) -> None:
+        if report := alarms.sanitizer_report(line):
+            if not stream.is_in_test:
+                stream.tally.note_stray(report)
+            else:
+                stream.tally.note_alarm(report)
+        elif alarms.is_undefined_behaviour(line.text):
+            self.streams.outer.tally.note_alarm(line.text)
+        elif not is_in_run and not self.streams.is_in_ctest and alarms.is_alarm(line.text.strip()):
+            stream.tally.note_alarm(line.text)
 
     def _on_seed(self, found: re.Match[str], tally: Tally) -> None:
         # Beside a `Random seed` line, a bare `seed: N` is likely one test's own detail.
@@ -120,8 +171,10 @@ class _Transcript:
     def _on_ending(self, ending: Ending, line: Line, *, is_quoted: bool) -> None:
         self._is_cut |= ending == "cut"
         self.streams.notice(ending, line)
-        if ending == "crashed" and self.streams.of(line) is self.streams.outer and not is_quoted:
-            self._crash = (line.text.strip(), self.streams.outer.tally.size)
+        # A process can die before its first test, or after its last.
+        is_outside = not self.streams.is_in_ctest and not self.streams.outer.is_busy
+        if ending == "crashed" and is_outside:
+            self.streams.outer.tally.note_alarm(line.text)
         is_about_job = ending in _JOB_ENDS and line.entry is None and not is_quoted
         is_first_time_out = ending == "timed-out" and self._job[0] != "timed-out"
         if is_about_job and (self._job[0] is None or is_first_time_out):

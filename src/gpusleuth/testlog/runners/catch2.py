@@ -7,7 +7,7 @@ import re
 from gpusleuth.testlog.model import Seed, TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
-from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, message_of
+from gpusleuth.testlog.runners.base import MESSAGE_LINES, RunnerReader, last_words, message_of
 
 SEED_OPTION = "--rng-seed"
 
@@ -49,15 +49,23 @@ class Catch2Reader(RunnerReader):
         self._case: str | None = None
         self._results: dict[str, tuple[TestOutcome, str]] = {}
         self._timed: dict[str, str] = {}
+        self._heading: Line | None = None
+        #: Tests that said that they skip: how many, and the names that `-d yes` gave them.
+        self._own_skips, self._awaits_name = 0, False
 
     def read(self, line: Line) -> None:
         text = line.text.strip()
         if text.startswith(_DOTS) and not text.strip("."):
             self._case = _name_above(line)
+            rules = (above for above in line.preceding(60) if above.text.endswith(_DASHES))
+            self._heading = next(itertools.islice(rules, 1, None), None)
         elif verdict := _VERDICT.search(text):
             self._on_verdict(line, is_failure=verdict[1] == "FAILED")
         elif timed := _DURATION.fullmatch(text):
             self._timed[_squeezed(timed[1])] = timed[1]
+            if self._awaits_name:
+                self._results.setdefault(timed[1], ("skipped", ""))
+            self._awaits_name = False
         elif seed := _SEED.search(text):
             self._flush()
             self.tally.use_seed(Seed(seed[1], SEED_OPTION))
@@ -65,6 +73,10 @@ class Catch2Reader(RunnerReader):
             self.begin_run(line)
         elif (counts := _totals(text)) is not None:
             self._on_totals(counts)
+
+    def notice_skip(self) -> None:
+        self._own_skips += 1
+        self._awaits_name = True
 
     def end_run(self, line: Line) -> None:
         self._flush()
@@ -75,6 +87,9 @@ class Catch2Reader(RunnerReader):
             return
         below = (following.text for following in line.following(4 * MESSAGE_LINES))
         message = message_of([line.text, *itertools.takewhile(bool, below)])
+        if _FATAL in message and self._heading:
+            said = last_words(line) or last_words(self._heading)
+            message = message_of([*said, *message.splitlines()])
         outcome: TestOutcome = (
             "crashed" if _FATAL in message else "failed" if is_failure else "skipped"
         )
@@ -85,6 +100,11 @@ class Catch2Reader(RunnerReader):
             self._results[self._case] = (outcome, message)
 
     def _on_totals(self, counts: dict[TestOutcome, int]) -> None:
+        skips = min(self._own_skips, counts.get("passed", 0))
+        if skips:
+            counts["passed"] -= skips
+            counts["skipped"] = counts.get("skipped", 0) + skips
+        self._own_skips, self._awaits_name = 0, False
         if not counts.get("failed"):
             self._results = {name: ("skipped", text) for name, (_, text) in self._results.items()}
         # Sections are timed just as test cases are, so the names are safe only where none is.
@@ -211,4 +231,6 @@ class Catch2XmlReader(RunnerReader):
             body = itertools.takewhile(lambda text: not _XML_FAILURE_END.search(text), below)
             message = message_of(html.unescape(re.sub("<[^<>]*>", "", text)) for text in body)
             is_fatal = "<FatalErrorCondition" in self._failure.text
+            if is_fatal:
+                message = message_of([*last_words(self._failure), message])
             self.record(test, "crashed" if is_fatal else "failed", message)

@@ -19,13 +19,15 @@ CUES = (
 
 _START = re.compile(r"^\s+Start +(\d+): (.+)$")
 _RESULT = re.compile(
-    r"(?:/\d+ +|^)Test +#(\d+): (.+?) ?(?<!\.)\.{2,}+(?: *\*\*\*| +)([A-Z].{0,200}?) +\d+\.\d+ sec"
+    r"(?:/\d+ +|^)Test +#(\d+): (.+?) ?(?<!\.)\.{2,}+"
+    r"(?: *\*\*\*| *)([A-Z].{0,200}?) +\d+\.\d+ sec"
 )
 _LISTED = re.compile(r"^\s*\d+ - (.+) \(([A-Z][\w ]*)\)(?: +\S.*)?$")
 _SUMMARY = re.compile(r"\d+% tests passed|No tests were found")
+_FAILED_COUNT = re.compile(r"% tests passed, (\d{1,12}) tests? failed")
 _BOUNDARY = re.compile(r"Test +#\d+: |^\s+Start +\d+: |% tests passed|^test \d+$")
 _PREAMBLE = ("Test command: ", "Working Directory: ", "Test timeout computed", "Environment var")
-_OUTPUT_LINES = 200
+_OUTPUT_LINES = 1000
 _MOST_LISTED = 100_000
 
 
@@ -47,12 +49,23 @@ def event_in(line: Line) -> Started | Ended | None:
     if started := _START.match(line.text):
         return Started(*started.groups())
     if "#" in line.text and (ended := line.search(_RESULT)):
-        return Ended(*ended.groups())
+        number, name, status = ended.groups()
+        return Ended(number, name, status.removesuffix("***Exception:"))
     return None
 
 
 def is_summary(line: Line) -> bool:
     return _SUMMARY.match(line.text.strip()) is not None
+
+
+def failures_counted(summary: Line) -> int:
+    counted = _FAILED_COUNT.search(summary.text)
+    return int(counted[1]) if counted else 0
+
+
+def could_not_run(status: str) -> bool:
+    """Its program is missing, or a test that it needs has failed. CTest counts it as failed."""
+    return status.startswith("Not Run") and "Disabled" not in status
 
 
 def listed_failures(heading: Line) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from gpusleuth.testlog import causes
 from gpusleuth.testlog.model import TestOutcome
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
@@ -30,6 +31,8 @@ _DETAIL = re.compile(r"\*{20} TEST '(.+)' FAILED \*{20}")
 _LIST = re.compile(rf"^({_LABELS}) Tests \((\d{{1,12}})\):$")
 _COUNT = re.compile(rf" *({_LABELS}) *: +(\d{{1,12}})\b")
 _SUMMARY = re.compile(r"Testing Time: |Total Discovered Tests: ")
+_TESTING = re.compile(r"-- Testing: (\d{0,12})")
+_DISCOVERED = re.compile(r"Total Discovered Tests: (\d{1,12})")
 _NOTHING_RAN = ("did not discover any tests", "filter did not match any tests")
 _RULE = "*" * 20
 #: A GoogleTest program runs in numbered shards; the summary names the tests that failed in them.
@@ -52,6 +55,7 @@ class LitReader(RunnerReader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._has_counts = False
+        self._selected = 0
 
     def read(self, line: Line) -> None:
         text = line.text.strip()
@@ -59,8 +63,8 @@ class LitReader(RunnerReader):
             self.is_quoting = False
         elif _DETAIL.search(text):
             self.is_quoting = True
-        elif text.startswith("-- Testing: "):
-            self._has_counts = False
+        elif testing := _TESTING.match(text):
+            self._has_counts, self._selected = False, int(testing[1] or 0)
             self.begin_run(line)
         elif listed := _LIST.search(text):
             self._on_list(line, _BY_LABEL[listed[1]], int(listed[2]))
@@ -76,6 +80,8 @@ class LitReader(RunnerReader):
         outcome = _BY_CODE[code]
         if _SHARD.search(test):
             return
+        if code == "FLAKYPASS":
+            self.tally.retried[test] = None
         if code == "XPASS":
             self.record(test, outcome, "passed, but is marked as expected to fail")
         else:
@@ -95,11 +101,23 @@ class LitReader(RunnerReader):
             return
         self._has_counts = True
         counts: dict[TestOutcome, int] = {"passed": 0, "failed": 0, "skipped": 0}
-        for below in line.following(len(_KINDS) + 4):
-            if count := _COUNT.match(below.text):
-                outcome = _BY_LABEL[count[1]]
-                counts["failed" if outcome == "timed-out" else outcome] += int(count[2])
-        self.summarise(counts)
+        lines = [line.text, *(below.text for below in line.following(len(_KINDS) + 4))]
+        for count in filter(None, map(_COUNT.match, lines)):
+            outcome = _BY_LABEL[count[1]]
+            counts["failed" if outcome == "timed-out" else outcome] += int(count[2])
+            if count[1] == "Passed With Retry":
+                self.tally.unnamed_retries += max(0, int(count[2]) - len(self.tally.retried))
+        if "Testing Time" not in line.text and not counts["passed"] + counts["skipped"]:
+            # With -q only failures are counted.
+            discovered = _DISCOVERED.search(line.text)
+            others = (self._selected or int(discovered[1] if discovered else 0)) - counts["failed"]
+            unnamed = max(0, others - self.named_count("passed") - self.named_count("skipped"))
+            counts["passed"] = self.named_count("passed") + unnamed
+            self.tally.may_hide_skips |= unnamed > 0
+        if sum(counts.values()) >= min(self._selected, 1):
+            self.summarise(counts)
+        elif self.named_count("skipped") == self._selected:
+            self.summarise({})
 
 
 def _message_below(result: Line) -> str:
@@ -108,7 +126,16 @@ def _message_below(result: Line) -> str:
     if not _DETAIL.search(next(below, "")):
         return ""
     detail = list(itertools.takewhile(lambda text: text != _RULE, below))
-    commands = [i for i, text in enumerate(detail) if text.startswith(("# executed com", "+ "))]
-    output = detail[commands[-1] + 1 :] if commands else detail
-    kept = [text.removeprefix("# |") for text in output if not re.match(r"# [.`]-|--$", text)]
-    return message_of(kept) or message_of(detail[:1])
+    starts = [i for i, text in enumerate(detail) if text.startswith(("# executed com", "+ ", "$ "))]
+    outputs = [detail[start + 1 : end] for start, end in itertools.pairwise([*starts, len(detail)])]
+    # In a pipeline the first command to fail has the cause, and the checker only an empty input.
+    step = max((i for i, text in enumerate(detail) if text.startswith("# RUN: ")), default=0)
+    failed = [
+        output
+        for start, output in zip(starts, outputs, strict=True)
+        if start > step and any("error: command failed" in text for text in output)
+    ]
+    output = failed[0] if failed else outputs[-1] if outputs else detail
+    kept = [re.sub(r"^# \| ?", "", text) for text in output if not re.match(r"# [.`]-|--$", text)]
+    has_crashed = any(re.search(r"Stack dump|Sanitizer: |^Traceback|status: -", t) for t in kept)
+    return message_of(causes.gist(kept) if has_crashed else kept) or message_of(detail[:1])

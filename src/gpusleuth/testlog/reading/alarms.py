@@ -1,0 +1,62 @@
+"""Signs of failure that no known runner accounts for."""
+
+import re
+
+from gpusleuth.testlog import causes
+from gpusleuth.testlog.reading.lines import Line
+
+CUES = (
+    "Sanitizer: ",
+    "========= ERROR SUMMARY",
+    "========= RACECHECK SUMMARY",
+    ": runtime error: ",
+    "FAIL",
+    "not ok ",
+    " failed",
+    "while loading shared libraries",
+    "symbol lookup error",
+    ": not found",
+    "command not found",
+    "sh: ",
+    "Traceback (most recent call last)",
+)
+
+_SANITIZER = re.compile(
+    r"(?:ERROR|WARNING): (?:Address|HWAddress|Leak|Memory|Thread)Sanitizer: (?!failed to|unexp)"
+)
+_COMPUTE_SANITIZER = re.compile(r"={9} (?:ERROR SUMMARY: [1-9]|RACECHECK SUMMARY: .*\([1-9])")
+_UNDEFINED_BEHAVIOUR = re.compile(r":\d+: runtime error: ")
+_ALARM = re.compile(
+    r"(?<![\w.=/-])FAIL(?:ED|URES?)?(?![\w=/-]|\.\w|:? +0\b)|^not ok \d+(?!.*# (?:TODO|SKIP))"
+    r"|(?<![\w.#-])[1-9]\d* (?:tests? |checks? |cases? )?failed\b(?! as expected|: 0)"
+    r"|error while loading shared libraries|symbol lookup error|^Traceback \(most recent"
+    r"|^\S*sh: .*(?:not found|No such file or directory|Permission denied)$"
+)
+_NO_ALARM = re.compile(
+    r"\b0 (?:tests? )?FAIL"
+    # The closing lines of known runners.
+    r"|\[ +FAILED +\]|\d FAILED TEST|tests FAILED:|% tests passed|^test cases:|^assertions:"
+    r"|^\[doctest\]"
+)
+_REPORT_LINES = 60
+
+
+def sanitizer_report(line: Line) -> str | None:
+    """The gist of the report that this line opens or closes."""
+    if _SANITIZER.search(line.text):
+        below = (following.text for following in line.following(_REPORT_LINES))
+        return "\n".join(causes.gist([line.text], below))
+    if _COMPUTE_SANITIZER.search(line.text):
+        above = [earlier.text for earlier in line.preceding(10 * _REPORT_LINES)]
+        own = [text for text in reversed(above) if text.startswith("=========")]
+        return "\n".join([*causes.gist(own), line.text])
+    return None
+
+
+def is_undefined_behaviour(text: str) -> bool:
+    """This sanitizer lets the program go on, so a test passes in spite of it."""
+    return _UNDEFINED_BEHAVIOUR.search(text) is not None
+
+
+def is_alarm(text: str) -> bool:
+    return _ALARM.search(text) is not None and not _NO_ALARM.search(text)
