@@ -25,7 +25,7 @@ def for_status(result: BisectResult, state: SearchState, space: Space) -> Iterat
             )
         case "bad-passes":
             yield from of_this_kind
-            yield from _on_passing_bad_end(state)
+            yield from _on_passing_bad_end(state, space.settings.recipe.test.command or "")
         case "no-tests":
             yield "Check the test's filter: `gpusleuth tests KEYWORD` lists candidate tests."
             yield from of_this_kind
@@ -64,14 +64,14 @@ def _on_failing_good_end(state: SearchState) -> Iterator[str]:
         yield f"Leave {last.failing[0].name} out of the test's filter, if it is not the regression."
 
 
-def _on_passing_bad_end(state: SearchState) -> Iterator[str]:
+def _on_passing_bad_end(state: SearchState, command: str) -> Iterator[str]:
     settings = state.settings
     if settings.goal == "build":
         yield "With no --test, the regression is a failing build. Add --test CMD for anything else."
     elif settings.goal == "kernel":
         yield "Check --when against what `gpusleuth diff` shows for the two ends."
     else:
-        if re.search(r"\|&?\s*(?:tee|tail|head|cat)\b[^;&|]*$", settings.recipe.test.command or ""):
+        if re.search(r"\|&?\s*(?:tee|tail|head|cat)\b[^;&|]*$", command):
             yield (
                 "The test command ends in a pipe, which hides the test's exit status. Drop the "
                 "pipe, since gpusleuth keeps each log, or put `set -o pipefail;` first."
