@@ -5,17 +5,17 @@ import random
 import re
 import shutil
 import subprocess
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import harness
-from harness import Figure
 
 SOURCES = Path(__file__).parent.parent / "tests/stale/cases/tblgen-flat-glob/src"
-HISTORIES, COMMITS, INTRINSICS_ADDED, PASSES = 20, 16, 5, 6
+HISTORIES, COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 4, 128, 16, 40, 40
 
-# The compiler is known to work; trying it out would be most of this small project's build.
-CONFIGURE = "cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER_WORKS=1 -DCMAKE_C_ABI_COMPILED=1"
+CONFIGURE = "cmake -S . -B build -G Ninja -DCMAKE_C_FLAGS=-O2"
 BUILD, TEST = "ninja -C build", "build/app | grep -x 1"
+FUNCTION = "void {name}(int *p, int n) {{ while (n--) p[n] += p[n / 2] * {n} + (n & 3); }}\n"
 
 
 def git(root: Path, *arguments: str) -> str:
@@ -32,7 +32,8 @@ def make_history(root: Path, seed: int) -> tuple[str, str]:
     """Return the first commit, and the one that breaks the selector."""
     shutil.copytree(SOURCES, root)
     for number in range(PASSES):
-        append(root / f"pass{number}.c", f"#include <stdio.h>\nint pass{number};\n")
+        functions = (FUNCTION.format(name=f"pass{number}_{n}", n=n) for n in range(FUNCTIONS))
+        append(root / f"pass{number}.c", "#include <stdio.h>\n" + "".join(functions))
         append(root / "CMakeLists.txt", f"target_sources(app PRIVATE pass{number}.c)\n")
     git(root, "init", "-q")
     git(root, "add", "-A")
@@ -52,60 +53,58 @@ def make_history(root: Path, seed: int) -> tuple[str, str]:
     return commits[0], commits[breaking]
 
 
-def with_gpusleuth(root: Path, good: str, *options: str) -> tuple[str | None, float]:
+def with_gpusleuth(root: Path, good: str) -> tuple[str | None, float]:
     commands = ["--configure", CONFIGURE, "--build", BUILD, "--test", TEST]
-    argv = [*harness.GPUSLEUTH, "bisect", "--good", good, *commands, "--yes", "--json", *options]
+    argv = [*harness.GPUSLEUTH, "bisect", "--good", good, *commands, "--yes", "--json"]
     # Each run starts with no earlier build and an empty compiler cache.
-    home = root.with_name(root.name + "".join(options))
-    fresh = {"GPUSLEUTH_HOME": f"{home}-home", "CCACHE_DIR": f"{home}-ccache"}
+    fresh = {"GPUSLEUTH_HOME": f"{root}-home", "CCACHE_DIR": f"{root}-ours"}
     run = harness.measure(argv, cwd=root, env=fresh)
     culprit = json.loads(run.stdout)["culprit"]
-    return culprit and culprit["sha"], run.wall_seconds
+    return culprit and culprit["sha"], run.cpu_seconds
 
 
-def with_git(root: Path, good: str) -> tuple[str | None, float]:
-    script = (
-        f"{CONFIGURE} && git bisect start HEAD {good} && git bisect run sh -c '{BUILD} && {TEST}'"
-    )
-    run = harness.measure(["sh", "-c", script], cwd=root)
+def with_git(root: Path, good: str, before_build: str) -> tuple[str | None, float]:
+    step = f"{before_build} && {BUILD} && {TEST}"
+    script = f"git bisect start HEAD {good} && git bisect run sh -c '{step}'"
+    run = harness.measure(["sh", "-c", script], cwd=root, env={"CCACHE_DIR": f"{root}-git"})
+    git(root, "bisect", "reset", "HEAD")
+    shutil.rmtree(root / "build")
     blamed = re.search(r"(\w{40}) is the first bad commit", run.stdout)
-    return blamed and blamed[1], run.wall_seconds
+    return blamed and blamed[1], run.cpu_seconds
 
 
 def section(scratch: Path) -> str:
-    outcomes: dict[str, list[tuple[bool, bool, float]]] = {"ours": [], "clean": [], "git": []}
+    clean = f"rm -rf build && {CONFIGURE}"
+    baselines = {
+        "`git bisect run`, incremental builds": f"(test -d build || {CONFIGURE})",
+        "`git bisect run`, a clean build at each step": clean,
+        "The same through ccache": f"{clean} -DCMAKE_C_COMPILER_LAUNCHER=ccache",
+    }
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
     for seed in range(HISTORIES):
         root = scratch / f"history{seed}"
         good, culprit = make_history(root, seed)
-        for name, (blamed, seconds) in {
-            "ours": with_gpusleuth(root, good),
-            "clean": with_gpusleuth(root, good, "--builds", "clean"),
-            "git": with_git(root, good),
-        }.items():
-            outcomes[name].append((blamed == culprit, blamed not in (culprit, None), seconds))
-    found, wrong, seconds = (
-        {name: sum(row[column] for row in rows) for name, rows in outcomes.items()}
-        for column in range(3)
-    )
-
-    def beside(values: dict[str, float], form: str) -> tuple[str, str]:
-        ours, clean, plain = (form.format(values[name]) for name in outcomes)
-        return ours, f"plain incremental {plain}; always clean {clean}"
-
-    mean = {name: total / HISTORIES for name, total in seconds.items()}
+        bad = git(root, "rev-parse", "HEAD")
+        outcomes = {"gpusleuth": with_gpusleuth(root, good)}
+        for name, before_build in baselines.items():
+            git(root, "checkout", "-q", bad)
+            outcomes[name] = with_git(root, good, before_build)
+        for name, (blamed, seconds) in outcomes.items():
+            is_wrong = blamed not in (culprit, None)
+            totals[name].update(found=blamed == culprit, wrong=is_wrong, seconds=seconds)
+    columns = ["Method", f"Culprits found, of {HISTORIES}", "Innocent commits blamed", "CPU time"]
     rows = [
-        Figure("Innocent commits blamed", *beside(wrong, "{}"), "none", wrong["ours"] == 0),
-        Figure(f"Culprits found, of {HISTORIES}", *beside(found, "{}")),
-        Figure("Time for one history", *beside(mean, "{:.1f} s")),
+        [name, int(total["found"]), int(total["wrong"]), f"{total['seconds'] / HISTORIES:.1f} s"]
+        for name, total in totals.items()
     ]
     return (
         "## stale: bisect over the TableGen hazard\n\n"
-        f"Each of {HISTORIES} seeded histories has {COMMITS} commits on a small target with real"
-        f" llvm-tblgen. One commit breaks it, and {INTRINSICS_ADDED} add an intrinsic that the"
-        " selector's rule does not see. Plain incremental is `git bisect run`, which neither tests"
-        " the ends nor confirms its answer; always clean is `--builds clean`. A clean build"
-        " of this project is so short that incremental builds have nothing to save.\n\n"
-        + harness.figures(rows)
+        f"Each of {HISTORIES} seeded histories has {COMMITS} commits on a target with real"
+        f" llvm-tblgen and {PASSES} more C files. One commit breaks it, {INTRINSICS_ADDED} add an"
+        " intrinsic that the selector's rule does not see, and each of the rest edits one C file."
+        " The time is the mean for one history, starting with no build and an empty ccache."
+        " gpusleuth's includes testing both ends and proving the answer with fresh builds, which"
+        " git does not do.\n\n" + harness.table(columns, rows)
     )
 
 

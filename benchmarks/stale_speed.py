@@ -118,7 +118,7 @@ def fastest(argv: list[str], cwd: Path, before=lambda: None) -> harness.Measured
     for _ in range(REPEATS):
         before()
         runs.append(harness.measure(argv, cwd=cwd))
-    return min(runs, key=lambda run: run.wall_seconds)
+    return min(runs, key=lambda run: run.cpu_seconds)
 
 
 def check_figures(scratch: Path) -> list[Figure]:
@@ -128,12 +128,12 @@ def check_figures(scratch: Path) -> list[Figure]:
     ninja = fastest(["/usr/bin/ninja", "-n"], build)
     ours = fastest([*harness.GPUSLEUTH, "stale", ".", "--json"], build)
     assert "no work to do" in ninja.stdout and json.loads(ours.stdout)["status"] == "clean"
-    ratio = ours.wall_seconds / ninja.wall_seconds
+    ratio = ours.cpu_seconds / ninja.cpu_seconds
     return [
         Figure(
             f"Check of {described.strip()}",
-            f"{ours.wall_seconds:.2f} s ({ratio:.1f}x)",
-            f"`ninja -n` {ninja.wall_seconds:.2f} s",
+            f"{ours.cpu_seconds:.2f} s ({ratio:.1f}x)",
+            f"`ninja -n` {ninja.cpu_seconds:.2f} s",
             "at most 4x",
             ratio <= 4,
         ),
@@ -156,11 +156,11 @@ def audit_figure(root: Path) -> Figure:
     alone = fastest([ninja], root, lambda: harness.measure([ninja, "-t", "clean"], cwd=root))
     ours = fastest([*harness.GPUSLEUTH, "stale", ".", "--audit", "--json"], root)
     assert json.loads(ours.stdout)["status"] == "clean"
-    ratio = ours.wall_seconds / alone.wall_seconds
+    ratio = ours.cpu_seconds / alone.cpu_seconds
     return Figure(
         f"Audit of {GENERATORS} generators of 0.1 s each",
-        f"{ours.wall_seconds:.2f} s ({ratio:.2f}x)",
-        f"`ninja` runs them in {alone.wall_seconds:.2f} s",
+        f"{ours.cpu_seconds:.2f} s ({ratio:.2f}x)",
+        f"`ninja` runs them in {alone.cpu_seconds:.2f} s",
         "at most 1.5x",
         ratio <= 1.5,
     )
@@ -173,7 +173,7 @@ def section(scratch: Path) -> str:
         "The large folder is synthetic and laid out like LLVM's: 300 libraries, each of 90 objects"
         " and 9 TableGen outputs, with logs that Ninja 1.11 accepts as up to date. The generators"
         " are Python scripts that compute for 0.1 s, run on all cores by both programs. Times are"
-        f" wall times of the whole command, the best of {REPEATS}.\n\n" + harness.figures(rows)
+        f" CPU times of the whole command, the best of {REPEATS}.\n\n" + harness.figures(rows)
     )
 
 

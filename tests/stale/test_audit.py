@@ -102,6 +102,7 @@ def test_header_written_into_the_source_tree_is_named_and_put_back(tmp_path):
         ("undeclared-output", "main.c.o", "value.h", False)
     }
     assert snapshot(tmp_path) == before
+    assert not project.check().findings
 
 
 def test_project_reached_through_a_link(tmp_path):

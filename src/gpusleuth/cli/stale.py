@@ -17,7 +17,7 @@ from gpusleuth.cli.common import Common, common_options, example
     ),
 )
 @click.argument("build_dir", type=click.Path(path_type=Path))
-@click.option("--audit", is_flag=True, help="Rerun generators and suspects, then put all back.")
+@click.option("--audit", is_flag=True, help="Rerun doubtful steps, then put all back.")
 @click.option("--fix", is_flag=True, help="Rebuild what is stale or suspect.")
 @click.option("--why", metavar="OUTPUT", help="Show this output's inputs, and which are newer.")
 @click.option(

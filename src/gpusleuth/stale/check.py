@@ -50,8 +50,9 @@ def stale(
     folder = BuildFolder(build_dir)
     asked = find_step(folder, why) if why is not None else None
 
-    def look(folder: BuildFolder) -> Survey:
-        found = survey(folder)
+    def look(folder: BuildFolder, trusts_caches: bool = True) -> Survey:
+        """After the first look, every cached object is either checked or compiled anew."""
+        found = survey(folder, trusts_caches=trusts_caches)
         # No fix can match a clean build while some steps are unchecked.
         if audit or fix:
             return verdict.audit(folder, found, listener, tell, everything=audit)
@@ -60,7 +61,7 @@ def stale(
     if log is not None and changed is not None:
         found = compare(folder, os.fspath(log), changed_files(folder, changed, repo), changed)
     else:
-        found = look(folder)
+        found = look(folder, trusts_caches=False)
         warnings += _state_of_the_build(folder)
     adviser = Adviser(folder)
     findings = sorted(map(adviser.finding, found.faults), key=lambda f: _URGENCY[f.stale])

@@ -1,8 +1,12 @@
 """When files were last written, and when they last changed whatever their mtime says."""
 
+import json
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from gpusleuth import storage
 
 #: The mtime of a missing file. It is later than any other, as it too calls for a rebuild.
 MISSING = 2**63 - 1
@@ -10,11 +14,30 @@ MISSING = 2**63 - 1
 _TICK_NS = 15 * 10**6
 
 
+def _restored_file(build_dir: str) -> Path:
+    return storage.space_for(Path(build_dir)) / "restored-ctimes.json"
+
+
+def _restored(build_dir: str) -> dict[str, dict[str, int]]:
+    """For each file that an audit put back: the ctime that this gave it, and the one it had."""
+    file = _restored_file(build_dir)
+    return json.loads(file.read_bytes()) if os.path.isfile(file) else {}
+
+
+def note_restored(build_dir: str, ctimes: Mapping[str, tuple[int, int]]) -> None:
+    """A ctime cannot be set, so each file's old one is kept along with its new one."""
+    known = _restored(build_dir)
+    for path, (old, new) in ctimes.items():
+        known[path] = {str(new): known.get(path, {}).get(str(old), old)}
+    storage.write_whole(_restored_file(build_dir), json.dumps(known).encode())
+
+
 class FileTimes:
     """Each file is looked at once. Times are in nanoseconds."""
 
     def __init__(self, build_dir: str, trusts_ctime: Callable[[str], bool]) -> None:
         self._trusts_ctime = trusts_ctime
+        self._restored = _restored(build_dir)
         self._files: dict[str, tuple[int, int]] = {}
         self._folders: dict[str, int] = {"": 0, build_dir: 0}
 
@@ -38,7 +61,10 @@ class FileTimes:
             changed = mtime = min(status.st_mtime_ns, MISSING - 1)
             if self._trusts_ctime(path):
                 moved = self._swapped(path.rpartition("/")[0])
-                changed = max(own.st_ctime_ns, status.st_ctime_ns, moved)
+                ctime = max(own.st_ctime_ns, status.st_ctime_ns)
+                if path in self._restored:
+                    ctime = self._restored[path].get(str(ctime), ctime)
+                changed = max(ctime, moved)
             times = mtime, changed
         self._files[path] = times
         return times

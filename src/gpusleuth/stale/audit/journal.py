@@ -20,6 +20,7 @@ from gpusleuth import storage, trace
 from gpusleuth.errors import InputError
 from gpusleuth.formats.paths import is_under, read_text
 from gpusleuth.safekeeping import Keeper, have_same_content
+from gpusleuth.stale.times import note_restored
 
 #: How much is copied of the files that no rerun command is known to write, smallest first.
 SPARE_COPY_BYTES = 512 << 20
@@ -80,6 +81,8 @@ class Journal:
         #: What the commands are known to write.
         self._expected: list[str] = []
         self._is_traced = True
+        #: Of each file that was put back, the ctime before and after.
+        self._ctimes: dict[str, tuple[int, int]] = {}
         #: Files that were changed, and of which there is no copy.
         self.lost: set[str] = set()
 
@@ -228,6 +231,8 @@ class Journal:
             elif now and keep and self._differs(path):
                 self._replaced.copy(Path(path))
             self._before[path] = _replace(path, self._copies[path], before, _state(path))
+            first = self._ctimes.get(path, (before.ctime,))[0]
+            self._ctimes[path] = first, self._before[path].ctime
         elif now is None or now[:3] != before[:3]:
             self.lost.add(path)
 
@@ -255,6 +260,7 @@ class Journal:
         left = "Left as they are now, since it is not known that only the audit changed them"
         for notice in (*self._replaced.notices(undone), *self._originals.notices(left)):
             self._tell(notice)
+        note_restored(self._root, self._ctimes)
         self._index.unlink()
         storage.remove(self.folder)
 

@@ -8,11 +8,13 @@ from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 
 
-def find(folder: BuildFolder) -> dict[Step, str]:
+def find(folder: BuildFolder, *, trusts_caches: bool) -> dict[Step, str]:
     found = _shorter_lists(folder)
     for step in [*folder.built, *_sub_builds(folder)]:
         if why := unknown_reads(folder, step) or _other_doubt(folder, step):
             found[step] = why
+        elif (cache := folder.reads(step).launcher) and not trusts_caches:
+            found[step] = f"it may be a false hit of {cache}"
     return found
 
 
@@ -28,10 +30,10 @@ def unknown_reads(folder: BuildFolder, step: Step) -> str:
 
 def _other_doubt(folder: BuildFolder, step: Step) -> str:
     reads = folder.reads(step)
-    if reads.launcher in CACHES:
-        return f"it may be a false hit of {reads.launcher}"
-    if reads.launcher or (reads.wrapper and folder.is_in_project(reads.wrapper)):
-        return f"its compiler runs through {reads.launcher or name_of(reads.wrapper)}"
+    if reads.launcher and reads.launcher not in CACHES:
+        return f"its compiler runs through {reads.launcher}"
+    if reads.wrapper and folder.is_in_project(reads.wrapper):
+        return f"its compiler runs through {name_of(reads.wrapper)}"
     for read in folder.gaps.of(step).reads:
         if not read.certain:
             return f"it may read {folder.show(read.path)}, which its depfile does not list"

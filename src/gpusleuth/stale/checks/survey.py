@@ -32,10 +32,10 @@ class Survey:
     doubtful: Sequence[Step] = ()
 
 
-def survey(folder: BuildFolder) -> Survey:
+def survey(folder: BuildFolder, *, trusts_caches: bool = False) -> Survey:
     faults = [fault for check in _CHECKS for fault in check.find(folder)]
     appeared, unchecked = probes.examine(folder)
-    unchecked |= doubts.find(folder)
+    unchecked |= doubts.find(folder, trusts_caches=trusts_caches)
     if folder.graph.configure and folder.built and (why := configure.doubt(folder)):
         unchecked[folder.graph.configure] = why
     return Survey(faults + appeared, unchecked)

@@ -162,7 +162,7 @@ class CommandReader:
         reads.defines = options.defines(arguments)
         reads.launcher = reads.launcher or self._launcher(call)
         reads.wrapper = compiler if self._is_script(compiler) else ""
-        reads.device_passes = _device_passes(call, arguments, sources)
+        reads.device_passes = reads.device_passes or _device_passes(call, arguments, sources)
         if is_under(call.cwd, self._root) and _depfile_suffices(arguments, sources, step):
             for source in sources:
                 reads.files.pop(source, None)
