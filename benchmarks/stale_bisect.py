@@ -11,7 +11,7 @@ from pathlib import Path
 import harness
 
 SOURCES = Path(__file__).parent.parent / "tests/stale/cases/tblgen-flat-glob/src"
-HISTORIES, COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 4, 128, 16, 40, 40
+HISTORIES, COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 3, 64, 8, 80, 6
 
 CONFIGURE = "cmake -S . -B build -G Ninja -DCMAKE_C_FLAGS=-O2"
 BUILD, TEST = "ninja -C build", "build/app | grep -x 1"
