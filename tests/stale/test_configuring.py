@@ -67,6 +67,8 @@ E
     [
         ("if(EXISTS ${CMAKE_SOURCE_DIR}/new)\nendif()", "looks for new"),
         ("foreach(name in)\nfile(READ ${name} text)\nendforeach()", "name is computed"),
+        ("set(arch $ENV{CUDA_ARCH})", "variable CUDA_ARCH"),
+        ("add_custom_target(inner ALL COMMAND make --version)", "another build"),
     ],
 )
 def test_configure_step_that_was_not_read_is_unchecked(tmp_path, call, reason):

@@ -18,7 +18,7 @@ from gpusleuth.report.document import (
     Tone,
     section,
 )
-from gpusleuth.stale.result import Explanation, Finding, Input, Repair, StaleResult
+from gpusleuth.stale.result import Explanation, Finding, Input, Repair, StaleResult, Unchecked
 from gpusleuth.units import count
 
 SHOWN = 20
@@ -32,11 +32,11 @@ _STATES: dict[bool | None, Strong] = {
 
 def describe(result: StaleResult) -> Document:
     root = result.build_dir
-    unchecked: list[Line] = [[Code(_short(u.output, root)), f": {u.why}"] for u in result.unchecked]
+    left = result.repair.unchecked if result.repair else ()
     blocks = [
         *(_explanation(result.explanation, root) if result.explanation else []),
         *_findings(result.findings, root),
-        *_long_section("Unchecked", unchecked),
+        *_unchecked("Unchecked", [step for step in result.unchecked if step not in left], root),
         *(_repair(result.repair, root) if result.repair else []),
         *section("Warnings", result.warnings),
         *section("Next", result.next_steps),
@@ -118,12 +118,15 @@ def _input(entry: Input, root: str) -> Line:
 
 
 def _repair(repair: Repair, root: str) -> list[Block]:
-    left: list[Line] = [[Code(_short(u.output, root)), f": {u.why}"] for u in repair.unchecked]
     return [
-        *_long_section("May still be stale", left),
+        *_unchecked("May still be stale", repair.unchecked, root),
         *_long_section("Rebuilt", [Code(_short(path, root)) for path in repair.rebuilt]),
         *_long_section(f"Moved to {repair.kept_in}", [Code(path) for path in repair.removed]),
     ]
+
+
+def _unchecked(heading: str, steps: Sequence[Unchecked], root: str) -> list[Block]:
+    return _long_section(heading, [[Code(_short(s.output, root)), f": {s.why}"] for s in steps])
 
 
 def _long_section(heading: str, items: Sequence[Line]) -> list[Block]:

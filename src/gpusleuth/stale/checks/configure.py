@@ -13,6 +13,7 @@ from gpusleuth.stale.fault import Fault
 from gpusleuth.stale.folder import BuildFolder
 
 _READERS = {"READ", "STRINGS", "COPY", "COPY_FILE", "SIZE", "TIMESTAMP", "MD5", "SHA1", "SHA256"}
+_VARIABLE = re.compile(r"(?:\$|DEFINED )ENV\{(\w+)")
 _MESON_RUNS = re.compile(
     r"\brun_command\s*\(|\bconfigure_file\s*\((?:[^()]|\([^()]*\))*command\s*:"
 )
@@ -116,6 +117,9 @@ def _unread_calls(folder: BuildFolder, project: CMakeProject) -> Iterator[tuple[
     for read in taken(project):
         if UNKNOWN in read.path and not is_under(read.path, folder.root):
             yield read.call, "reads a file whose name is computed"
+    for call in project.calls_with("ENV{"):
+        if call.name != "message" and (name := _VARIABLE.search(" ".join(call.arguments))):
+            yield call, f"reads the environment variable {name[1]}"
     for found in globs.computed(project):
         yield found.call, "has a glob whose pattern is computed"
     for call, path in _looked_for(project) if folder.configured else ():

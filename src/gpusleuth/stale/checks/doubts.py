@@ -41,11 +41,11 @@ def _other_doubt(folder: BuildFolder, step: Step) -> str:
 
 
 def _sub_builds(folder: BuildFolder) -> list[Step]:
-    """Recursive Make hides whole graphs behind steps that have no output."""
+    """Recursive Make and superbuilds hide whole graphs behind steps that have no output."""
     return [
         step
         for step in folder.graph.commands
-        if not folder.cmake
+        if step.logged != 0
         and step not in folder.built
         and not any(word in step.goal for word in ("clean", "install"))
         and folder.reads(step).role == "sub-build"
