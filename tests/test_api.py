@@ -2,11 +2,13 @@
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 import typing
 from pathlib import Path
 
+import histories
 import msgspec
 import pytest
 from support import write_files
@@ -157,3 +159,20 @@ def test_every_record_that_a_result_holds_is_exported():
             waiting += [field.type for field in msgspec.structs.fields(kind)]
     assert api.Resources in records, "the walk reaches what lies four records deep"
     assert records.difference(exported) == set()
+
+
+def test_the_manuals_examples_run(repo, monkeypatch, capsys):
+    def files_at(n):
+        return {"Makefile": "all:\n", "check": f"#!/bin/sh\nexit {int(n >= 2)}\n"}
+
+    shas = histories.write(repo, 2, files_at)
+    repo.git("tag", "v1.2", shas[0])
+    monkeypatch.chdir(repo.root)
+    page = Path(__file__).parents[1].joinpath("docs", "python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    for example in examples:
+        exec(example, {})
+        assert shas[2][:12] in capsys.readouterr().out
+    assert examples
+    functions = {name for name in api.__all__ if inspect.isfunction(getattr(api, name))}
+    assert {name for name in functions if f"{name}(" not in page} == set()

@@ -1,1 +1,1 @@
-"""The small CUDA project that `gpusleuth demo` bisects."""
+"""What `gpusleuth demo` bisects: a small CUDA project, or two environments."""

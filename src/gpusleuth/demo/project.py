@@ -13,7 +13,7 @@ set_target_properties(tally PROPERTIES CUDA_ARCHITECTURES 90-real)
 
 enable_testing()
 add_executable(test_variance tests/test_variance.cpp)
-target_link_libraries(test_variance PRIVATE tally)
+target_include_directories(test_variance PRIVATE include src)
 add_test(NAME variance COMMAND test_variance WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
 """
 
@@ -56,41 +56,62 @@ __global__ void row_variance(const float* rows, float* out, int width) {{
 __global__ void clamp_all(float* values) {{
   values[threadIdx.x] = clamp_unit(values[threadIdx.x]);
 }}
-
-float variance_on_host(const float* samples, int count) {{ return variance(samples, count); }}
 """
 
-_TEST = """\
+_ON_THE_CPU = """\
+// Compiles CUDA kernels as C++, and runs their threads one after another.
+// That is enough for kernels with no barriers and no shared memory.
+#pragma once
 #include <cmath>
-#include <cstdio>
-#include <fstream>
-#include <vector>
 
-float variance_on_host(const float* samples, int count);
+#define __global__
+#define __device__
+#define __host__
 
-int main() {
-  std::ifstream file("tests/data/readings.txt");
-  if (!file) {
-    std::puts("error: cannot open the sensor readings");
-    return 1;
-  }
-  std::vector<float> readings;
-  for (float reading; file >> reading;) readings.push_back(reading);
+static struct { int x; } blockDim, blockIdx, threadIdx;
 
-  double mean = 0, expected = 0;
-  for (float reading : readings) mean += double(reading) / readings.size();
-  for (float reading : readings) expected += std::pow(reading - mean, 2) / readings.size();
-
-  float actual = variance_on_host(readings.data(), readings.size());
-  if (std::fabs(actual - expected) > 0.01 * expected) {
-    std::printf("error: variance is %g, expected %g\\n", actual, expected);
-    return 1;
-  }
-  std::puts("the variance agrees");
+template <class Kernel, class... Arguments>
+void launch(int blocks, int threads, Kernel kernel, Arguments... arguments) {
+  blockDim.x = threads;
+  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
+    for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) kernel(arguments...);
 }
 """
 
-_READINGS = "".join(f"{4096 + (n * 37 % 101) / 100:.2f}\n" for n in range(256))
+_TEST = """\
+#include <cstdio>
+
+#include "on_the_cpu.h"
+#include "tally.cu"
+
+constexpr int kRows = 4, kWidth = 256;
+
+int main() {
+  FILE* file = std::fopen("tests/data/readings.txt", "r");
+  float readings[kRows][kWidth], variances[kRows];
+  for (auto& row : readings)
+    for (float& reading : row)
+      if (!file || std::fscanf(file, "%f", &reading) != 1) {
+        std::puts("error: cannot open the sensor readings");
+        return 1;
+      }
+
+  launch(2, kRows / 2, row_variance, readings[0], variances, kWidth);
+
+  for (int row = 0; row < kRows; ++row) {
+    double mean = 0, expected = 0;
+    for (float reading : readings[row]) mean += double(reading) / kWidth;
+    for (float reading : readings[row]) expected += std::pow(reading - mean, 2) / kWidth;
+    if (std::fabs(variances[row] - expected) > 0.01 * expected) {
+      std::printf("error: variance is %g, expected %g\\n", variances[row], expected);
+      return 1;
+    }
+  }
+  std::puts("the variances agree");
+}
+"""
+
+_READINGS = "".join(f"{4096 + (n * 37 % 101) / 100:.2f}\n" for n in range(1024))
 
 
 @dataclass
@@ -119,6 +140,7 @@ class Project:
             "include/tally/elementwise.cuh": "#pragma once\n\n" + "".join(definitions),
             "include/tally/moments.cuh": _MOMENTS.format(body=body),
             "src/tally.cu": _LIBRARY.format(moments_header=self.moments_header),
+            "tests/on_the_cpu.h": _ON_THE_CPU,
             "tests/test_variance.cpp": _TEST,
             f"tests/data/{self.readings_file}": _READINGS,
         }

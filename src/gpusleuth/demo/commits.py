@@ -3,7 +3,6 @@
 import shlex
 import shutil
 import sysconfig
-import tempfile
 from pathlib import Path
 
 from gpusleuth import tools
@@ -12,18 +11,15 @@ from gpusleuth.bisect.option_table import Options
 from gpusleuth.bisect.options import settings_for
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.summary import command_line
+from gpusleuth.demo.folder import empty_folder
 from gpusleuth.demo.history import GOOD_TAG, write_history
-from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 
 
 def demo(folder: str | Path | None = None, *, listener: Listener = SILENT) -> BisectResult:
     """Write a small CUDA library with a regression into `folder`, or a new one; bisect it."""
     options = _commands()
-    root = Path(folder or tempfile.mkdtemp(prefix="gpusleuth-demo-")).absolute()
-    root.mkdir(parents=True, exist_ok=True)
-    if any(root.iterdir()):
-        raise InputError(f"{root} is not empty.", "Choose a new or empty folder for the demo.")
+    root = empty_folder(folder)
     write_history(root)
     settings = settings_for(GOOD_TAG, None, {**options, "repo": root}, listener)
     listener.note(f"Wrote a CUDA library to {root}. Its test passes at {GOOD_TAG} and fails now.")
