@@ -16,7 +16,7 @@ template <int N> __global__ void blend(float* out, const float* in, int n) {
   float sum = N;
 #pragma unroll UNROLL
   for (int i = threadIdx.x; i < n; i += blockDim.x)
-    sum = fmaf(in[i], sum, N == 250 ? BIAS : N * 0.5f) + in[i + N];
+    sum = fmaf(in[i], sum, N % 500 == 250 ? BIAS : N * 0.5f) + in[i + N];
   out[threadIdx.x] = sum;
 }
 """
@@ -24,14 +24,18 @@ SHORT, LONG = 8, 64
 MOST_MEGABYTES = 500
 
 
-def curand(version):
-    folder = harness.CACHE / f"curand-{version}"
-    library = folder / "nvidia/cu13/lib/libcurand.so.10"
+def wheel(name, package, version, file):
+    folder = harness.CACHE / f"{name}-{version}"
+    library = folder / "nvidia" / file
     if not library.exists():
         pip = [sys.executable, "-m", "pip"] if not tools.find("uv") else ["uv", "pip"]
-        install = ["install", "-q", "--no-deps", "--target", folder, f"nvidia-curand=={version}"]
+        install = ["install", "-q", "--no-deps", "--target", folder, f"{package}=={version}"]
         subprocess.run([*pip, *install], check=True)
     return library
+
+
+def curand(version):
+    return wheel("curand", "nvidia-curand", version, "cu13/lib/libcurand.so.10")
 
 
 def rocrand():
@@ -43,12 +47,14 @@ def rocrand():
     return next(folder.rglob("librocrand.so.1.*"))
 
 
-def templates(bias, unroll=SHORT):
-    built = harness.CACHE / f"templates-{bias}-{unroll}.cubin"
+def templates(bias, unroll=SHORT, first=0):
+    """500 kernels. Files that start at another `first` share no kernel and no constant."""
+    built = harness.CACHE / f"templates-{bias}-{unroll}-{first}.cubin"
     if not built.exists():
         built.parent.mkdir(parents=True, exist_ok=True)
         instances = (
-            f"template __global__ void blend<{n}>(float*, const float*, int);" for n in range(500)
+            f"template __global__ void blend<{n}>(float*, const float*, int);"
+            for n in range(first, first + 500)
         )
         source = built.with_suffix(".cu")
         source.write_text(f"constexpr int UNROLL = {unroll};" + TEMPLATES + "\n".join(instances))

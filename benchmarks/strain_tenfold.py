@@ -42,7 +42,9 @@ def diff(folder: Path, scale: int) -> Measured:
     for side, bias in (("before", 1), ("after", 2)):
         (folder / side).mkdir()
         for copy in range(scale):
-            shutil.copy(diff_speed.templates(bias), folder / side / f"{copy}.cubin")
+            shutil.copy(
+                diff_speed.templates(bias, first=500 * copy), folder / side / f"{copy}.cubin"
+            )
     return capped("diff", folder / "before", folder / "after", "--json", status=1)
 
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from gpusleuth import units
 from gpusleuth.diff.result import DiagnosisKind, DiffResult, Gate
 from gpusleuth.errors import InputError
 
@@ -32,9 +33,18 @@ def with_gate(result: DiffResult, fail_on: Sequence[str]) -> DiffResult:
         gate = Gate(kinds, "undecided", f"{name} changed as PTX, and diagnoses need machine code")
     elif result.kernels and all(k.status in ("added", "removed") for k in result.kernels):
         gate = Gate(kinds, "undecided", "no function is on both sides")
+    elif "occupancy" in kinds and _lacks_occupancy(result):
+        gate = Gate(kinds, "undecided", "the occupancy of this code is not known")
     else:
-        gate = Gate(kinds, "passed", "no such diagnosis is worse")
+        added = sum(kernel.status == "added" for kernel in result.kernels)
+        unjudged = f", leaving aside {units.count(added, 'new function')}" if added else ""
+        gate = Gate(kinds, "passed", f"no such diagnosis is worse{unjudged}")
     return replace(result, gate=gate)
+
+
+def _lacks_occupancy(result: DiffResult) -> bool:
+    sides = (kernel.resources.after for kernel in result.kernels)
+    return result.status == "changed" and all(not s or s.occupancy is None for s in sides)
 
 
 def _undiagnosed(result: DiffResult) -> str | None:

@@ -60,6 +60,8 @@ def pair_functions(
         matcher.take_equivalent(key)
     matcher.take_similar(lambda f: re.sub(r"\(.*", "", readable[f.name]), least=0)
     matcher.take_similar(lambda f: f.is_kernel, least=_LEAST_SIMILARITY)
+    # A tuning parameter is part of a template's name, and may change the code beyond recognition.
+    matcher.take_only_namesakes(family, is_guess=True)
     left_over = [*(Pair(f, None) for f in matcher.before), *(Pair(None, f) for f in matcher.after)]
     position = {function: n for n, function in enumerate([*after, *before])}
     return sorted([*matcher.pairs, *left_over], key=lambda pair: position[pair.latest])
@@ -85,10 +87,10 @@ class _Matcher:
             for old, new in zip(olds, news, strict=False):
                 self._take(Pair(old, new, same_bytes, is_guess=not same_bytes))
 
-    def take_only_namesakes(self, name: _Key) -> None:
+    def take_only_namesakes(self, name: _Key, *, is_guess: bool = False) -> None:
         for olds, news in self._groups(name):
             if len(olds) == len(news) == 1:
-                self._take(Pair(olds[0], news[0]))
+                self._take(Pair(olds[0], news[0], is_guess=is_guess))
 
     def take_namesakes(self, name: _Key) -> None:
         """Names repeat within a library, and then the code decides."""

@@ -46,6 +46,13 @@ class FlowGraph:
         entry = self.listing.targets.get(last, (self.size,))[0]
         return entry if self.role(last) is Role.CALL and entry < self.size else None
 
+    @functools.cached_property
+    def calls(self) -> dict[int, int]:
+        """The entry of the subroutine that each block ends by calling."""
+        start_of = {end - 1: block for block, end in self.end_of.items()}
+        callers = (start_of[i] for i in self.listing.targets if self.role(i) is Role.CALL)
+        return {block: entry for block in callers if (entry := self.callee(block)) is not None}
+
     def reach(self, entry: int, *, into_callees: bool = False) -> set[int]:
         seen, pending = {entry}, [entry]
         while pending:

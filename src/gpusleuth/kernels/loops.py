@@ -1,5 +1,6 @@
 """A function's loops, and how they nest."""
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -17,7 +18,7 @@ class Loop:
     depth: int = 0
     inner: list["Loop"] = field(default_factory=list)
 
-    @property
+    @functools.cached_property
     def own_blocks(self) -> list[int]:
         """From the head on, since a compiler may lay out the end of the body before it."""
         own = self.blocks.difference(*(loop.blocks for loop in self.inner))
@@ -26,7 +27,7 @@ class Loop:
 
 def loop_tree(graph: FlowGraph) -> Loop:
     """A loop is the blocks that lead to a branch back to its head. Subroutines have loops too."""
-    entries = [0, *filter(None, map(graph.callee, graph.end_of))]
+    entries = [0, *graph.calls.values()]
     order = _reverse_postorder(graph, entries)
     root = Loop(0, set(order))
     predecessors = defaultdict(list)

@@ -64,6 +64,7 @@ _COMPUTE_UNITS = {
         32, 1024, 16, 16, 128, 32
     ),
     "gfx110[01]|gfx1151|gfx120[01]|gfx12-generic": _ComputeUnit(32, 1536, 24, 16, 128, 32),
+    "gfx1250": _ComputeUnit(32, 1024, 16, 16, 320, 32),
 }
 _SIMDS = 4
 _WAVES_ABOVE_SGPRS = ((100, 7), (88, 8), (80, 9))

@@ -20,8 +20,8 @@ def work_changes(root: Match, diagnosed: Sequence[Stretch]) -> Iterator[tuple[Wo
     loops: list[tuple[Stretch | None, Stretch | None, tuple[int, int] | None]] = []
     for match in root.walk():
         loops += [(match.old, match.new, match.copies)] if match.new.depth else []
-        loops += [(part, None, None) for loop in match.only_old for part in loop.walk()]
-        loops += [(None, part, None) for loop in match.only_new for part in loop.walk()]
+        loops += [(part, None, None) for loop in match.only_old for part in loop.parts]
+        loops += [(None, part, None) for loop in match.only_new for part in loop.parts]
 
     def heat(sides: tuple[Stretch | None, Stretch | None, object]) -> tuple[bool, int, int]:
         loop = sides[1] or sides[0]

@@ -65,10 +65,13 @@ class Match:
         """How much more of the source a pass holds after than before."""
         if not self.old.depth:
             # A loop that is fully unrolled may have another trip count.
-            old, new = self.old.work.copy(), self.new.work.copy()
-            del old["scalar load"]
-            is_telling = len(old.keys() & new.keys()) > 1
-            return (is_telling and common_ratio(new, old)) or Fraction(1)
+            old, new = self.old, self.new
+            if not old.work["global load"] or not new.work["global load"]:
+                return Fraction(1)
+            ratio = Fraction(new.work["global load"], old.work["global load"])
+            is_echoed = (ratio - 1) * (new.arithmetic - old.arithmetic) > 0
+            is_uniform = ratio * old.work["global store"] == new.work["global store"] > 0
+            return ratio if is_echoed or is_uniform else Fraction(1)
         if self.copies:
             return Fraction(self.copies[1], self.copies[0])
         by_work = ratios(self.new.work, self.old.work)
@@ -107,10 +110,4 @@ def match_stretches(old: Stretch, new: Stretch) -> Match:
 
 def _traits(loop: Stretch) -> set[str]:
     """What a loop and those inside it are made of, however often."""
-    instructions = loop.profile.listing.instructions
-    found = {"loop"}
-    for stretch in loop.walk():
-        found.update(stretch.work, stretch.marked)
-        forms = {instructions[index].form for index in stretch.indices}
-        found.update(form.opcode.partition(".")[0] for form in forms)
-    return found
+    return set().union(*(part.traits for part in loop.parts))

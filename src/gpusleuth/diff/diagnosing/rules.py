@@ -69,13 +69,15 @@ def _marked(*marks: str) -> Select:
 
 
 def _total(stretch: Stretch, select: Select) -> int:
-    return sum(len(select(part)) for part in stretch.walk())
+    return sum(len(select(part)) for part in stretch.parts)
 
 
 def _growths(root: Match, select: Select) -> Iterator[Growth]:
     """Where the selected instructions are new, or clearly more for the same source."""
+    if not _total(root.new, select):
+        return
     before, after = (
-        sum(bool(select(loop)) for loop in side.walk() if loop.depth)
+        sum(bool(select(loop)) for loop in side.parts if loop.depth)
         for side in (root.old, root.new)
     )
     is_new = not _total(root.old, select)
@@ -88,7 +90,7 @@ def _growths(root: Match, select: Select) -> Iterator[Growth]:
         elif old and match.is_comparable and len(new) >= len(old) * match.scale * _CLEAR_RISE:
             is_moved = _total(match.new, select) <= _total(match.old, select) * match.scale
             yield from [] if is_moved else [Growth(match.old, match.new, old, new, match)]
-        for loop in (part for outer in match.only_new for part in outer.walk()) if is_new else ():
+        for loop in (part for outer in match.only_new for part in outer.parts) if is_new else ():
             if select(loop):
                 yield Growth(match.old, loop, (), select(loop), None)
 
@@ -180,6 +182,10 @@ def _is_long(loop: Stretch) -> bool:
 
 def _trips_unrolled(around: Match, loop: Stretch) -> int:
     """How many iterations of a new loop the code around it used to hold."""
+    if not loop.work:
+        # Integer arithmetic cannot be told from addressing, so only the length is left to go by.
+        trips = (len(around.old.indices) - len(around.new.indices)) // len(loop.indices)
+        return trips if trips >= _FEWEST_UNROLLED and around.old.work == around.new.work else 0
     old, new = around.old.work, around.new.work
     shrunk = [kind for kind in loop.work if new[kind] < old[kind] * around.scale]
     if not shrunk or any(not old[kind] for kind in loop.work):
@@ -191,10 +197,12 @@ def _trips_unrolled(around: Match, loop: Stretch) -> int:
 def access_width(root: Match) -> Iterator[Finding]:
     for match in root.walk():
         if match.only_old or match.only_new:
-            olds, news = list(match.old.walk()), list(match.new.walk())
+            olds, news = match.old.parts, match.new.parts
         elif match.is_comparable:
             olds, news = [match.old], [match.new]
         else:
+            continue
+        if [part.streamed for part in olds] == [part.streamed for part in news]:
             continue
         for space in ("global", "shared"):
             for kind in ("load", "store"):
@@ -220,6 +228,12 @@ def _narrowed(
     # A narrower type of element needs no more accesses for the same arithmetic.
     is_split = new.total() * before >= old.total() * after * _CLEAR_RISE
     if now >= was or not (is_split or _bytes(old) == _bytes(new)):
+        return
+    # Less data, with the other traffic as it was, is no narrower way to move the same data.
+    share = Fraction(_bytes(new), _bytes(old))
+    others = olds[0].work.keys() - {*ARITHMETIC, f"{space} {kind}", "scalar load"}
+    rest = [sum(side[0].work[key] for key in others) for side in (olds, news)]
+    if len(olds) == len(news) == 1 and share < 1 and rest[1] > rest[0] * share:
         return
     verb = f"{kind}s {{}} bytes at a time {'from' if kind == 'load' else 'to'} {space} memory"
 
@@ -255,7 +269,8 @@ def memory_in_loop(root: Match) -> Iterator[Finding]:
                 f"no longer {verbs} the same address in every iteration",
                 "accesses to an address that does not change",
             )
-    for growth in _growths(root, lambda stretch: stretch.repeated):
+    may_repeat = any(map(_moves_more, root.walk()))
+    for growth in _growths(root, lambda stretch: stretch.repeated) if may_repeat else ():
         if growth.match and _moves_more(growth.match):
             verbs = _verbs(growth)
             yield growth.finding(
@@ -293,7 +308,7 @@ def _more_loads(match: Match) -> Iterator[Finding]:
         Fraction(side.work["global load"], copies)
         for side, copies in zip(_sides(match), match.copies, strict=True)
     )
-    is_same_arithmetic = all(
+    is_same_arithmetic = _fused(match.new) == _fused(match.old) * match.scale and all(
         match.new.work[kind] == match.old.work[kind] * match.scale for kind in ARITHMETIC
     )
     if is_same_arithmetic and after >= 2 * before and len(new) > len(old) * match.scale:
@@ -301,6 +316,13 @@ def _more_loads(match: Match) -> Iterator[Finding]:
         worse = told.format(_number(after), "up", _number(before))
         better = told.format(_number(before), "down", _number(after))
         yield Finding(match.old, match.new, worse, better, old, new)
+
+
+def _fused(stretch: Stretch) -> int:
+    """A fused multiply-add is one instruction, but more arithmetic than either half."""
+    profile = stretch.profile
+    floats = stretch.marked.get("float", ())
+    return sum(profile.works[i].amount for i in floats if "fma" in profile.forms[i].opcode.lower())
 
 
 def matrix_units(root: Match) -> Iterator[Finding]:

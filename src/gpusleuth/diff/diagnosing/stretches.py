@@ -2,15 +2,16 @@
 
 import functools
 import math
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, groupby
 
 from gpusleuth.diff.diagnosing import tracing
 from gpusleuth.kernels.amd import work as amd
 from gpusleuth.kernels.body import Body
-from gpusleuth.kernels.listing import Role
+from gpusleuth.kernels.listing import Form, Role
 from gpusleuth.kernels.loops import Loop, loop_tree
 from gpusleuth.kernels.sass import work as sass
 from gpusleuth.kernels.work import OTHER, Work
@@ -30,11 +31,12 @@ class Profile:
         self.function = body.function
         self.graph = body.graph
         self.listing = body.listing
+        self.forms = body.forms
         vocabulary = VOCABULARIES[self.function.module.isa]
         instructions = self.listing.instructions
         work_of = {form: vocabulary.work(form) for form in body.form_counts}
         self.works = list(map(work_of.__getitem__, body.forms))
-        self.code = tracing.Code(instructions, self.works, vocabulary)
+        self.code = tracing.Code(instructions, self.works, vocabulary, {})
         self.notable = [index for index, work in enumerate(self.works) if work is not OTHER]
         if self.function.module.isa == "amdgcn" and self.function.resources.local_memory:
             for index in self.notable:
@@ -96,7 +98,8 @@ class Stretch:
         self.head = loop.head
         self._loop = loop
         self._blocks = [range(block, profile.graph.end_of[block]) for block in loop.own_blocks]
-        self.indices = [index for block in self._blocks for index in block]
+        self.indices = list(chain.from_iterable(self._blocks))
+        self._notable = list(filter(profile.marks.__contains__, self.indices))
         self._all_inner = [Stretch(profile, inner) for inner in loop.inner]
         #: The smaller copies that run the iterations which unrolling leaves over.
         self.remainders: list[Stretch] = []
@@ -114,12 +117,12 @@ class Stretch:
         return sorted(main, key=lambda loop: loop.head)
 
     def _is_remainder_of(self, other: "Stretch") -> bool:
-        if other.step == (1, True) or len(other._all_inner) < len(self._all_inner):
+        if len(other._all_inner) < len(self._all_inner) or len(other.indices) == len(self.indices):
             return False
         if not self.work and not other.work:
             return bool(self.step and other.step and self.step.size < other.step.size)
         ratio = common_ratio(other.work, self.work) if self.work.keys() == other.work.keys() else 0
-        return bool(ratio and ratio >= 2 and ratio.denominator == 1)
+        return bool(ratio and ratio >= 2 and ratio.denominator == 1 and other.step != (1, True))
 
     @property
     def anchor(self) -> int:
@@ -128,45 +131,48 @@ class Stretch:
         latches = [block for block in self._blocks if self.head in successors[block.start]]
         return latches[-1][-1] if latches and self.depth else self.head
 
-    def walk(self) -> Iterator["Stretch"]:
-        yield self
-        for loop in self.inner:
-            yield from loop.walk()
+    @functools.cached_property
+    def parts(self) -> list["Stretch"]:
+        """This one, and the loops at any depth inside it."""
+        return [self, *(part for loop in self.inner for part in loop.parts)]
 
     @functools.cached_property
     def marked(self) -> Mapping[str, list[int]]:
         """The instructions under each mark, with those of the subroutines that a loop calls."""
         found = defaultdict(list)
         marks = self.profile.marks
-        for index in [*self.indices, *self._called()]:
-            if index in marks:
-                found[marks[index]].append(index)
+        for index in [*self._notable, *filter(marks.__contains__, self._called())]:
+            found[marks[index]].append(index)
         return found
 
     def _called(self) -> Iterator[int]:
         graph = self.profile.graph
-        callees = {graph.callee(block.start) for block in self._blocks} if self.depth else set()
-        for block in set().union(*(graph.reach(callee) for callee in callees if callee)):
+        calls = graph.calls.keys() & self._loop.own_blocks if self.depth else ()
+        for block in set().union(*(graph.reach(graph.calls[call]) for call in calls)):
             yield from range(block, graph.end_of[block])
 
     @functools.cached_property
     def accesses(self) -> list[int]:
         works = self.profile.works
-        return [index for index in self.indices if works[index].space]
+        return [index for index in self._notable if works[index].space]
 
     @functools.cached_property
     def _written(self) -> set[int]:
         instructions = self.profile.listing.instructions
         items = map(instructions.__getitem__, [*self.indices, *self._called()])
-        own = set(chain.from_iterable(map(self.profile.code.vocabulary.changes, items)))
+        changes = self.profile.code.vocabulary.changes
+        own = set(chain.from_iterable([item.writes or changes(item) for item in items]))
         return own.union(*(loop._written for loop in self._all_inner))
 
     @functools.cached_property
     def fixed(self) -> list[int]:
         """The accesses that go to one address in every iteration, with no barrier to ask for it."""
-        roles = (self.profile.graph.role(block[-1]) for block in self._blocks)
         # A callee may return another address each time.
-        if not self.depth or not self.accesses or Role.EXTERNAL_CALL in roles:
+        if (
+            not self.depth
+            or not self.accesses
+            or any(f.role is Role.EXTERNAL_CALL for f in self._forms)
+        ):
             return []
         spaces = ("global",) if "barrier" in self.marked else ("global", "shared")
         found = tracing.fixed_accesses(self.profile.code, self._blocks, self._written)
@@ -175,7 +181,10 @@ class Stretch:
     @functools.cached_property
     def repeated(self) -> list[int]:
         code = self.profile.code
-        return [i for block in self._blocks for i in tracing.repeated_accesses(code, block)]
+        starts = sorted(block.start for block in self._blocks)
+        in_global = [index for index in self.accesses if code.works[index].space == "global"]
+        blocks = (list(part) for _, part in groupby(in_global, functools.partial(bisect, starts)))
+        return [i for block in blocks if block[1:] for i in tracing.repeated_accesses(code, block)]
 
     @functools.cached_property
     def streamed(self) -> Counter[Work]:
@@ -191,12 +200,21 @@ class Stretch:
     def work(self) -> Counter[str]:
         """What unrolling multiplies: the arithmetic, and the bytes that are moved."""
         found: Counter[str] = Counter()
-        for index in self.indices:
+        for index in self._notable:
             if (work := self.profile.works[index]).kind in ARITHMETIC:
                 found[work.kind] += work.amount
         for work, count in self.streamed.items():
             found[f"{work.space} {work.kind}"] += work.amount * count
         return found
+
+    @functools.cached_property
+    def traits(self) -> set[str]:
+        opcodes = {form.opcode for form in self._forms}
+        return {*self.work, *self.marked, *(opcode.partition(".")[0] for opcode in opcodes)}
+
+    @functools.cached_property
+    def _forms(self) -> set[Form]:
+        return set(map(self.profile.forms.__getitem__, self.indices))
 
     @property
     def arithmetic(self) -> int:

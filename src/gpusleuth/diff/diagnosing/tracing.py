@@ -8,12 +8,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from gpusleuth.kernels.listing import Instruction, Role
-from gpusleuth.kernels.work import Vocabulary, Work, integer
+from msgspec.structs import replace
+
+from gpusleuth.kernels.listing import Form, Instruction, Role
+from gpusleuth.kernels.work import Terms, Vocabulary, Work, integer
 
 #: Stands for the number 1 in a sum.
 _ONE = ""
-_NAME = re.compile(r"\b(?:U?R\d+|[sv](?:\d+|\[[\d:]+\]))")
+_COMPARISONS_TRIED = 4
+_NAME = re.compile(r"\b(?:U?R|[sv])\d+")
 #: Factors by register, as it was when the pass began, or by the name of another value.
 _Sum = dict[str | int, int]
 
@@ -22,6 +25,8 @@ class Code(NamedTuple):
     instructions: Sequence[Instruction]
     works: Sequence[Work]
     vocabulary: Vocabulary
+    #: Where an access's address lies among its reads, filled in as forms are met.
+    address_places: dict[Form, list[int]]
 
 
 class Step(NamedTuple):
@@ -33,28 +38,35 @@ class Step(NamedTuple):
 
 def fixed_accesses(code: Code, blocks: Sequence[range], written: Set[int]) -> Iterator[int]:
     """The accesses whose address is the same in every pass of a loop that writes `written`."""
+    instructions, works, vocabulary, _ = code
     varying = set(written)
+    #: Written in the loop, but just now holding what does not vary.
+    settled: set[int] = set()
     for number, block in enumerate(blocks):
-        settled: set[int] = set()
+        in_head = settled.copy()
         for index in block:
-            item, work = code.instructions[index], code.works[index]
+            item = instructions[index]
             is_fixed = varying.isdisjoint(item.reads)
-            # A store of a fixed value, such as an error flag, was never a matter of hoisting.
-            is_candidate = work.space and not (work.kind == "store" and is_fixed)
+            # A store that sets a flag, always or on a condition, was never a matter of hoisting.
+            is_flag = works[index].kind == "store" and (is_fixed or item.form.guard)
+            is_candidate = works[index].space and not is_flag
             if is_candidate and varying.isdisjoint(_address_registers(code, item)):
                 yield index
-            changed = code.vocabulary.changes(item)
-            if is_fixed and code.vocabulary.is_pure(item):
-                varying.difference_update(changed)
-                settled.update(changed)
+            if is_fixed and vocabulary.is_pure(item):
+                varying.difference_update(item.writes)
+                settled.update(item.writes)
+            elif item.form.role is Role.CALL:
+                varying.update(written)
             else:
-                varying.update(written if item.form.role is Role.CALL else changed)
-        # Only the head runs in every pass.
-        varying.update(settled if number else ())
+                varying.update(item.writes or vocabulary.changes(item))
+        if number:
+            # Only the head runs in every pass.
+            varying |= settled - in_head
+            settled = in_head
 
 
-def repeated_accesses(code: Code, block: range) -> Iterator[int]:
-    """The global loads and stores that repeat an earlier one of the block."""
+def repeated_accesses(code: Code, block: Sequence[int]) -> Iterator[int]:
+    """The global loads and stores among those of one block that repeat an earlier one."""
     keys = {
         index: (work.kind, code.vocabulary.address(code.instructions[index]))
         for index in block
@@ -88,12 +100,11 @@ def counter_step(code: Code, indices: Sequence[int], written: Set[int]) -> Step 
     """Of the counter that the loop compares last."""
     sums: dict[int, _Sum] = {}
     compared: list[str | int] = []
-    for index in indices:
+    for index, terms in _counting_instructions(code, indices):
         item = code.instructions[index]
         if code.works[index].kind == "comparison":
             compared += [term for r in item.reads for term in sums.get(r, (r,))]
         elif changed := code.vocabulary.changes(item):
-            terms = code.vocabulary.terms(item)
             unknown: _Sum = {f"value {index}": 1}
             total = _add_up(item, terms, sums) if terms else unknown
             sums.update(dict.fromkeys(changed, unknown))
@@ -105,6 +116,27 @@ def counter_step(code: Code, indices: Sequence[int], written: Set[int]) -> Step 
                 ((term, size),) = gain.items()
                 return Step(abs(size), term == _ONE)
     return None
+
+
+def _counting_instructions(code: Code, indices: Sequence[int]) -> list[tuple[int, Terms | None]]:
+    """The last comparisons and the sums that feed them, in this pass and from the one before."""
+    instructions, works, vocabulary, _ = code
+    comparisons = [index for index in indices if works[index].kind == "comparison"]
+    last = set(comparisons[-_COMPARISONS_TRIED:])
+    found: dict[int, Terms | None] = dict.fromkeys(last)
+    needed: set[int] = set()
+    for _ in range(2 if last else 0):
+        for index in reversed(indices):
+            item = instructions[index]
+            if index in last:
+                needed.update(item.reads)
+            elif not needed.isdisjoint(item.writes or vocabulary.changes(item)):
+                if index not in found:
+                    found[index] = vocabulary.terms(item)
+                needed.difference_update(item.writes)
+                needed.update(item.reads if found[index] else ())
+        last = set()
+    return [(index, found[index]) for index in indices if index in found]
 
 
 def _add_up(item: Instruction, terms: Iterable[tuple[int, str]], sums: dict[int, _Sum]) -> _Sum:
@@ -128,11 +160,15 @@ def _first_registers(item: Instruction) -> dict[str, int]:
 
 
 def _address_registers(code: Code, item: Instruction) -> set[int]:
-    names = _NAME.findall(code.vocabulary.address(item))
-    places = zip(item.names, item.operand_positions(), item.form.operands, strict=True)
-    return {
-        register
-        for name, start, operand in places
-        if name in names and not operand.written
-        for register in item.reads[start : start + operand.width]
-    }
+    if item.form not in code.address_places:
+        # Registers are numbered apart, since one may be both the address and the data.
+        names = [f"{name.rstrip('0123456789:[]')}{n}" for n, name in enumerate(item.names)]
+        address = code.vocabulary.address(replace(item, text=item.renamed(names)))
+        operands = zip(names, item.operand_positions(), item.form.operands, strict=True)
+        code.address_places[item.form] = [
+            place
+            for name, start, operand in operands
+            if not operand.written and name in _NAME.findall(address)
+            for place in range(start, start + operand.width)
+        ]
+    return set(map(item.reads.__getitem__, code.address_places[item.form]))

@@ -94,3 +94,21 @@ KERNEL scaled_tiles(float* out, const float* a, const float* b, int n) {
   ROWS(k) multiply_tiles(sums, a[AT(k)] EDIT(, *2), b[AT(k)]);
   for (int j = 0; j < 4; j++) out[AT(j)] = sums[j];
 }
+
+KERNEL error_flag(float* a, int* error, int n) {
+  EACH(i) {
+    float value = a[i];
+    EDIT(, if (value < 0) *error = 1);
+    a[i] = value * 2;
+  }
+}
+
+KERNEL fewer_fields(float* out, const float4* in, int n) {
+  EACH(i) out[i] = in[i].x + in[i].y EDIT(+in[i].z + in[i].w, );
+}
+
+KERNEL more_trips(float* out, const float* in) {
+  float sum = 0;
+  for (int k = 0; k < EDIT(8, 12); k++) sum += in[AT(k)] / 3;
+  out[LANE] = sum;
+}
