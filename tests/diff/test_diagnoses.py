@@ -133,6 +133,7 @@ def test_the_page_has_whole_kernels_with_their_source_lines():
 def test_within_another_report_the_diagnoses_lead_and_the_code_is_short():
     blocks = report.brief_blocks(slowdowns("gfx942"))
     assert "matrix units" in str(blocks[0])
+    assert "matrix units" in str(report.leading_slowdown(slowdowns("gfx942")))
     (excerpt,) = [block for block in blocks if isinstance(block, Listing)]
     assert len(excerpt.text.splitlines()) <= 8
     assert not any(isinstance(block, Table) for block in blocks)

@@ -117,6 +117,8 @@ def _findings(result: BisectResult) -> list[tuple[str, Line]]:
     facts: list[tuple[str, Line]] = [("Failure", result.signature)] if result.signature else []
     if result.shift:
         facts.append(("Effect", _shift(result.shift)))
+    if result.kernels and (slowdown := diff.leading_slowdown(result.kernels)):
+        facts.append(("Machine code", slowdown))
     if result.seed is not None:
         facts.append(("Seed", str(result.seed)))
     for other in result.other_culprits:

@@ -82,6 +82,14 @@ def brief_blocks(result: DiffResult) -> list[Block]:
     return [*shown, *_caveats(result), Folded(DETAIL_SUMMARY, detail)]
 
 
+def leading_slowdown(result: DiffResult) -> Line | None:
+    for diagnosis in result.diagnoses[:1]:
+        if diagnosis.effect == "worse":
+            name = short_names(result.kernels).get(diagnosis.kernel, diagnosis.kernel)
+            return ["in ", Code(name), f", {diagnosis.why}"]
+    return None
+
+
 def overview(result: DiffResult) -> list[Block]:
     """The blocks that come before the regions. The table of resources is the last."""
     return [_facts(result), *_caveats(result), *_figures(result, short_names(result.kernels))]
