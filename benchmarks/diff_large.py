@@ -60,8 +60,9 @@ def section(scratch: Path) -> str:
         "## diff: a large library\n\n"
         f"The nvidia-nccl-cu13 wheels {' and '.join(VERSIONS)} at sm_90 hold {instructions:,} "
         f"instructions, and {changed:,} of {len(kernels):,} functions changed. The baseline is "
-        f"`cuobjdump -sass`, timed on {SAMPLED_CUBINS} of the cubins and scaled by instructions and "
-        "by starts. It leaves out the `diff` of the two listings.\n\n" + harness.figures(rows)
+        f"`cuobjdump -sass`, timed on {SAMPLED_CUBINS} of the cubins and scaled by "
+        "instructions and starts. It leaves out the `diff` of the listings.\n\n"
+        + harness.figures(rows)
     )
 
 
