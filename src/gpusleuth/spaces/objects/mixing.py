@@ -143,7 +143,7 @@ class _Mixer:
         words = [self._moved(word) for word in self._with_objects_taken(command)]
         if command.output and not command.output.endswith(".o"):
             # A sanitizer's library must reach the link as well.
-            words += [flag for flag in self._flags if flag.startswith("-l")]
+            words += [flag for flag in self._flags if flag.startswith("-Wl,") and "libasan" in flag]
         if sum(map(len, words)) > _LONGEST_COMMAND_BYTES:
             Path(folder, "mix.rsp").write_bytes(os.fsencode(shlex.join(words[1:])))
             words[1:] = ["@mix.rsp"]

@@ -15,6 +15,7 @@ from gpusleuth.spaces.settings import Settings
 
 #: More than this is only in the file.
 _MOST_CHARACTERS = 30_000
+_CRASHED = re.compile("Stack dump|LLVM ERROR|Segmentation fault|died due to signal")
 _CRASHED_IN = re.compile(r"""Running pass (?:'([^']*)'|"([^"]*)")""")
 
 
@@ -70,10 +71,13 @@ def place_of_crash(step: Step, end: SearchEnd) -> Check:
     in_back_end, in_optimiser = running[-1] if running else ("", "")
     is_last = listing.last_pass_line(text.splitlines()) == (step.number, True)
     is_named = in_back_end == name if step.run.is_in_back_end else not in_back_end
+    # A stack that overflows leaves no room to print a report.
+    is_killed = build is not None and build.failure is not None and build.failure.status > 128
+    has_crashed = is_killed or bool(_CRASHED.search(text))
     if is_last and step.run.is_in_back_end and not is_named and name.islower():
         why = f"The compiler crashes in {in_back_end}, which may or may not be {name}."
         return Check("crash-in-pass", "impossible", why)
-    if is_last and is_named and ("Stack dump" in text or "LLVM ERROR" in text):
+    if is_last and is_named and has_crashed:
         return Check("crash-in-pass", "passed", f"The compiler crashes while it runs {name}.")
     where = f", in {in_back_end or in_optimiser}" if running else ""
     why = f"The build fails only after {name} has run{where}, and the fault may lie there."

@@ -15,12 +15,6 @@ from gpusleuth.spaces.passes.variants import Variant
 #: How many further limits are tried, to see whether a kernel condition comes and goes.
 _SAMPLES, _SAMPLES_WHEN_SLOW = 20, 5
 _UBSAN = ("-fsanitize=undefined,local-bounds", "-fsanitize-trap=all")
-#: Distributions package clang's run-time libraries apart, and GCC's AddressSanitizer fits as well.
-_SANITIZERS = (
-    ("-fsanitize=address", "-fno-sanitize-link-runtime", "-lasan", *_UBSAN),
-    ("-fsanitize=address", *_UBSAN),
-    _UBSAN,
-)
 #: What the sanitizers do not see, and the flags that take that freedom from the compiler.
 _LIBERTIES = {
     "breaks the aliasing rules": ("-fno-strict-aliasing",),
@@ -181,7 +175,12 @@ class CrossChecks:
         return []
 
     def _sanitizers(self) -> Check:
-        for flags in _SANITIZERS if self._is_on_host else ():
+        ways = [("-fsanitize=address", *_UBSAN), _UBSAN]
+        if library := self._pipeline.asan_library:
+            # clang's own is packaged apart, and the link may be another compiler's.
+            linking = ("-fno-sanitize-link-runtime", f"-Wl,{library},--allow-shlib-undefined")
+            ways.insert(0, (*ways[0], *linking))
+        for flags in ways if self._is_on_host else ():
             seen = self._seen(0, *flags)
             which = "UBSan" if flags == _UBSAN else "ASan and UBSan"
             if seen == "passes":

@@ -13,8 +13,8 @@ Driver = Literal["clang", "nvcc"]
 
 PLACEHOLDER = "{flags}"
 NO_LIMIT = -1
-#: A link step has no use for the flags, and -Werror would make an error of that.
-QUIET = "-Qunused-arguments"
+#: A link has no use for the flags, which -Werror minds. And each crash would leave files behind.
+_QUIET = ("-Qunused-arguments", "-fno-crash-diagnostics")
 
 
 class Step(NamedTuple):
@@ -44,10 +44,16 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
     good_version: str | None = None
     #: Other releases of clang, whose back ends give a second opinion.
     other_compilers: tuple[str, ...] = ()
+    #: GCC's library for AddressSanitizer, which fits clang's code as well.
+    asan_library: str | None = None
 
     @property
     def length(self) -> int:
         return sum(len(compilation.passes) for compilation in self.compilations)
+
+    @property
+    def usual_flags(self) -> tuple[str, ...]:
+        return _QUIET if self.driver == "clang" else ()
 
     def step(self, position: int) -> Step:
         """The pass that runs at this position, and not at the one before."""

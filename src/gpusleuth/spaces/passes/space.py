@@ -16,7 +16,7 @@ from gpusleuth.spaces.experiments import Experiments
 from gpusleuth.spaces.explanation import Attachment, Explanation, Link
 from gpusleuth.spaces.passes import bug_report, survey, switches
 from gpusleuth.spaces.passes.cross_checks import CrossChecks
-from gpusleuth.spaces.passes.pipeline import QUIET, Pipeline, Step
+from gpusleuth.spaces.passes.pipeline import Pipeline, Step
 from gpusleuth.spaces.passes.variants import Variant
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.setup import Setup
@@ -46,7 +46,7 @@ class PassSpace(_CompilerSpace):
 
     def setup(self, point: Point) -> Setup:
         variant, pipeline = Variant.at(point), self.pipeline
-        flags = [*variant.flags, *[QUIET] * (pipeline.driver == "clang")]
+        flags = [*variant.flags, *pipeline.usual_flags]
         if variant.position is not None:
             flags = pipeline.flags(variant.position, variant.back_end) + flags
         setup = self.setup_with(flags)

@@ -1,5 +1,6 @@
 """Build once with no limit, to learn which passes there are to search."""
 
+import glob
 import os
 import re
 import tempfile
@@ -17,7 +18,7 @@ from gpusleuth.execute import probe as tasks
 from gpusleuth.kernels import names
 from gpusleuth.spaces.passes import listing as listings
 from gpusleuth.spaces.passes.listing import DEVICE_LINK, HOST, HOST_LINK, Compilation, Listing
-from gpusleuth.spaces.passes.pipeline import NO_LIMIT, PLACEHOLDER, QUIET, Driver, Pipeline
+from gpusleuth.spaces.passes.pipeline import NO_LIMIT, PLACEHOLDER, Driver, Pipeline
 from gpusleuth.spaces.passes.replay import SLOT
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.setup import Setup
@@ -67,6 +68,7 @@ def surveyed(
         good_compiler=good_compiler,
         good_version=(good_compiler and _version_of(good_compiler)) or good_version,
         other_compilers=_other_clangs(pipeline.version),
+        asan_library=max(glob.glob("/usr/lib*/gcc/*/*/libasan.so"), default=None),
     )
     if any(each.is_device for each in pipeline.compilations) and not settings.recipe.artifacts:
         settings = replace(settings, recipe=replace(settings.recipe, artifacts=("{build}/**/*",)))
@@ -84,7 +86,7 @@ def _listed(settings: Settings, base: Setup, command: str) -> Pipeline:
     failures = []
     for driver in drivers:
         pipeline = Pipeline(driver, base)
-        flags = ["-v", *pipeline.llvm_option(HOST, _LIST_ALL), *[QUIET] * (driver == "clang")]
+        flags = ["-v", *pipeline.llvm_option(HOST, _LIST_ALL), *pipeline.usual_flags]
         started = time.monotonic()
         listing, failure = _build(settings, base, flags)
         is_slow = time.monotonic() - started > _SLOW_BUILD_SECONDS

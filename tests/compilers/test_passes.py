@@ -1,0 +1,81 @@
+"""`bisect passes`, with real compilers."""
+
+import shlex
+import subprocess
+
+import pytest
+from compiler_cases import CALLER, CUDA_KERNEL, HIP, HIP_KERNEL, MISCOMPILED, outcomes_of
+from support import write_files
+
+from gpusleuth import api
+from gpusleuth.bisect.compiler_searches import passes_settings
+from gpusleuth.diff.files import kernel_resources
+
+pytestmark = pytest.mark.needs("clang-19")
+
+
+def search(folder, files, build, **options):
+    write_files(folder, files)
+    return api.bisect_passes(repo=folder, build=build, skip_checks=["shared-files"], **options)
+
+
+def test_among_several_files_undefined_behaviour_is_only_exposed(tmp_path):
+    files = {
+        "main.c": "int wraps(int);\nint main(void) { return !wraps(2147483647); }",
+        "wraps.c": "int wraps(int x) { return x + 1 < x; }",
+    }
+    build = "clang-19 -O1 -Werror {flags} main.c wraps.c -o {build}/x"
+    result = search(tmp_path, files, build, test="{build}/x")
+    (link,) = result.chain
+    assert (link.unit, link.relation) == ("wraps", "exposes")
+    assert outcomes_of(result)["sanitizers"] == "failed"
+    assert "undefined behaviour" in result.warnings[-1]
+    (flags,) = (each.text for each in link.attachments if "avoid" in each.title)
+    avoiding = build.format(flags=flags, build=".")
+    assert subprocess.run(f"{avoiding} && ./x", shell=True, cwd=tmp_path).returncode == 0
+
+
+def test_a_kernel_condition_that_comes_and_goes_is_found_with_a_warning(tmp_path):
+    build = f"{HIP} {{flags}} -c k.hip -o {{build}}/k.o"
+    result = search(tmp_path, {"k.hip": HIP_KERNEL}, build, kernel="blur", when="registers>16")
+    (link,) = result.chain
+    assert (link.unit, link.relation) == ("void blur<16>(float*, float const*, int)", "exposes")
+    assert "comes and goes" in result.warnings[-1]
+    assert result.kernels.status == "changed"
+    for limit, holds in ((link.before, False), (link.after, True)):
+        command = build.format(flags=f"-mllvm -opt-bisect-limit={limit}", build=".")
+        subprocess.run(shlex.split(command), cwd=tmp_path, check=True, capture_output=True)
+        assert (kernel_resources(tmp_path / "k.o")[0].resources.registers > 16) == holds
+
+
+@pytest.mark.needs("nvcc")
+def test_nvcc_lists_its_passes_and_without_that_option_ptxas_is_searched(tmp_path):
+    old_nvcc = """#!/bin/bash
+        for word; do [[ $word =~ ^(-Xcicc|--Xopt|-opt-) ]] || words+=("$word"); done
+        exec nvcc "${words[@]}"
+    """
+    write_files(tmp_path, {"k.cu": CUDA_KERNEL, "old-nvcc": old_nvcc})
+    options = {"kernel": "blur", "when": "registers>16"}
+    kinds = [
+        passes_settings(
+            tmp_path,
+            {"build": f"{nvcc} -cubin {{flags}} k.cu -o {{build}}/k.cubin", **options},
+            dry_run=False,
+        ).kind
+        for nvcc in ("nvcc", "./old-nvcc")
+    ]
+    assert kinds == ["passes", "ptxas"]
+
+
+@pytest.mark.parametrize(
+    ("build", "problem"),
+    [
+        ("clang-19 -O2 -c x.c -o {build}/x", "No build command has {flags}"),
+        ("gcc -O2 {flags} -c x.c -o {build}/x", "refuses the limit"),
+        (": {flags}; clang-19 -O2 -c x.c -o {build}/x", "ignores the limit"),
+        ("clang-19 -O2 {flags} -c missing.c", "The build fails: .*missing.c"),
+    ],
+)
+def test_a_build_whose_passes_cannot_be_limited_is_refused(tmp_path, build, problem):
+    with pytest.raises(api.InputError, match=problem):
+        search(tmp_path, {"x.c": MISCOMPILED + CALLER}, build, test="true")
