@@ -13,7 +13,12 @@ def index(tmp_path):
 @pytest.fixture
 def options(index, tmp_path):
     """Tracing is tested elsewhere, and would double the time."""
-    return {"indexes": [index.address], "repo": tmp_path, "skip_checks": ["shared-files"]}
+    return {
+        "indexes": [index.address],
+        "repo": tmp_path,
+        "skip_checks": ["shared-files"],
+        "confidence": 0.9,
+    }
 
 
 @pytest.fixture

@@ -66,6 +66,7 @@ def test_two_environments_lead_to_the_commit_across_a_release_branch(
     )
     repo.git("tag", "v1.0", repo.commit("Release"))
     repo.git("reset", "--hard", start)
+    start = repo.commit("Change nothing that counts", {"notes": "w"})
     culprit = repo.commit("Break it", {"lib.py": "OK = 0"})
     recorded = repo.commit("Go on", {"notes": "x"})
     index.add("lib", "1.0", "OK = 1")
@@ -106,6 +107,19 @@ def test_releases_that_cannot_be_searched_are_refused(index, options, package, g
     index.add("lib", "3", tag="py3-none-win32")
     with pytest.raises(api.InputError, match=problem):
         api.bisect_versions(package, good, bad, test="true", **options)
+
+
+def test_a_real_regression_is_found_among_published_releases(tmp_path):
+    """pallets/click issue 3054. The release that brought it was yanked."""
+    program = Path(__file__).parents[2] / "benchmarks" / "regressions" / "click_flag.py"
+    options = {"test": f"python {program}", "repo": tmp_path, "skip_checks": ["shared-files"]}
+    try:
+        result = api.bisect_versions("click", "8.2.1", "8.3.0", confidence=0.9, **options)
+    except api.InputError as error:
+        if "annot reach" not in error.message or os.environ.get("CI"):
+            raise
+        pytest.skip(error.message)
+    assert (result.chain[0].before, result.chain[0].after) == ("8.2.1", "8.2.2")
 
 
 def test_an_unreachable_index_is_named_without_its_login():

@@ -16,6 +16,7 @@ from gpusleuth.stale.checks.undeclared import possible_reads
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.trace import Trace
+from gpusleuth.workspace.installing import under_test
 from gpusleuth.workspace.slot import Slot
 
 _READ_BY_BUILD = "read-by-build"
@@ -51,7 +52,8 @@ def fingerprint(slot: Slot, looked_at: Iterable[str]) -> str:
 
 def _places(slot: Slot) -> dict[str, str]:
     """By names that are the same in every slot."""
-    return {"checkout": str(slot.root), "prefix": str(slot.prefix)}
+    environment = slot.folder / under_test.FOLDER
+    return {"checkout": str(slot.root), "prefix": str(slot.prefix), "environment": str(environment)}
 
 
 def _digest(path: Path) -> bytes:

@@ -95,6 +95,8 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
         " (bad), ",
     ]
     facts: list[tuple[str, Line]] = [("Range", [*ends, count(plan.commits, plan.noun)])]
+    if plan.noun == "mix":
+        facts = [("Range", f"{count(plan.commits, 'difference')} between the two sides")]
     if status != "planned":
         return facts
     narrowed = (
@@ -106,9 +108,8 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
         facts.append(("Stage", f"{stage.name}: {how}"))
     disk = size(plan.disk_bytes) + ("" if plan.measured else " of sources, and their builds")
     if plan.download_bytes:
-        environments = f"about {size(plan.disk_bytes)}" if plan.disk_bytes else "a few"
-        environments += " of environments" if plan.disk_bytes else " environments"
-        disk = f"{environments}, and a cache of downloads of up to {size(plan.download_bytes)}"
+        environments = f"about {size(plan.disk_bytes)}" if plan.disk_bytes else "an unknown size"
+        disk = f"environments of {environments}, and up to {size(plan.download_bytes)} of downloads"
     time = f"about {duration(plan.seconds)}" if plan.seconds else "known once both ends are built"
     return [*facts, ("Disk", disk), ("Time", time)]
 

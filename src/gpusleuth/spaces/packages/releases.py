@@ -89,7 +89,10 @@ def _is_like(release: Release, ends: Sequence[Release], is_conda: bool, prerelea
     if is_prerelease(release) and not prereleases and not any(map(is_prerelease, ends)):
         return False
     flavours = {_flavour(end) for end in ends}
-    return _flavour(release) in flavours
+    if len(flavours) == 1:
+        return _flavour(release) in flavours
+    # The ends' numbers differ, as with +build.3 and +build.9.
+    return re.sub(r"\d", "", _flavour(release)) in {re.sub(r"\d", "", each) for each in flavours}
 
 
 def _flavour(release: Release) -> str:

@@ -1,5 +1,6 @@
 """Turn what two sides list into packages that can be installed here, and say what cannot."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -38,17 +39,23 @@ class Settling:
     def settle(self) -> Iterator[str]:
         """Yields warnings."""
         good, bad = self._sides
+        has_python_part = not bad.is_conda or any(
+            side.open_requirements or any(held.pin for held in side.packages.values())
+            for side in self._sides
+        )
         if bad.is_conda:
-            self.sources = Sources(channels=conda_channels([*bad.channels, *good.channels]))
+            # Beside pip's packages, only a bare name can be told for a channel.
+            request = self._request
+            chosen = [each for each in request.indexes if "/" not in each or not has_python_part]
+            self.sources = Sources(
+                channels=conda_channels(chosen or [*bad.channels, *good.channels])
+            )
+            indexes = tuple(each for each in request.indexes if each not in chosen)
+            self._request = dataclasses.replace(request, indexes=indexes, requirements=())
             for side in self._sides:
+                side.open_specs += request.requirements
                 yield from self._solve(side)
-        is_of_python = [held.pin for side in self._sides for held in side.packages.values()]
-        if (
-            not bad.is_conda
-            or any(is_of_python)
-            or bad.open_requirements
-            or self._request.requirements
-        ):
+        if has_python_part:
             self.sources = self._python_sources()
             yield from self._drop_what_is_not_to_be_had()
             yield from self._complete(bad, good)
@@ -79,10 +86,11 @@ class Settling:
 
     def _python_sources(self) -> Sources:
         request, (good, bad) = self._request, self._sides
-        own = [index for side in (bad, good) for index in (side.index, *side.more_indexes) if index]
-        default = [] if request.indexes or bad.index or good.index else uv.configured_indexes()
+        own = [side.index for side in (bad, good) if side.index]
+        indexes = [*(request.indexes or own or uv.configured_indexes())]
+        indexes += [*bad.more_indexes, *good.more_indexes]
         python = request.python or bad.python or bad.python_version
-        sources = python_sources([*request.indexes, *default, *own], python, request.build_sdists)
+        sources = python_sources(indexes, python, request.build_sdists)
         links = tuple(dict.fromkeys([*sources.links, *bad.links, *good.links]))
         sources = replace(sources, links=links, channels=self.sources.channels)
         if bad.is_conda and (held := bad.packages.get("python")):

@@ -13,7 +13,7 @@ from gpusleuth.records import Record
 from gpusleuth.search.answers import Answer
 from gpusleuth.search.points import Line, Point
 from gpusleuth.spaces.base import SearchEnd, Space
-from gpusleuth.spaces.explanation import Explanation, Link
+from gpusleuth.spaces.explanation import Attachment, Explanation, Link
 from gpusleuth.spaces.packages import installed, to_commits
 from gpusleuth.spaces.packages.releases import Span
 from gpusleuth.spaces.packages.to_commits import Source
@@ -92,8 +92,12 @@ class VersionSpace(Space):
         name, before, after = self.subject.name, end.answer.old[0].id, end.answer.new.id
         untried = tuple(self._gaps(end.answer))
         link = Link("version", name, before, after, end.conclusion.confidence, untried=untried)
+        pins = "\n".join(map("==".join, installed.at(end, end.answer.new).versions.items()))
+        attachments = (Attachment(f"The environment in which {name} {after} fails", pins),) * bool(
+            pins
+        )
         return Explanation(
-            chain=(replace(link, note=" ".join(self._notes(end))),),
+            chain=(replace(link, note=" ".join(self._notes(end)), attachments=attachments),),
             warnings=(
                 *self._on_gaps(end.answer),
                 *self._on_moved(end),
@@ -190,6 +194,8 @@ class VersionSpace(Space):
             yield f"{end.answer.new.id} was yanked."
         if self._blames_dependencies(end):
             yield f"The cause is in what it brought: {', '.join(self._moved(end))}."
+        if not span.latest and not span.is_backward:
+            yield f"No release after {self.new.id} can be installed, so no fix was found."
         if span.latest:
             yield {
                 "old": f"Already fixed in the latest release, {span.latest}.",
