@@ -41,6 +41,8 @@ SAMPLES = {
     "pins": ["file", "HEAD~:other.toml"],
     "copies": ["file"],
     "patches": ["HEAD"],
+    "dependencies": ["."],
+    "hunks": True,
     "stages": ["only"],
     "in_place": True,
     "first_parent": True,

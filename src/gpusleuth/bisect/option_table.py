@@ -299,6 +299,25 @@ class Options(SearchOptions, total=False):
             for_agents="Rebuild only these stages of the recipe.",
         ),
     ]
+    dependencies: Annotated[
+        Sequence[str],
+        Option(
+            "--dependency",
+            "DIR",
+            "Go on in this clone, if the culprit moves its pin.",
+            lambda run: run.dependencies,
+            for_agents="Clones of pinned dependencies, to search if the culprit moves their pin.",
+        ),
+    ]
+    hunks: Annotated[
+        bool,
+        Option(
+            "--hunks",
+            None,
+            "Find by experiment which of the culprit's hunks it takes.",
+            lambda run: run.hunks,
+        ),
+    ]
     in_place: Annotated[
         bool,
         Option(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -68,6 +69,8 @@ def settings_for(
         find_fix=find_fix,
         first_parent=options.get("first_parent", False),
         in_place=options.get("in_place", False),
+        dependencies=tuple(_clone_at(folder) for folder in options.get("dependencies", ())),
+        hunks=options.get("hunks", False),
     )
     settings = _with_overlay(settings, options, repository)
     chosen = [from_root(repository, path, "--path") for path in options.get("paths", ())]
@@ -89,6 +92,17 @@ def _with_overlay(settings: Settings, options: Options, repository: Repository) 
         recipe=replace(recipe, test=replace(recipe.test, pin=spelt)),
         laid_over=Overlay(pins, copies_of(repository, copied), copied, patches),
     )
+
+
+def _clone_at(folder: str) -> str:
+    """A bare one will do. A folder inside another checkout is no clone of its own."""
+    root = Path(folder).expanduser().resolve()
+    if not (root / ".git").exists() and not (root / "objects").is_dir():
+        raise InputError(
+            f"--dependency {folder} is not the top of a git repository.",
+            "Clone the dependency, with its history, and give that folder.",
+        )
+    return str(root)
 
 
 def _chosen_stages(recipe: Recipe, names: Sequence[str]) -> tuple[str, ...] | None:

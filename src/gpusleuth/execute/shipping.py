@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from gpusleuth import storage
+from gpusleuth.execute.scheduling import Steps
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.workspace.drafts import borrow_objects
@@ -52,6 +53,18 @@ def mirror_name(origin: Repository) -> str:
 
 def mirror(name: str) -> Repository:
     return Repository(storage.home() / "mirrors" / f"{name}.git")
+
+
+def send(origin: Repository, modules: Sequence[Module]) -> Steps:
+    """Have the worker's mirror of `origin` hold each module's commit."""
+    name, object_format = mirror_name(origin), origin.text("rev-parse", "--show-object-format")
+    by_commit = {module.commit: module for module in modules}
+    inventory: Inventory = yield take_inventory, Inquiry(name, object_format, tuple(by_commit))
+    sent: list[str] = []
+    for commit in inventory.lacking:
+        for chunk in chunks_of(by_commit[commit], name, (*inventory.tips, *sent)):
+            yield receive, chunk
+        sent.append(commit)
 
 
 def take_inventory(inquiry: Inquiry, stop: threading.Event) -> Inventory:

@@ -48,6 +48,8 @@ class Built(_Entry, frozen=True):
     #: The slot that a fresh build had deleted, to make room for its own.
     replaces: str | None = None
     notes: tuple[Note, ...] = ()
+    #: Which of the ways to prepare the point this was, where its space has several.
+    variant: int = 0
 
 
 class Ran(_Entry, frozen=True):

@@ -20,6 +20,9 @@ from gpusleuth.spaces.explanation import Explanation, Link
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace.setup import Setup
 
+#: In a search's folder: what gdb printed at the culprit, after a crash that showed no stack.
+BACKTRACE_LOG = "logs/backtrace.log"
+
 Notify = Callable[[str], None]
 
 
@@ -42,6 +45,10 @@ class SearchEnd:
         builds = [e for e in self.state.entries if isinstance(e, Built) and e.point == point]
         return builds[-1] if builds else None
 
+    def variant_of(self, point: Point) -> int:
+        built = self.last_build(point)
+        return built.variant if built else 0
+
     def slot_of(self, point: Point) -> Path | None:
         """Only the two builds that show the change are still there."""
         built = self.last_build(point)
@@ -61,6 +68,10 @@ class Space(SearchSpace):
 
     @abstractmethod
     def setup(self, point: Point) -> Setup: ...
+
+    def setups(self, point: Point) -> Sequence[Setup]:
+        """Of several ways to prepare a point, the first that gives a verdict counts."""
+        return (self.setup(point),)
 
     def parse(self, text: str, probed: Sequence[Point]) -> Point:
         """The point that the user names in `bisect mark`."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpusleuth.errors import InputError
 from gpusleuth.spaces import items
 from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.commits import dependency, descent, hunks
 from gpusleuth.spaces.commits.space import CommitSpace
 from gpusleuth.spaces.objects import flags, subject
 from gpusleuth.spaces.objects import space as objects
@@ -15,6 +16,8 @@ from gpusleuth.spaces.settings import COMMITS, Settings
 
 KINDS: dict[str, Callable[[Settings], Space]] = {
     COMMITS: CommitSpace,
+    descent.DEPENDENCY: dependency.DependencySpace,
+    hunks.KIND: hunks.HunkSpace,
     items.KIND: items.ItemSpace,
     envs.KIND: envs.EnvSpace,
     versions.KIND: versions.VersionSpace,

@@ -42,7 +42,7 @@ class Reverted:
     conflicts: list[str] = field(default_factory=list)
 
 
-class _Change(NamedTuple):
+class FileChange(NamedTuple):
     before: File | None
     after: File | None
     new_path: str
@@ -79,9 +79,9 @@ def apply(repository: Repository, reverted: Reverted) -> None:
 
 
 def _revert_one(repository: Repository, commit: str, one: Revert, result: Reverted) -> None:
-    later = _changes(repository, one.commit, commit, "--find-renames")
-    for path, change in _changes(repository, one.parent, one.commit, "--no-renames").items():
-        since = later.get(path, _Change(change.after, change.after, path))
+    later = changes_between(repository, one.commit, commit, "--find-renames")
+    for path, change in changes_between(repository, one.parent, one.commit, "--no-renames").items():
+        since = later.get(path, FileChange(change.after, change.after, path))
         now = result.files.get(since.new_path, since.after)
         if now == change.before or path in one.leaving:
             continue
@@ -91,21 +91,23 @@ def _revert_one(repository: Repository, commit: str, one: Revert, result: Revert
         elif now == change.after:
             result.files[since.new_path] = change.before
         else:
-            merged, is_whole = _merge(repository, *versions)
+            merged, is_whole = merge(repository, *versions)
             if merged != now:
                 result.files[since.new_path] = merged
             if not is_whole:
                 result.conflicts.append(since.new_path)
 
 
-def _changes(repository: Repository, before: str, after: str, renames: str) -> dict[str, _Change]:
+def changes_between(
+    repository: Repository, before: str, after: str, renames: str
+) -> dict[str, FileChange]:
     """By each file's path in `before`."""
     words = iter(repository.paths("diff-tree", "-r", "-z", renames, before, after))
     changes = {}
     for header in words:
         old_mode, new_mode, old_blob, new_blob, status = header.removeprefix(":").split()
         path = next(words)
-        changes[path] = _Change(
+        changes[path] = FileChange(
             None if status == "A" else File(old_mode, old_blob),
             None if status == "D" else File(new_mode, new_blob),
             next(words) if status.startswith("R") else path,
@@ -113,7 +115,7 @@ def _changes(repository: Repository, before: str, after: str, renames: str) -> d
     return changes
 
 
-def _merge(
+def merge(
     repository: Repository, now: File | None, base: File | None, wanted: File | None
 ) -> tuple[File | None, bool]:
     """Make the change from `base` to `wanted` in `now`. Also returns whether all of it applied."""

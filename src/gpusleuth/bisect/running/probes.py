@@ -8,8 +8,10 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from gpusleuth import storage
-from gpusleuth.bisect.running import kernel_condition
+from gpusleuth.bisect.running import backtrace, kernel_condition
 from gpusleuth.bisect.running.slots import SlotChooser, SlotUse
 from gpusleuth.bisect.store import Store
 from gpusleuth.errors import InputError
@@ -21,11 +23,13 @@ from gpusleuth.search.actions import Batch, Probe
 from gpusleuth.search.entries import Built, Entry, Fingerprinted, Interrupted, Ran
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Point
-from gpusleuth.spaces.base import Space
+from gpusleuth.search.verdicts.judge import judge
+from gpusleuth.spaces.base import BACKTRACE_LOG, Space
 from gpusleuth.spaces.settings import SEED_PLACEHOLDER
 from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Outcome
 from gpusleuth.workspace.installing import logins
+from gpusleuth.workspace.setup import Setup
 
 #: A health command is not the test, so the test's time-out may be too short for it.
 _HEALTH_SECONDS = 60.0
@@ -74,6 +78,7 @@ class ProbeRunner:
             if isinstance(entry, Built) and entry.slot != tasks.IN_PLACE:
                 self.chooser.note(number, entry)
         self.chooser.keep_only(pool.workers())
+        self._variants = {e.point: e.variant for e in state.entries if isinstance(e, Built)}
 
     def run(self, batch: Batch) -> None:
         time.sleep(max(probe.wait_seconds for probe in batch.probes))
@@ -92,6 +97,25 @@ class ProbeRunner:
                 self._run_jobs([Job(self._probe_for_artifacts(probe, use), use.worker)], self._gpus)
         return [self._artifacts_of(point) for point in points]
 
+    def save_backtrace(self, crash: Ran) -> None:
+        """Where the point's build is still there. What this run shows is no evidence."""
+        command = self._settings.recipe.test.command or ""
+        command = backtrace.under_gdb(command.replace(SEED_PLACEHOLDER, str(crash.seed)))
+
+        def steps(use: SlotUse) -> Steps:
+            log = str(self._store.folder / BACKTRACE_LOG)
+            seconds = backtrace.SECONDS_TO_START + 10 * crash.outcome.seconds
+            setup, job = self._setup(crash.point), replace(self._job, may_trace=False)
+            reply = yield (
+                tasks.run,
+                tasks.RunRequest(job, setup, use.slot or "", command, log, seconds),
+            )
+            _write(reply.files)
+
+        holders = [use for use in self.chooser.uses if use.holds == crash.point]
+        if use := max(holders, key=lambda use: use.built_at, default=None):
+            self._run_jobs([Job(steps(use), use.worker)], self._gpus)
+
     def _run_jobs(self, jobs: list[Job], gpus: list[Gpu]) -> None:
         run_jobs(
             self._pool, jobs, gpus=gpus, on_lost=lambda worker: self._record(Interrupted(worker))
@@ -100,7 +124,7 @@ class ProbeRunner:
     def _probe(self, probe: Probe, use: SlotUse) -> Steps:
         built = None
         if not use.is_ready_for(probe):
-            built = yield from self._build(probe, use)
+            built = yield from self._build_with_verdict(probe, use)
         goal = self._settings.goal
         if goal == "build" and probe.runs:
             outcome = (built.failure if built else None) or Outcome(0, 0.0)
@@ -113,6 +137,33 @@ class ProbeRunner:
                 if self._state.tested_equal_of(probe.point):
                     return
             yield from self._test(probe, use)
+
+    def _setup(self, point: Point) -> Setup:
+        return self._space.setups(point)[self._variants.get(point, 0)]
+
+    def _build_with_verdict(self, probe: Probe, use: SlotUse) -> Generator[Any, Any, Built]:
+        """Each way to prepare the point is tried in turn, unless one has given a verdict."""
+        point, last = probe.point, len(self._space.setups(probe.point)) - 1
+        has_verdict = any(self._gives_verdict(ran.outcome) for ran in self._state.runs_at(point))
+        for variant in [self._variants.get(point, 0)] if has_verdict else range(last + 1):
+            self._variants[point] = variant
+            built = yield from self._build(probe, use)
+            if has_verdict or variant == last:
+                break
+            if built.failure or self._settings.goal not in ("test", "metric"):
+                is_judged = built.failure and self._settings.goal == "build"
+                if not built.failure or (is_judged and self._gives_verdict(built.failure)):
+                    break
+            elif self._gives_verdict((yield from self._run_once(probe, use))[0].outcome):
+                break
+        self._record(built)
+        return built
+
+    def _gives_verdict(self, outcome: Outcome | None) -> bool:
+        criterion = self._state.criterion or self._settings.earlier
+        if outcome is None or criterion is None:
+            return outcome is None or outcome.succeeded
+        return judge(outcome, criterion).verdict != "skip"
 
     def _lacks_fingerprint(self, use: SlotUse) -> bool:
         state = self._state
@@ -127,7 +178,7 @@ class ProbeRunner:
 
     def _fingerprint(self, point: Point, use: SlotUse) -> Steps:
         looked_at = tuple(sorted(self._state.inputs.looked_at))
-        setup = self._space.setup(point)
+        setup = self._setup(point)
         request = tasks.FingerprintRequest(self._job, setup, use.slot or "", looked_at)
         if digest := (yield tasks.fingerprint, request):
             self._record(Fingerprinted(point, digest))
@@ -141,7 +192,7 @@ class ProbeRunner:
         point, use.holds = probe.point, None
         if self._job.is_remote:
             yield from self._space.ship(point)
-        log, setup = self._log_name(point, "build"), self._space.setup(point)
+        log, setup = self._log_name(point, "build"), self._setup(point)
         reply: tasks.BuildReply = yield (
             tasks.build,
             tasks.BuildRequest(
@@ -169,42 +220,47 @@ class ProbeRunner:
             probe.fresh,
             use.slot if probe.fresh else None,
             reply.notes,
+            self._variants[point],
         )
         self.chooser.note(len(self._state.entries), built, use)
-        self._record(built)
         return built
 
     def _test(self, probe: Probe, use: SlotUse) -> Steps:
-        test, criterion = self._settings.recipe.test, self._state.criterion
-        is_own_check = probe.purpose == "health" and test.health is not None
         for _ in range(probe.runs if use.holds else 0):
-            log, seed = self._log_name(probe.point, "test"), probe.seed
-            if seed is None and self._settings.has_seed:
-                seed = seeds.draw(self._store.name, log)
-            command = (test.health if is_own_check else test.command) or ""
-            timeout = self._state.timeout_for(probe)
-            reply: tasks.RunReply = yield (
-                tasks.run,
-                tasks.RunRequest(
-                    self._job,
-                    self._space.setup(probe.point),
-                    use.slot or "",
-                    command.replace(SEED_PLACEHOLDER, str(seed)),
-                    str(self._store.folder / log),
-                    max(timeout or 0, _HEALTH_SECONDS) if is_own_check else timeout,
-                    criterion.names_of_interest
-                    if criterion and probe.purpose != "triage"
-                    else None,
-                    self._wants_inputs(probe),
-                ),
-            )
+            reply, log, seed = yield from self._run_once(probe, use)
             if reply.outcome is None:
                 use.holds = None
                 return
-            _write(reply.files)
             ran = self._note_run(probe, use, reply.outcome, log, seed, reply.inputs)
             if self._state.ends_batch(probe, ran):
                 return
+
+    def _run_once(
+        self, probe: Probe, use: SlotUse
+    ) -> Generator[Any, Any, tuple[tasks.RunReply, str, int | None]]:
+        """With the name of its log, and its seed. Nothing is recorded."""
+        test, criterion = self._settings.recipe.test, self._state.criterion
+        is_own_check = probe.purpose == "health" and test.health is not None
+        log, seed = self._log_name(probe.point, "test"), probe.seed
+        if seed is None and self._settings.has_seed:
+            seed = seeds.draw(self._store.name, log)
+        command = (test.health if is_own_check else test.command) or ""
+        timeout = self._state.timeout_for(probe)
+        reply: tasks.RunReply = yield (
+            tasks.run,
+            tasks.RunRequest(
+                self._job,
+                self._setup(probe.point),
+                use.slot or "",
+                command.replace(SEED_PLACEHOLDER, str(seed)),
+                str(self._store.folder / log),
+                max(timeout or 0, _HEALTH_SECONDS) if is_own_check else timeout,
+                criterion.names_of_interest if criterion and probe.purpose != "triage" else None,
+                self._wants_inputs(probe),
+            ),
+        )
+        _write(reply.files)
+        return reply, log, seed
 
     def _wants_inputs(self, probe: Probe) -> bool:
         is_new = probe.point not in self._state.inputs.traced
@@ -236,9 +292,7 @@ class ProbeRunner:
     def _copy_artifacts(self, point: Point, use: SlotUse) -> Steps:
         folder = self._artifacts_of(point)
         storage.remove(folder)
-        request = tasks.ArtifactRequest(
-            self._job, self._space.setup(point), use.slot or "", str(folder)
-        )
+        request = tasks.ArtifactRequest(self._job, self._setup(point), use.slot or "", str(folder))
         files = yield tasks.copy_artifacts, request
         if files is None:
             use.holds = None

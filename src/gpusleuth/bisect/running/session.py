@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gpusleuth import storage
 from gpusleuth.bisect.amending import describe_edited_recipe
 from gpusleuth.bisect.result import BisectResult
+from gpusleuth.bisect.running.backtrace import has_crashed
 from gpusleuth.bisect.running.probes import job_of
 from gpusleuth.bisect.running.search_loop import SearchLoop
 from gpusleuth.bisect.running.timings import remember_timings
@@ -23,9 +24,12 @@ from gpusleuth.execute.scheduling import open_pool
 from gpusleuth.search.actions import Conclusion
 from gpusleuth.search.entries import Built
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts.judge import Criterion
-from gpusleuth.spaces.base import Space
+from gpusleuth.spaces.base import BACKTRACE_LOG, Space
+from gpusleuth.spaces.commits.likely_cause import has_stack
 from gpusleuth.spaces.settings import Settings
+from gpusleuth.testlog.read_outcome import edges_of
 
 _REGIONS_SHOWN = 3
 _MOST_BYTES_COMPARED_UNASKED = 200_000_000
@@ -45,7 +49,7 @@ class Session:
         """`interactive` changes the mode."""
         settings, store, space = self._settings, self._store, self._space
         space.recover(self._warn)
-        if notice := describe_edited_recipe(settings):
+        if not store.earlier_searches() and (notice := describe_edited_recipe(settings)):
             self._warn(notice)
         opened = open_pool(
             jobs=settings.jobs, scheduler=settings.scheduler, resource=settings.resource
@@ -104,6 +108,8 @@ class Session:
         if answer is None:
             return None
         pair = (answer.old[0], answer.new)
+        if conclusion.status == "found" and self._space.has_checkout:
+            self._take_backtrace(loop, pair[0] if self._settings.find_fix else pair[1])
         may_have_code = self._settings.recipe.artifacts or self._space.may_hold_device_code
         if conclusion.status == "found" and may_have_code:
             self._listener.progress(Progress("Comparing the machine code"))
@@ -118,6 +124,13 @@ class Session:
         kept = (*latest.values(), *theirs, tasks.IN_PLACE)
         discard_builds(pool, tasks.DiscardRequest(job_of(self._store, self._space), kept))
         return kernels
+
+    def _take_backtrace(self, loop: SearchLoop, failing: Point) -> None:
+        folder, failure = self._store.folder, loop.state.last_failure(failing)
+        storage.remove(folder / BACKTRACE_LOG)
+        if failure and has_crashed(failure) and not has_stack(edges_of(folder / failure.log)):
+            self._listener.progress(Progress("Taking a backtrace"))
+            loop.runner.save_backtrace(failure)
 
     def _compare_kernels(self, before: Path, after: Path) -> DiffResult | None:
         from gpusleuth.diff.files import diff_files

@@ -9,21 +9,21 @@ from gpusleuth.spaces.settings import COMMITS, Settings
 def of(settings: Settings) -> str:
     """What flags cannot express is left to the file that `--recipe` names."""
     if settings.kind != COMMITS:
-        words = [*settings.words, *option_words(settings, SearchOptions)]
+        words = [*settings.words, *option_words(settings)]
         return shlex.join(["gpusleuth", "bisect", *words])
     good, bad = settings.good, settings.bad
     if settings.find_fix and settings.asked:
         # The pins come from the bad end that was given.
         bad = settings.asked.bad
     ends = ["--good", good[:12], "--bad", bad[:12]]
-    words = ["--repo", settings.repository, *ends, *option_words(settings, Options)]
+    words = ["--repo", settings.repository, *ends, *option_words(settings)]
     return shlex.join(["gpusleuth", "bisect", *words])
 
 
-def option_words(settings: Settings, table: type) -> list[str]:
-    """The flags of this table that differ from their defaults."""
+def option_words(settings: Settings) -> list[str]:
+    """The flags that differ from their defaults. A run that began with commits has more."""
     words = []
-    for row in declared_in(table):
+    for row in declared_in(SearchOptions if settings.words else Options):
         option = row.option
         value = option.read(settings)
         if not value or value == option.default:

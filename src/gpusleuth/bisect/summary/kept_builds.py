@@ -61,7 +61,7 @@ def reproducer(state: SearchState, space: Space, answer: Answer) -> str | None:
         failed_run = state.last_failure(failing)
         seed = failed_run.seed if failed_run else None
         commands = [(recipe.test.command or "").replace(SEED_PLACEHOLDER, str(seed))]
-    root, setup = Path(builds[-1].folder), space.setup(failing)
+    root, setup = Path(builds[-1].folder), space.setups(failing)[builds[-1].variant]
     commands = [setup.filled(command, root.parent) for command in commands]
     if len(commands) > 1 or set(commands[0]) & set(";&|#\n"):
         commands = [f"bash -c {shlex.quote(command)}" for command in commands]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from gpusleuth import storage
-from gpusleuth.bisect.option_table import SearchOptions
 from gpusleuth.bisect.result import Belief, BisectResult, Mode
 from gpusleuth.bisect.store import Store
 from gpusleuth.bisect.summary import command_line, next_steps, warnings
@@ -92,7 +91,7 @@ def search_end(
         proof += tuple(isolation_checks.checks_of(state, answer))
     has_shift = conclusion.status == "found" and state.settings.goal == "metric"
     shift = measured_shift(state, answer) if has_shift else None
-    words = command_line.option_words(store.settings, SearchOptions)
+    words = command_line.option_words(store.settings)
     return SearchEnd(state, conclusion, answer, proof, store.folder, kernels, shift, words)
 
 

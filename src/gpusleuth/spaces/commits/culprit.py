@@ -1,21 +1,31 @@
 """What is known about the culprit: its commit, its diff, and the failure that it causes."""
 
-from collections.abc import Sequence
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from gpusleuth.diff.result import DiffResult
+from gpusleuth.formats.file_kinds import is_document, is_test
 from gpusleuth.git import PLAIN_DIFF
+from gpusleuth.review.change.lexing import CPP
 from gpusleuth.search.answers import Answer
-from gpusleuth.spaces.base import SearchEnd
+from gpusleuth.spaces.base import BACKTRACE_LOG, SearchEnd
 from gpusleuth.spaces.commits import likely_cause
+from gpusleuth.spaces.commits.changes import Change
 from gpusleuth.spaces.commits.graph import GitGraph
+from gpusleuth.spaces.commits.source_text import SourceText, read_blobs
 from gpusleuth.spaces.explanation import Cause, Culprit
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.testlog.read_outcome import edges_of
+from gpusleuth.workspace.drafts import files_in
 
 SHORT_DIFF_LINES = 100
 _TEST_BODY_LINES = 30
 _MOST_TESTS_LOOKED_UP = 3
+_LONGEST_REPRODUCER = 20_000
+_MOST_FILES_FOLLOWED = 100
+_PROGRAMS = (*CPP, ".py", ".cl")
 
 
 class CulpritCommit:
@@ -27,7 +37,9 @@ class CulpritCommit:
         self.failed_run = end.state.last_failure(self.failing)
         self.repository = git.repository_of(self.point)
         self.commit = self.repository.commit(self.point.inner_id)
-        self._folder = end.folder
+        self.change = Change(self.repository, self.previous.inner_id, self.point.inner_id)
+        self._origin = git.origin
+        self._end = end
 
     def described(self) -> Culprit:
         commit = self.commit
@@ -45,9 +57,20 @@ class CulpritCommit:
         )
 
     def likely_cause(self, kernels: DiffResult | None) -> tuple[Cause, ...]:
-        output = edges_of(self._folder / run.log) if (run := self.failed_run) and run.log else ""
-        clues = likely_cause.Clues(self.failing_tests, output, self._test_sources(), kernels)
-        return likely_cause.rank(self.diff, clues, self.point.path)
+        logs = [self.failed_run.log] if self.failed_run and self.failed_run.log else []
+        output = "\n".join(edges_of(self._end.folder / log) for log in (*logs, BACKTRACE_LOG))
+        inputs = self._end.state.inputs
+        sources = set(self._own_paths(sorted(inputs.sources)))
+        clues = likely_cause.Clues(
+            self.failing_tests,
+            output,
+            [*self._test_sources(), *self._reproducers()],
+            kernels,
+            sources and sources.union(self._own_paths(sorted(inputs.configuration))),
+            self._own_paths(self.settings.overlay.paths),
+            self._names_used(sorted(sources)),
+        )
+        return likely_cause.rank(self.change.hunks, clues, self.point.path)
 
     @cached_property
     def diff(self) -> str:
@@ -80,24 +103,42 @@ class CulpritCommit:
         pair = (self.previous.inner_id, self.point.inner_id)
         return self.repository.text("diff", *PLAIN_DIFF, "--find-renames", *options, *pair, "--")
 
-    def _test_sources(self) -> Sequence[str]:
+    def _own_paths(self, paths: Sequence[str]) -> list[str]:
+        """Of paths in the checkout, those in the culprit's repository, as that names them."""
+        folder = posixpath.join(self.point.path, "")
+        return [path.removeprefix(folder) for path in paths if path.startswith(folder)]
+
+    def _test_sources(self) -> Iterator[str]:
         """The text that follows each failing test's name, wherever the sources have it."""
-        sources = []
+        pins = self.settings.overlay.pins
+        places = [(self._origin, pin.commit, pin.path) for pin in pins[:_MOST_TESTS_LOOKED_UP]]
+        places += [(self.repository, self.failing.inner_id, ":(icase)*test*")]
         for name in self.failing_tests[:_MOST_TESTS_LOOKED_UP]:
-            search = (
-                "grep",
-                "-I",
-                "-h",
-                "-F",
-                "-w",
-                f"-A{_TEST_BODY_LINES}",
-                "-e",
-                likely_cause.own_name(name),
-            )
-            found = self.repository.run(
-                *search, self.failing.inner_id, "--", ":(icase)*test*", check=False
-            )
-            sources += [
-                likely_cause.first_definition(block) for block in found.text.split("\n--\n")[:3]
-            ]
-        return sources
+            search = ("grep", "-IhFw", f"-A{_TEST_BODY_LINES}", "-e", likely_cause.own_name(name))
+            for repository, commit, paths in places:
+                found = repository.run(*search, commit, "--", paths, check=False)
+                yield from map(likely_cause.first_definition, found.text.split("\n--\n")[:3])
+
+    def _reproducers(self) -> Iterator[str]:
+        """Short files that were laid over every commit, or that the test's command names."""
+        overlay = self.settings.overlay
+        words = re.findall(r"[\w./+-]+\.\w+", self.settings.recipe.test.command or "")
+        names = [f"{self.failing.id}:{posixpath.normpath(w)}" for w in words if w[0] not in "/."]
+        if not self.failing_tests:
+            pinned = (files_in(self._origin, pin.commit, pin.path) for pin in overlay.pins)
+            names += [str(file.blob) for files in pinned for file in files.values()]
+        contents = list(read_blobs(self._origin, names[:_MOST_FILES_FOLLOWED]).values())
+        contents += [copy.content for copy in overlay.copies if not is_document(copy.path)]
+        return (c.decode(errors="replace") for c in contents if len(c) < _LONGEST_REPRODUCER)
+
+    def _names_used(self, sources: Sequence[str]) -> dict[str, set[str]]:
+        """By function, in the changed files and in those that the test is built from."""
+        paths = [p for p in (*self.changed_paths, *sources) if p.endswith(_PROGRAMS)]
+        paths = [path for path in paths if not is_test(path)][:_MOST_FILES_FOLLOWED]
+        used: dict[str, set[str]] = {}
+        if len(self.change.hunks) > 1:
+            names = (f"{self.point.inner_id}:{path}" for path in paths)
+            for name, content in read_blobs(self.repository, names).items():
+                for function, inside in SourceText(name, content).names_used().items():
+                    used.setdefault(function, set()).update(inside)
+        return used

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gpusleuth.git import Repository
 from gpusleuth.search.points import Point, Removal
 from gpusleuth.search.space import Rewrite, Undoing
+from gpusleuth.spaces.commits import subtrees
 from gpusleuth.spaces.commits.lines import Bump, Graph, Span
 from gpusleuth.spaces.commits.rewrites import only_adds, rewriters, taking_back_older
 from gpusleuth.spaces.settings import Settings
@@ -123,6 +124,11 @@ class GitGraph:
             if base is not None and base != new:
                 bumps.append(Bump(path, base, new, len(changes) == 1 and base == old))
         return bumps
+
+    def imports_subtree(self, previous: Point, merge: Point) -> bool:
+        repository = self.repository_of(merge)
+        commit = repository.commit(merge.inner_id)
+        return subtrees.imported_by(repository, previous.inner_id, commit) is not None
 
     def touching(self, chain: Sequence[str], paths: Sequence[str]) -> set[str]:
         pairs = "".join(f"{commit} {previous}\n" for previous, commit in pairwise(chain))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from gpusleuth.search.answers import Answer
 from gpusleuth.search.points import Line, Place, Point, Removal
 from gpusleuth.search.space import SearchSpace, Undoing
@@ -53,6 +55,8 @@ class Source(Protocol):
 
     def bumps(self, previous: Point, point: Point) -> Sequence[Bump]: ...
 
+    def imports_subtree(self, previous: Point, merge: Point) -> bool: ...
+
     def touching(self, chain: Sequence[str], paths: Sequence[str]) -> set[str]:
         """The commits of a chain that differ, in those paths, from the one before."""
 
@@ -91,7 +95,7 @@ class CommitLines(SearchSpace):
 
     @cached_property
     def graph(self) -> Graph:
-        return self._source.graph(self._end, self._start.id)
+        return self._source.graph(self._end, self._start.inner_id)
 
     @cached_property
     def touching_paths(self) -> list[Point]:
@@ -138,7 +142,7 @@ class CommitLines(SearchSpace):
         return self._undoings[removal]
 
     def rest(self, start: Point, reverted: Sequence[Answer]) -> "CommitLines":
-        end = Point(self._end.id, reverted=tuple(culprit.removal() for culprit in reverted))
+        end = replace(self._end, reverted=tuple(culprit.removal() for culprit in reverted))
         if (start, end) not in self._rests:
             self._rests[start, end] = CommitLines(
                 self._source, start, end, paths=self._paths, first_parent=self._first_parent
@@ -147,7 +151,7 @@ class CommitLines(SearchSpace):
 
     @cached_property
     def _whole(self) -> Line:
-        chain = _chain_between(self.graph, self._start.id, self._end.id)
+        chain = _chain_between(self.graph, self._start.inner_id, self._end.inner_id)
         return Line([self._start, *map(self._end.at, chain[1:])])
 
     @cached_property
@@ -163,7 +167,8 @@ class CommitLines(SearchSpace):
         parents = self._source.parents(point)
         if len(parents) <= 1:
             return [self._bump_line(point, b) for b in self._source.bumps(previous, point)]
-        if self._first_parent:
+        # Another repository's commits cannot be checked out here. They get a search of their own.
+        if self._first_parent or self._source.imports_subtree(previous, point):
             return []
         tips = (tip for tip in parents if tip != previous.inner_id)
         return list(filter(None, (self._merge_line(previous, point, tip) for tip in tips)))

@@ -11,7 +11,9 @@ from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.commits.culprit import CulpritCommit
 from gpusleuth.spaces.commits.stale_builds import describe_stale_builds
 from gpusleuth.spaces.settings import Settings
-from gpusleuth.units import count
+from gpusleuth.units import count, short_id
+from gpusleuth.workspace.drafts import open_store
+from gpusleuth.workspace.overlay import fit_of_patches
 from gpusleuth.workspace.recipe import is_under
 
 _INTENT = re.compile(
@@ -55,10 +57,11 @@ def for_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]:
         len(culprit.changed_paths),
         len(re.findall(r"(?m)^[-+](?![-+]{2} )", culprit.diff)),
     )
-    if files >= _FILES_WORTH_SPLITTING or lines >= _LINES_WORTH_SPLITTING:
+    is_large = files >= _FILES_WORTH_SPLITTING or lines >= _LINES_WORTH_SPLITTING
+    if is_large and not culprit.settings.hunks and not culprit.settings.words:
         yield (
-            f"Split the commit and bisect the parts: it changes {count(lines, 'line')} in "
-            f"{count(files, 'file')}."
+            f"Split the commit with `gpusleuth bisect resume --hunks`: it changes "
+            f"{count(lines, 'line')} in {count(files, 'file')}."
         )
 
 
@@ -98,6 +101,7 @@ def warnings_on_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]
             f"This commit accounts for {end.shift.share:.0%} of the change between the ends. "
             "Bisect the commits before and after it for the rest."
         )
+    yield from _on_uneven_patches(culprit)
     if criterion is None or culprit.failed_run is None or settings.find_fix:
         return
     if later := [name for name in criterion.watched if name in culprit.failed_run.outcome.passed]:
@@ -110,6 +114,20 @@ def warnings_on_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]
             "The culprit adds the failing test, so the fault that it shows may be older. Bisect "
             "again with --pin on the test's file."
         )
+
+
+def _on_uneven_patches(culprit: CulpritCommit) -> Iterator[str]:
+    overlay, sides = culprit.settings.overlay, (culprit.previous.id, culprit.point.id)
+    if not overlay.patches or culprit.point.inside:
+        return
+    store = open_store(culprit.repository)
+    fits = (fit_of_patches(store, commit, overlay) for commit in sides)
+    for patch, before, after in zip(overlay.patches, *fits, strict=True):
+        if (before == "does not apply") != (after == "does not apply"):
+            yield (
+                f"--patch {short_id(patch.name)} fits only one of the culprit and its parent, so "
+                "the patch itself may make the difference."
+            )
 
 
 def for_status(status: str, settings: Settings) -> Iterator[str]:

@@ -16,11 +16,14 @@ from gpusleuth.search.space import Clues
 from gpusleuth.spaces.base import Notify, SearchEnd, Space
 from gpusleuth.spaces.commits import next_steps, relevance
 from gpusleuth.spaces.commits.culprit import CulpritCommit
+from gpusleuth.spaces.commits.descent import Descent
+from gpusleuth.spaces.commits.explaining import explain_commits
 from gpusleuth.spaces.commits.graph import GitGraph, revision_of
 from gpusleuth.spaces.commits.lines import CommitLines
 from gpusleuth.spaces.commits.moving_ends import MovingEnds
-from gpusleuth.spaces.explanation import Explanation, Link, Mention
-from gpusleuth.spaces.settings import Settings
+from gpusleuth.spaces.commits.placement import Placement
+from gpusleuth.spaces.explanation import Explanation
+from gpusleuth.spaces.settings import COMMITS, Settings
 from gpusleuth.workspace import in_place
 from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.submodules import Module
@@ -74,24 +77,13 @@ class CommitSpace(CommitLines, Space):
         return MovingEnds(self._origin, self.settings, asked, state.entries).describe()
 
     def explain(self, end: SearchEnd) -> Explanation:
-        answer = end.answer
-        via = tuple(map(self._mention, answer.via))
-        if end.conclusion.status != "found":
-            return Explanation(via=via, reason=self._describe_shallow_cut(end))
-        first, *others = (
-            CulpritCommit(self.settings, self._git, end, one)
-            for one in (answer, *end.conclusion.other_culprits)
-        )
-        return Explanation(
-            chain=tuple(_link(one, end.conclusion.confidence) for one in (first, *others)),
-            culprit=first.described(),
-            other_culprits=tuple(other.described() for other in others),
-            via=via,
-            sides=tuple(map(self._mention, answer.old)) if len(answer.old) > 1 else (),
-            likely_cause=first.likely_cause(end.kernels),
-            warnings=tuple(next_steps.warnings_on_culprit(end, first)),
-            next_steps=tuple(next_steps.for_culprit(end, first)),
-        )
+        explanation = explain_commits(self.settings, self._git, end)
+        descent = self._descent(end)
+        return descent.added_to(explanation) if descent else explanation
+
+    def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
+        descent = self._descent(end)
+        return descent.searches() if descent else ()
 
     def next_steps(self, status: str) -> Iterable[str]:
         return next_steps.for_status(status, self.settings)
@@ -131,18 +123,10 @@ class CommitSpace(CommitLines, Space):
         return shipping.mirror_name(self._origin)
 
     def ship(self, point: Point) -> Steps:
-        origin, mirror = self._origin, self.mirror()
         # The newer end brings the whole range with it.
         tips = [self.settings.new, point.id, *(pin.commit for pin in self.settings.overlay.pins)]
-        modules = [Module("", origin, tip) for tip in dict.fromkeys(tips)]
-        modules += self._git.modules(point)[1:]
-        object_format = origin.text("rev-parse", "--show-object-format")
-        inquiry = shipping.Inquiry(mirror, object_format, tuple(m.commit for m in modules))
-        inventory: shipping.Inventory = yield shipping.take_inventory, inquiry
-        for module in modules:
-            if module.commit in inventory.lacking:
-                for chunk in shipping.chunks_of(module, mirror, inventory.tips):
-                    yield shipping.receive, chunk
+        modules = [Module("", self._origin, tip) for tip in tips]
+        yield from shipping.send(self._origin, [*modules, *self._git.modules(point)[1:]])
 
     def in_use(self, notify: Notify) -> contextlib.AbstractContextManager[object]:
         if not self.settings.in_place:
@@ -153,20 +137,9 @@ class CommitSpace(CommitLines, Space):
     def recover(self, notify: Notify) -> None:
         in_place.recover(self._origin, notify)
 
-    def _mention(self, point: Point) -> Mention:
-        subject = self._git.repository_of(point).commit(point.inner_id).subject
-        return Mention(point.inner_id, subject, point.path or None)
-
-    def _describe_shallow_cut(self, end: SearchEnd) -> str:
-        answer = end.answer
-        if not (answer.via and answer.candidates and self._git.is_cut_off(answer.candidates[0])):
-            return ""
-        return (
-            f"The change came in with {self.label(answer.new)}, from commits that this shallow "
-            "clone may lack. Run `git fetch --unshallow`, and bisect again."
-        )
-
-
-def _link(culprit: CulpritCommit, confidence: float | None) -> Link:
-    point = culprit.point
-    return Link("commit", point.path or None, culprit.previous.inner_id, point.inner_id, confidence)
+    def _descent(self, end: SearchEnd) -> Descent | None:
+        """A package that is built from source has a setup that the further searches lack."""
+        if end.conclusion.status != "found" or self.settings.kind != COMMITS:
+            return None
+        culprit = CulpritCommit(self.settings, self._git, end, end.answer)
+        return Descent(culprit, Placement(end.answer.new), end)
