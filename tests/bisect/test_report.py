@@ -1,5 +1,7 @@
 """The likely cause, the next steps and the formats."""
 
+from pathlib import Path
+
 import histories
 from histories import bisect, culprit_of, stored
 from model_stand_in import says, serving
@@ -56,6 +58,8 @@ def test_hunks_of_a_large_commit_are_ranked_by_their_tie_to_the_failure(repo, tm
     shown = gpusleuth("bisect", "--repo", repo.root, "report")
     assert (shown.status, "lib/rounding.py:23" in shown.stdout) == (0, True)
     assert "\x1b" not in shown.stdout
+    assert len(shown.stdout.splitlines()) <= 40
+    assert "10 files changed" in Path(shown.stdout.split()[-1]).read_text()
 
 
 def test_a_models_reading_is_labelled_and_a_failed_call_leaves_the_report(repo, monkeypatch):

@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 
 import histories
@@ -21,7 +22,11 @@ def converse(repo, arguments, answers, env=None):
             if select.select([ours], [], [], 0)[0]:
                 shown += os.read(ours, 65536).decode(errors="replace")
             if answers and answers[0][0] in shown[answered:]:
-                os.write(ours, f"{answers.pop(0)[1]}\n".encode())
+                answer = answers.pop(0)[1]
+                if answer == signal.SIGINT:
+                    process.send_signal(answer)
+                else:
+                    os.write(ours, f"{answer}\n".encode())
                 answered = len(shown)
     os.close(ours)
     os.close(theirs)
@@ -50,6 +55,14 @@ def test_the_recipe_can_be_edited_first(repo):
     assert f"The culprit is {shas[11][:12]}" in shown
     assert "left)" in shown
     assert not repo.git("status", "--porcelain")
+
+
+def test_ctrl_c_offers_to_reset(repo, private_home):
+    shas = histories.regression(repo, 2, 1)
+    answers = [("Start?", "run"), ("Checking", signal.SIGINT), ("Keep the run", "reset")]
+    shown = converse(repo, without_json(shas[0], build="sleep 60"), answers)
+    assert "Removed the run" in shown
+    assert not list(private_home.glob("*/runs/*"))
 
 
 def test_interactive_mode_asks_about_a_different_failure_and_can_be_left(repo):

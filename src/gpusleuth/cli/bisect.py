@@ -7,7 +7,7 @@ import click
 
 from gpusleuth.bisect.option_table import Options, declared_in
 from gpusleuth.cli import bisect_compilers, bisect_kinds, bisect_packages, bisect_runs
-from gpusleuth.cli.bisect_flags import FILE, flags_for
+from gpusleuth.cli.bisect_flags import FILE, GroupedGroup, flags_for
 from gpusleuth.cli.bisect_runs import show
 from gpusleuth.cli.common import Common, common_options, example
 from gpusleuth.events import Question
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 @click.group(
     "bisect",
+    cls=GroupedGroup,
     invoke_without_command=True,
     subcommand_metavar="[COMMAND]",
     epilog=example(

@@ -6,11 +6,16 @@ from typing import Any, cast
 import click
 
 from gpusleuth.bisect.option_table import SearchOptions
+from gpusleuth.cli.bisect_flags import GroupedCommand
 from gpusleuth.cli.bisect_kinds import search_options, start
 from gpusleuth.cli.common import Common, example
 
 
-@click.command("objects", epilog=example("gpusleuth bisect objects old new --test '{build}/check'"))
+@click.command(
+    "objects",
+    cls=GroupedCommand,
+    epilog=example("gpusleuth bisect objects old new --test '{build}/check'"),
+)
 @click.argument("good_build", type=click.Path(path_type=Path))
 @click.argument("bad_build", type=click.Path(path_type=Path))
 @search_options(SearchOptions)
@@ -34,6 +39,7 @@ def objects_command(
 
 @click.command(
     "passes",
+    cls=GroupedCommand,
     epilog=example(
         "gpusleuth bisect passes --build 'clang -O2 {flags} x.c -o {build}/x' --test '{build}/x'"
     ),

@@ -11,6 +11,38 @@ from gpusleuth.cli.common import Handler
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
+#: The headings of `--help`. A flag that is not listed belongs to one kind of search.
+_GROUPS = {
+    "The range": "--good --bad --find-fix --path --first-parent",
+    "Building": "--recipe --configure --build --builds --stage --in-place",
+    "Testing": "--test --expect --timeout --health --metric --interactive",
+    "Files that old commits lack": "--copy --pin --patch",
+    "Going further down": "--dependency --hunks --artifact --kernel --when",
+    "Time and certainty": "--confidence --skip-check --triage-budget --slots",
+    "In parallel": "--jobs --scheduler --resource",
+    "The run and its report": "--name --dry-run --emit-script --json --format --output --yes "
+    "--repo --help",
+}
+_OWN_GROUP = "This search"
+
+
+class GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows: dict[str, list[tuple[str, str]]] = {title: [] for title in (_OWN_GROUP, *_GROUPS)}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                titles = (t for t, flags in _GROUPS.items() if {*flags.split()} & {*parameter.opts})
+                rows[next(titles, _OWN_GROUP)].append(record)
+        for title in filter(rows.get, rows):
+            with formatter.section(title):
+                formatter.write_dl(rows[title])
+
+
+class GroupedGroup(GroupedCommand, click.Group):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_options(ctx, formatter)
+        self.format_commands(ctx, formatter)
+
 
 def flags_for(table: type) -> Callable[[Handler], Handler]:
     def decorate(handler: Handler) -> Handler:

@@ -8,7 +8,7 @@ import click
 
 from gpusleuth.bisect.option_table import SearchOptions
 from gpusleuth.cli import bisect_runs
-from gpusleuth.cli.bisect_flags import flags_for
+from gpusleuth.cli.bisect_flags import GroupedCommand, flags_for
 from gpusleuth.cli.bisect_runs import show
 from gpusleuth.cli.common import Common, Handler, common_options, example
 from gpusleuth.events import Listener, Question
@@ -48,6 +48,7 @@ def start(
 
 @click.command(
     "list",
+    cls=GroupedCommand,
     epilog=example("gpusleuth bisect list toolchains.txt --test 'sh check.sh {item}/bin/clang'"),
 )
 @click.argument("file", type=click.Path(path_type=Path))

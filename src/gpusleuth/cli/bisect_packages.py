@@ -5,12 +5,14 @@ from typing import Any, cast
 import click
 
 from gpusleuth.bisect.package_options import EnvOptions, VersionOptions
+from gpusleuth.cli.bisect_flags import GroupedCommand
 from gpusleuth.cli.bisect_kinds import search_options, start
 from gpusleuth.cli.common import Common, example
 
 
 @click.command(
     "versions",
+    cls=GroupedCommand,
     epilog=example(
         "gpusleuth bisect versions numpy --good 1.26.4 --bad 2.0.0 --test 'python check.py'"
     ),
@@ -35,7 +37,9 @@ def versions_command(
 
 
 @click.command(
-    "envs", epilog=example("gpusleuth bisect envs good.txt bad.txt --test 'python check.py'")
+    "envs",
+    cls=GroupedCommand,
+    epilog=example("gpusleuth bisect envs good.txt bad.txt --test 'python check.py'"),
 )
 @click.argument("good")
 @click.argument("bad")

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from gpusleuth.bisect.result import BisectResult
     from gpusleuth.bisect.store import Store
     from gpusleuth.cli.listener import TerminalListener
+    from gpusleuth.report.document import Document
     from gpusleuth.search.verdicts.judge import Verdict
     from gpusleuth.spaces.settings import Settings
 
@@ -26,8 +28,26 @@ _run_argument = click.argument("run", required=False)
 def show(common: Common, result: "BisectResult") -> int:
     from gpusleuth.report.bisect import describe
 
-    common.show(result, lambda: describe(result))
+    common.show(result, lambda: describe(result), briefly=lambda: _briefly(result))
     return 0 if result.status in ("found", "planned") else _COULD_NOT_TELL
+
+
+def _briefly(result: "BisectResult") -> "Document":
+    """The rest goes into a page in the run's folder."""
+    from gpusleuth import storage
+    from gpusleuth.report import bisect, bisect_brief
+    from gpusleuth.report.html import page
+
+    whole = bisect.describe(result)
+    if result.folder is None:
+        return whole
+    file = Path(result.folder, "report.html")
+    try:
+        storage.write_whole(file, page.render(whole, result).encode())
+    except OSError:
+        # A full disk must not hide the answer.
+        return whole
+    return bisect_brief.describe(result, whole, file)
 
 
 def start(settings: "Settings", name: str | None, listener: "TerminalListener") -> "BisectResult":

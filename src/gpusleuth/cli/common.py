@@ -41,8 +41,12 @@ class Common:
         result: object,
         describe: Callable[[], "Document"],
         own_formats: Mapping[str, Callable[[], str]] | None = None,
+        briefly: Callable[[], "Document"] | None = None,
     ) -> None:
-        """Print the result, and write `--output`. `own_formats` adds or replaces renderers."""
+        """Print the result, and write `--output`.
+
+        `own_formats` adds or replaces renderers, and `briefly` is what a terminal shows.
+        """
 
         if self.output:
             result = _make_room(self.output, result)
@@ -54,7 +58,7 @@ class Common:
 
         shown = "json" if self.as_json else "terminal" if self.output else self.format
         if shown == "terminal":
-            draw(describe(), sys.stdout)
+            draw((briefly or describe)(), sys.stdout)
         else:
             click.echo(render(shown).rstrip("\n"))
         if self.output:

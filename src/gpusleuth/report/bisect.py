@@ -27,6 +27,8 @@ from gpusleuth.spaces.explanation import Culprit, Mention
 from gpusleuth.testlog.read_outcome import edges_of
 from gpusleuth.units import count, duration, short_id, size
 
+MACHINE_CODE = "Machine code, parent against culprit"
+
 _TITLES = {
     "planned": "The plan",
     "good-fails": "Nothing to bisect: the good end fails too",
@@ -39,7 +41,7 @@ _TITLES = {
     "paused": "Paused",
 }
 _VERDICT_TONES: dict[str, Tone] = {"good": "good", "bad": "bad", "skip": "doubt"}
-_CHECK_TONES: dict[str, Tone] = {
+CHECK_TONES: dict[str, Tone] = {
     "passed": "good",
     "failed": "bad",
     "skipped": "doubt",
@@ -52,17 +54,17 @@ _LOG_LINES = 30
 
 
 def describe(result: BisectResult) -> Document:
-    blocks: list[Block] = [Paragraph(result.reason)] if result.reason else []
+    blocks: list[Block] = [Paragraph(text) for text in (result.reason, result.plan.note) if text]
     blocks += chain.blocks(result.chain)
     if result.culprit:
         blocks += _culprit(result, result.culprit)
         blocks += [*_proof(result), *_cause(result, result.culprit)]
     else:
-        blocks.append(Facts([*_plan(result.plan, result.status), *_findings(result)]))
+        blocks.append(Facts([*plan_facts(result.plan, result.status), *findings(result)]))
         blocks += [*_candidates(result), *_proof(result)]
     if result.kernels:
         verdict = diff.headline(result.kernels)
-        blocks += [Heading("Machine code, parent against culprit"), Paragraph(verdict)]
+        blocks += [Heading(MACHINE_CODE), Paragraph(verdict)]
         blocks += diff.brief_blocks(result.kernels)
     blocks += _steps(result)
     blocks += section("Warnings", [prose(warning) for warning in result.warnings])
@@ -87,7 +89,7 @@ def _title(result: BisectResult) -> str:
     return _TITLES[result.status].format(noun=result.plan.noun)
 
 
-def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
+def plan_facts(plan: Plan, status: str) -> list[tuple[str, Line]]:
     ends: list[Span] = [
         Code(short_id(plan.good)),
         " (good) to ",
@@ -114,7 +116,7 @@ def _plan(plan: Plan, status: str) -> list[tuple[str, Line]]:
     return [*facts, ("Disk", disk), ("Time", time)]
 
 
-def _findings(result: BisectResult) -> list[tuple[str, Line]]:
+def findings(result: BisectResult) -> list[tuple[str, Line]]:
     facts: list[tuple[str, Line]] = [("Failure", result.signature)] if result.signature else []
     if result.shift:
         facts.append(("Effect", _shift(result.shift)))
@@ -128,6 +130,9 @@ def _findings(result: BisectResult) -> list[tuple[str, Line]]:
     facts += [("Fine alone", _mention(side)) for side in result.sides]
     if result.confidence is not None:
         facts.append(("Confidence", f"{result.confidence:.2%}, which covers chance alone"))
+    if result.builds:
+        steps = f"{result.steps_taken} taken and {result.steps_skipped} of them skipped"
+        facts.append(("Steps", f"{steps}; {count(result.builds, 'build')} in all"))
     return [*facts, ("Mode", result.mode)]
 
 
@@ -151,7 +156,9 @@ def _culprit(result: BisectResult, culprit: Culprit) -> list[Block]:
     if culprit.submodule:
         facts.append(("Submodule", Code(culprit.submodule)))
     facts += [("Author", f"{culprit.author} <{culprit.email}>"), ("Date", culprit.date)]
-    blocks: list[Block] = [Facts([*facts, *_plan(result.plan, result.status), *_findings(result)])]
+    blocks: list[Block] = [
+        Facts([*facts, *plan_facts(result.plan, result.status), *findings(result)])
+    ]
     if result.sides:
         blocks.append(Paragraph("This is a merge whose sides pass alone and fail only together."))
     return [*blocks, Listing(f"{culprit.message}\n\n{culprit.stat}")]
@@ -161,7 +168,7 @@ def _proof(result: BisectResult) -> list[Block]:
     if not result.proof:
         return []
     rows: list[list[Line]] = [
-        [check.check, Strong(check.outcome, _CHECK_TONES[check.outcome]), check.why]
+        [check.check, Strong(check.outcome, CHECK_TONES[check.outcome]), check.why]
         for check in result.proof
     ]
     return [Heading("Proof"), Table(["Check", "Outcome", "Why"], rows)]

@@ -13,19 +13,20 @@ set pagination off
 set confirm off
 set detach-on-fork off
 set schedule-multiple on
-set print inferior-events off
+set auto-solib-add off
 set print frame-arguments none
 handle all nostop noprint pass
 catch signal SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT
-commands
-backtrace 40
-quit
-end
+set $crashed = 0
+condition 1 $crashed = 1
 run
-while 1
+while !$crashed
 inferior 1
 continue
 end
+sharedlibrary
+echo \\n== backtrace\\n
+backtrace 40
 """
 
 
@@ -42,5 +43,5 @@ def under_gdb(command: str) -> str:
     return (
         "command -v gdb >/dev/null && script=$(mktemp) || exit; trap 'rm \"$script\"' EXIT; "
         f'printf %s {shlex.quote(_SCRIPT)} >"$script" && '
-        f"{debugger} {shell} -c {shlex.quote(command)}"
+        f"{debugger} {shell} -c {shlex.quote(command)} 2>&1 | sed -n '/^== backtrace/,$p'"
     )
