@@ -62,6 +62,25 @@ def test_each_commit_is_tested_with_the_caller_that_fits_it(repo, tmp_path, stat
     assert ("either may be to blame" in " ".join(result.warnings)) == (culprit is None)
 
 
+def test_a_clone_in_which_the_build_checks_out_our_commits_stays_whole(repo, tmp_path):
+    text = "a={0}" + "\n" * 9 + "b={0}\n"
+    clone, shas = library(tmp_path / "lib", [{"lib.sh": text.format(n)} for n in (0, 1)])
+    good, _ = (repo.commit("Bump", {"pin": sha}) for sha in shas)
+    options = {
+        "build": f"git -C {clone.root} checkout -q $(cat pin) && cp {clone.root}/lib.sh .",
+        "test": ". ./lib.sh; [ $b = 0 ]",
+        "dependencies": [str(clone.root)],
+        "skip_checks": [*QUICK, "culprit-fails", "parent-passes", "revert"],
+    }
+    first = api.bisect(good, repo=repo.root, **options)
+    result = api.bisect_resume(repo=repo.root, hunks=True)
+    assert (result.chain[-1].name, result.steps[: len(first.steps)]) == (
+        "lib/lib.sh:10",
+        first.steps,
+    )
+    assert clone.git("fsck", "--no-dangling") == ""
+
+
 def test_without_a_clone_the_pin_is_named_with_the_next_command(repo):
     good, _ = (repo.commit("Bump", {"cmake/llvm-hash.txt": sha}) for sha in (OLD, NEW))
     result = api.bisect(good, repo=repo.root, test="grep -q 1a cmake/*", skip_checks=QUICK)

@@ -57,8 +57,10 @@ def _read_again(entry: Entry, folder: Path, pattern: str) -> Entry:
 def ask_for_hunks(store: Store) -> None:
     if store.settings.kind != COMMITS:
         raise InputError("--hunks splits a commit, and this run searches none.", "Leave it out.")
-    if not store.settings.hunks:
-        store.amend(replace(store.settings, hunks=True))
+    # The searches of dependencies are kept only while their settings follow the first one's.
+    for search in reversed(store.with_further_searches()):
+        if not search.settings.hunks:
+            search.amend(replace(search.settings, hunks=True))
 
 
 def digest_of(recipe: Recipe) -> str:

@@ -4,7 +4,7 @@ Each search has a record of its own, inside that of the search that asked for it
 own ends, and if it fails, the answers before it still stand.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -45,13 +45,6 @@ def run_chain(store: Store, listener: Listener, interactive: bool | None = None)
 
 def chain_as_it_stands(store: Store) -> BisectResult:
     return _gather(store, _as_it_stands)
-
-
-def searches_of(store: Store) -> Iterator[Store]:
-    """In the order in which they run."""
-    yield store
-    for further in store.further_searches():
-        yield from searches_of(further)
 
 
 def _as_it_stands(search: Store) -> BisectResult:
@@ -138,6 +131,7 @@ def _with_finer_answer(result: BisectResult, later: BisectResult) -> BisectResul
     return replace(
         result,
         culprit=later.culprit,
+        next_steps=tuple(dict.fromkeys([*later.next_steps, *result.next_steps])),
         other_culprits=later.other_culprits or result.other_culprits,
         via=(*result.via, *later.via),
         sides=later.sides,

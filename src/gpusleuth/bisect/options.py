@@ -86,7 +86,8 @@ def _with_overlay(settings: Settings, options: Options, repository: Repository) 
     )
     copied = tuple(from_root(repository, path, "--copy") for path in options.get("copies", ()))
     patches = tuple(patch_for(repository, each) for each in options.get("patches", ()))
-    spelt = tuple(p.path if p.commit == bad else f"{p.commit}:{p.path}" for p in pins)
+    # With its commit, a pin means the same in a command that has other ends.
+    spelt = tuple(f"{pin.commit[:12]}:{pin.path}" for pin in pins)
     return replace(
         settings,
         recipe=replace(recipe, test=replace(recipe.test, pin=spelt)),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpusleuth import storage
 from gpusleuth.bisect import amending
-from gpusleuth.bisect.chain import chain_as_it_stands, run_chain, searches_of
+from gpusleuth.bisect.chain import chain_as_it_stands, run_chain
 from gpusleuth.bisect.git_script import writing
 from gpusleuth.bisect.keywords import takes_options
 from gpusleuth.bisect.option_table import Options
@@ -157,7 +157,9 @@ def reset(
     store = _open(repo, run)
     settings = store.settings
     with store.running():
-        searches = [(search, space_for(search.settings)) for search in searches_of(store)]
+        searches = [
+            (search, space_for(search.settings)) for search in store.with_further_searches()
+        ]
         for _, space in searches:
             space.recover(listener.warn)
         try:
@@ -184,7 +186,7 @@ def _as_it_stands(store: Store) -> BisectResult:
 
 def _point_to_mark(store: Store, typed: str | None) -> tuple[Store, Space, Point]:
     """In the latest search of the run that knows it."""
-    *later, first = reversed(list(searches_of(store)))
+    *later, first = reversed(store.with_further_searches())
     for search in later:
         with contextlib.suppress(InputError):
             return _point_in(search, typed)

@@ -137,6 +137,11 @@ class Store:
         folders = sorted((self.folder / _FURTHER).glob("[0-9]*"), key=lambda path: int(path.name))
         return [Store(folder, self._run_folder) for folder in folders]
 
+    def with_further_searches(self) -> list["Store"]:
+        """This search and all that it led to, in the order in which they run."""
+        later = (further.with_further_searches() for further in self.further_searches())
+        return [self, *itertools.chain.from_iterable(later)]
+
     def earlier_searches(self) -> list["Store"]:
         """Those whose answers led to this one."""
         if self.folder == self._run_folder:

@@ -74,7 +74,7 @@ def _cause(result: BisectResult) -> list[Block]:
     blocks: list[Block] = [Heading("Likely cause"), Bullets(lines)]
     hunk = first.hunk.splitlines()
     start = next((n for n, line in enumerate(hunk) if line.startswith(("+", "-"))), 1)
-    excerpt = hunk[max(start - 1, 0) :][:_HUNK_LINES_SHOWN]
+    excerpt = [line for line in hunk[max(start - 1, 0) :] if line.strip()][:_HUNK_LINES_SHOWN]
     return [*blocks, Listing("\n".join(excerpt), "diff")] if excerpt else blocks
 
 

@@ -34,8 +34,6 @@ class SearchLoop:
         self._search = Search(self.state, pool.capacity)
         self._reporter = Reporter(self.state, store.folder, listener)
         self._strange_failures = StrangeFailures(self.state, store.folder, listener)
-        if self.state.criterion is None and (note := space.describe_ends(self.state)):
-            listener.note(note)
 
     def run(
         self, *, interactive: bool | None = None, only_triage: bool = False
@@ -79,6 +77,8 @@ class SearchLoop:
         elif step:
             self._store.amend(step)
             self._begin(space_for(step))
+            if note := self.space.describe_ends(self.state):
+                self._listener.note(note)
         return step is not None
 
     def _resume(self, interactive: bool | None) -> None:

@@ -11,11 +11,7 @@ def of(settings: Settings) -> str:
     if settings.kind != COMMITS:
         words = [*settings.words, *option_words(settings)]
         return shlex.join(["gpusleuth", "bisect", *words])
-    good, bad = settings.good, settings.bad
-    if settings.find_fix and settings.asked:
-        # The pins come from the bad end that was given.
-        bad = settings.asked.bad
-    ends = ["--good", good[:12], "--bad", bad[:12]]
+    ends = ["--good", settings.good[:12], "--bad", settings.bad[:12]]
     words = ["--repo", settings.repository, *ends, *option_words(settings)]
     return shlex.join(["gpusleuth", "bisect", *words])
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
-from gpusleuth.search.answers import Answer
+from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.commits import hunks
@@ -25,6 +25,10 @@ from gpusleuth.spaces.explanation import Explanation
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import short_id
 from gpusleuth.workspace.setup import Setup
+
+_NO_REVERT = Check(
+    "revert", "impossible", "A revert would be a commit that the dependency does not have."
+)
 
 
 class _CloneGraph(GitGraph):
@@ -67,7 +71,7 @@ class DependencySpace(CommitLines, PlacedSpace):
         return self._setups[point]
 
     def undoing(self, culprit: Answer) -> None:
-        """The build would have to fetch a commit that the dependency does not have."""
+        return None
 
     def parse(self, text: str, probed: Sequence[Point]) -> Point:
         sha = self._clone.find_commit(text)
@@ -92,7 +96,7 @@ class DependencySpace(CommitLines, PlacedSpace):
         if not self.settings.find_fix:
             held = short_id(end.answer.old[0].inner_id)
             advice = f"Report it to {bump.name}, and hold that at {held} until then: {show}."
-        explanation = dataclasses.replace(explanation, next_steps=(advice,))
+        explanation = dataclasses.replace(explanation, next_steps=(advice,), checks=(_NO_REVERT,))
         return self._descent(end).added_to(explanation)
 
     def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
@@ -101,7 +105,7 @@ class DependencySpace(CommitLines, PlacedSpace):
         return self._descent(end).searches()
 
     def searches_instead(self, status: str) -> Sequence[Settings]:
-        if self._arguments.hunks is None:
+        if self._arguments.hunks is None or not self.settings.hunks:
             return ()
         return [replace(self.settings, kind=hunks.KIND, arguments=self._arguments.hunks)]
 

@@ -36,7 +36,10 @@ class Descent:
     def searches(self) -> Sequence[Settings]:
         if self._placement.top.reverted:
             return ()
-        return list(self._into_dependencies()) or list(filter(None, [self._into_hunks()]))
+        if searches := list(self._into_dependencies()):
+            return searches
+        into_hunks = self._into_hunks() if self._culprit.settings.hunks else None
+        return [into_hunks] if into_hunks else []
 
     def added_to(self, explanation: Explanation) -> Explanation:
         culprit, chain = self._culprit, explanation.chain
@@ -66,7 +69,7 @@ class Descent:
 
     def _into_hunks(self) -> Settings | None:
         culprit = self._culprit
-        if not culprit.settings.hunks or len(culprit.change.hunks) < 2:
+        if len(culprit.change.hunks) < 2:
             return None
         arguments = hunks.arguments_for(culprit, self._placement, self._end)
         return self._settings(hunks.KIND, arguments, "", "")

@@ -13,7 +13,7 @@ from gpusleuth.formats.file_kinds import is_document
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
 from gpusleuth.review.change.lexing import CPP_HEADERS
-from gpusleuth.search.points import Line
+from gpusleuth.search.points import Line, Point
 from gpusleuth.search.space import Clues
 from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.commits.changes import SUBMODULE_MODE, Change, Hunk
@@ -66,6 +66,9 @@ class HunkSpace(SetSpace, PlacedSpace):
     def items(self) -> Sequence[str]:
         first = self._arguments.first
         return [*first, *(name for name in self._hunks if name not in first)]
+
+    def label(self, point: Point) -> str:
+        return {"good": "no hunk", "bad": "all hunks"}.get(point.id, point.id)
 
     def setup_with(self, chosen: Sequence[str]) -> Setup:
         if (key := tuple(chosen)) not in self._setups:

@@ -135,7 +135,7 @@ class CommitLines(SearchSpace):
         candidates = [span.up_to.at(sha) for span in spans for sha in self._commits_in(span)]
         return Answer(new, (old,), candidates=tuple(dict.fromkeys(candidates or [new])))
 
-    def undoing(self, culprit: Answer) -> Undoing:
+    def undoing(self, culprit: Answer) -> Undoing | None:
         removal = culprit.removal()
         if removal not in self._undoings:
             self._undoings[removal] = self._source.undoing(self._end, removal)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpusleuth.formats import patches
-from gpusleuth.formats.file_kinds import is_document
+from gpusleuth.formats.file_kinds import is_document, is_test
 from gpusleuth.records import Record
 
 _WORD = re.compile(r"\w[\w.+-]*?(?=(?:\.tar\.\w+|\.tgz|\.zip)?(?:[^\w.+-]|$))")
@@ -69,7 +69,7 @@ def _words(line: bytes) -> list[str]:
 
 
 def _is_evident(path: str, line: str, old: str, new: str) -> bool:
-    if _CHECKSUM.search(line.partition(new)[0]):
+    if is_test(path) or path.startswith(".github/") or _CHECKSUM.search(line.partition(new)[0]):
         return False
     if _HASH.fullmatch(old) or _HASH.fullmatch(new):
         return True

@@ -103,10 +103,10 @@ class MovingEnds:
         settings, asked = self._settings, self._asked
         old, bad = short_id(settings.old), short_id(asked.bad)
         if asked.good is None:
-            return f"No --good was given, so the search steps back from {bad}, now to {old}."
+            return f"No --good was given, so the search goes back from {bad} to {old}."
         good, start = short_id(asked.good), short_id(self._start)
         if settings.old != self._start:
-            return f"{start} does not pass, so the search steps back from it, now to {old}."
+            return f"{start} does not pass, so the search goes back to {old}."
         if self._start == asked.good:
             return None
         parting = f"{good} and {bad} are on different branches, which part at {start}."

@@ -73,7 +73,7 @@ class SourceText:
         # Attributes and export macros come first, and are written in capitals or underscores.
         name = next((n for n in called if not n.isupper() and not n.startswith("__")), called[0])
         if self.path.endswith(".py"):
-            is_definition = re.match(r"\s*(?:async )?def ", line)
+            is_definition = bool(re.match(r"\s*(?:async )?def ", line))
             opening = r":$"
         else:
             is_definition, opening = True, r"\{"

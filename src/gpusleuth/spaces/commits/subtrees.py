@@ -32,9 +32,11 @@ def imported_by(repository: Repository, previous: str, merge: Commit) -> Subtree
     else:
         theirs = repository.paths("ls-tree", "-r", "-z", "--name-only", tip.sha)
     ours = repository.changed_paths(previous, merge.sha)
+    # In an ordinary merge, the branch's files keep their paths.
+    moved = sorted(set(theirs).difference(ours))
     folders = Counter(
         path.removesuffix(f"/{own}")
-        for own in theirs[:_FILES_SAMPLED]
+        for own in moved[:_FILES_SAMPLED]
         for path in ours
         if path.endswith(f"/{own}")
     )
