@@ -7,6 +7,7 @@ from kernels.building import code_object, cubin, hip, nvcc, run, saved, statuses
 
 from gpusleuth.diff import target
 from gpusleuth.diff.files import diff_files
+from gpusleuth.errors import InputError
 
 pytestmark = pytest.mark.needs("nvcc", "nvdisasm", "clang-19", "llvm-objdump", "gcc")
 
@@ -85,3 +86,19 @@ def test_a_template_with_another_tuning_parameter_is_diagnosed():
     template __global__ void scale<float>(float*);"""
     result = diff_files(code_object(source), code_object(source.replace("<float>", "<double>")))
     assert [(d.kind, d.effect) for d in result.diagnoses] == [("fp64", "worse")]
+
+
+def test_a_kernel_brings_its_callee_from_another_object(tmp_path):
+    caller = "__device__ float lift(float); __global__ void apply(float* x) { *x = lift(*x); }"
+    callee = "__device__ float lift(float x) { return x * FACTOR; }"
+    sides = [
+        folder(tmp_path, n, *(cubin(s.replace("FACTOR", n), "-rdc=true") for s in (caller, callee)))
+        for n in "23"
+    ]
+    assert statuses(diff_files(*sides, kernel=["apply"]))["lift"] == "changed"
+
+
+def test_the_offload_section_of_clangs_new_driver_is_read():
+    flags = ("--offload-new-driver", "-fgpu-rdc", "--offload-arch=gfx90a", "-c")
+    with pytest.raises(InputError, match="only compiler IR"):
+        diff_files(hip(TWICE, *flags), hip(THRICE, *flags))

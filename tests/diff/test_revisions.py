@@ -155,3 +155,12 @@ def test_a_recipe_that_lists_its_artifacts(project):
     assert changed(diff_revisions("HEAD", repo=project.root, accept_detected=True)) == {"scale"}
     project.git("checkout", "include")
     assert diff_revisions("HEAD", repo=project.root, accept_detected=True).status == "identical"
+
+
+def test_a_generated_header_that_may_be_outdated_is_no_all_clear(project):
+    source = f'#include "{project.root}/build/tuning.h"\n' + (project.root / "k.hip").read_text()
+    project.commit("Tune", {"k.hip": source, "tuning.h.in": "2"})
+    write_files(project.root, {"build/tuning.h": "", "tuning.h.in": "3"})
+    result = diff_source(project)
+    assert result.status == "incomplete"
+    assert result.unread[0].path.endswith("build/tuning.h")

@@ -1,6 +1,7 @@
 """Apply the rules to one function, and weigh what they find."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ _EFFECT_RANKS: dict[Effect, float] = {"worse": 200, "better": 100, "unclear": 10
 #: Gains that take registers, so that occupancy may have been given up for them.
 _BOUGHT_WITH_REGISTERS = ("unrolling", "access-width", "matrix-units", "memory-in-loop")
 _AMPLE_OCCUPANCY = 50
+_TOOLCHAIN_HEADER = re.compile(r"/include/hip/|/lib/clang/")
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,9 @@ class Conclusion:
         self, function: Function, arch: str, lines: Mapping[int, SourceLine]
     ) -> Diagnosis:
         shown_by = () if self.kind == "unrolling" else self.in_after
-        known = Counter(filter(None, map(lines.get, shown_by)))
-        place = max(known, key=known.__getitem__, default=_line_near(lines, self.anchor))
+        known = Counter(filter(_is_users, filter(None, map(lines.get, shown_by))))
+        nearby = _line_near(lines, shown_by[0] if shown_by else self.anchor) if not known else None
+        place = max(known, key=known.__getitem__, default=nearby)
         at = f" at {PurePosixPath(place.path).name}:{place.line}" if place else ""
         why = f"{self.subject}{at} {self.told}" if self.subject else self.told
         path, line = place or (None, None)
@@ -151,5 +154,13 @@ def _gain_bought(conclusions: Sequence[Conclusion], after: Function) -> str | No
     return next((c.kind for c in conclusions if c.effect == "better" and c.kind in kinds), None)
 
 
+def _is_users(place: SourceLine) -> bool:
+    """AMD's line tables name the header of an inlined function, and not its caller."""
+    return not _TOOLCHAIN_HEADER.search(place.path)
+
+
 def _line_near(lines: Mapping[int, SourceLine], index: int) -> SourceLine | None:
-    return lines.get(index) or (lines[min(lines, key=lambda i: abs(i - index))] if lines else None)
+    if index in lines and _is_users(lines[index]):
+        return lines[index]
+    usable = [at for at, place in lines.items() if _is_users(place)] or lines
+    return lines[min(usable, key=lambda at: abs(at - index))] if usable else None

@@ -9,7 +9,8 @@ from gpusleuth.kernels.resources import Resources
 
 #: At or below this percentage, few warps are left to hide latency, and a smaller fall matters.
 _LOW = 50
-_CLEAR_FALL, _CLEAR_FALL_WHEN_LOW = 0.7, 0.8
+_CLEARLY_MORE_REGISTERS = 1.25
+_CLEAR_FALL, _CLEAR_FALL_WHEN_SLIGHT = 0.8, 0.7
 
 
 class OccupancyChange(NamedTuple):
@@ -38,7 +39,9 @@ def _change(old: Resources, new: Resources) -> OccupancyChange | None:
     low, high = sorted((old.occupancy, new.occupancy))
     # A few registers come and go with any edit, but shared memory and blocks are chosen.
     by_registers = "registers" in ((new if fell else old).limited_by or "")
-    share = _CLEAR_FALL if by_registers and low > _LOW else _CLEAR_FALL_WHEN_LOW
+    fewer, more = sorted((old.registers or 0, new.registers or 0))
+    is_slight = by_registers and (low > _LOW or more < fewer * _CLEARLY_MORE_REGISTERS)
+    share = _CLEAR_FALL_WHEN_SLIGHT if is_slight else _CLEAR_FALL
     effect: Effect = "unclear" if low > high * share else "worse" if fell else "better"
     why = (
         f"occupancy {'fell' if fell else 'rose'} from {old.occupancy:g}% to {new.occupancy:g}% "

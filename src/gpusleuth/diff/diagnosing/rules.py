@@ -158,7 +158,7 @@ def unrolling(root: Match) -> Iterator[Finding]:
             worse = f"is unrolled {new} times, down from {old}"
             better = f"is unrolled {old} times, up from {new}"
             if new == 1:
-                worse = f"is no longer unrolled (it was, {old} times)"
+                worse = f"is no longer unrolled (it was unrolled {old} times)"
                 better = f"is now unrolled {old} times"
             # Compilers halve the unrolling of a body that grows a little.
             is_clear = old >= _CLEAR_UNROLLING * new and new <= 2 and not _is_long(match.new)
@@ -169,7 +169,7 @@ def unrolling(root: Match) -> Iterator[Finding]:
                     match.old,
                     loop,
                     "is no longer fully unrolled",
-                    "has a loop that is now fully unrolled",
+                    "holds a loop that is now fully unrolled",
                     is_clear=(loop.copies or 1) < trips,
                 )
 
@@ -208,7 +208,7 @@ def access_width(root: Match) -> Iterator[Finding]:
             for kind in ("load", "store"):
                 for finding in _narrowed(olds, news, space, kind):
                     # Whether clang runs two iterations as one is a close call of its own.
-                    yield finding._replace(is_clear=match.copies != (2, 1))
+                    yield finding._replace(is_clear=finding.is_clear and match.copies != (2, 1))
 
 
 def _narrowed(
@@ -247,7 +247,12 @@ def _narrowed(
 
     (old_part, in_old), (new_part, in_new) = accesses(olds, was), accesses(news, now)
     worse, better = f"{verb.format(now)}, down from {was}", f"{verb.format(was)}, up from {now}"
-    yield Finding(old_part, new_part, worse, better, in_old, in_new)
+    # AMD's compiler pairs accesses to shared memory wherever two happen to be neighbours.
+    is_chance = (space, was) == (
+        "shared",
+        2 * now,
+    ) and new_part.profile.function.module.isa == "amdgcn"
+    yield Finding(old_part, new_part, worse, better, in_old, in_new, not is_chance)
 
 
 def _bytes(widths: Counter[int]) -> int:

@@ -110,6 +110,12 @@ class Stretch:
         main: list[Stretch] = []
         for loop in sorted(self._all_inner, key=lambda loop: -len(loop.indices)):
             owners = [other for other in main if loop._is_remainder_of(other)]
+            # A second copy of one size is another loop of the source.
+            owners = [
+                o
+                for o in owners
+                if not any((r.work, r.step) == (loop.work, loop.step) for r in o.remainders)
+            ]
             if owners:
                 min(owners, key=lambda other: abs(other.head - loop.head)).remainders.append(loop)
             else:
