@@ -9,6 +9,16 @@ from support import GPUSLEUTH, gpusleuth
 BUILD = "mkdir -p out && sh src/build.sh && cp src/program.sh out/"
 TEST = "sh out/program.sh"
 
+#: Checks to skip where a test is about the search alone, which saves most of its builds.
+NO_PROOF = [
+    "culprit-fails",
+    "parent-passes",
+    "culprit-fails-again",
+    "revert",
+    "separate-builds",
+    "shared-files",
+]
+
 WORKS = "echo 'sum is 3'"
 REGRESSED = "echo 'error: sum is 4, expected 3'; exit 1"
 UNRELATED = "echo 'error: the licence server refused the connection'; exit 1"

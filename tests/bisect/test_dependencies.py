@@ -2,13 +2,13 @@
 
 import histories
 import pytest
+from histories import NO_PROOF
 from support import GitRepo
 
 from gpusleuth import api
 from gpusleuth.formats import patches
 from gpusleuth.spaces.commits.moved_pins import moved_pins, rewritten
 
-QUICK = ["shared-files", "culprit-fails-again", "separate-builds"]
 CHECK = 'grep -qx 0 {} || {{ echo "error: wrong state"; exit 1; }}'
 OLD, NEW = "1a" * 20, "2b" * 20
 
@@ -37,7 +37,7 @@ def test_pins_are_followed_through_two_repositories(repo, tmp_path):
         build=f"{fetching(outer, 'pin', 'a')} && {fetching(inner, 'a/llvm-hash.txt', 'b')}",
         test=CHECK.format("b/state"),
         dependencies=[str(inner.root), str(outer.root)],
-        skip_checks=QUICK,
+        skip_checks=NO_PROOF,
     )
     assert links(result) == [(None, bump), ("triton", outers[1]), ("llvm", inners[2])]
     assert (result.culprit.sha, result.culprit.submodule) == (inners[2], "llvm")
@@ -56,7 +56,7 @@ def test_each_commit_is_tested_with_the_caller_that_fits_it(repo, tmp_path, stat
         build=f"{fetching(clone, 'pin', 'lib')} && cmp uses lib/api",
         test=CHECK.format("lib/state"),
         dependencies=[str(clone.root)],
-        skip_checks=QUICK,
+        skip_checks=NO_PROOF,
     )
     assert result.culprit.sha == (shas[culprit] if culprit else bump)
     assert ("either may be to blame" in " ".join(result.warnings)) == (culprit is None)
@@ -70,7 +70,7 @@ def test_a_clone_in_which_the_build_checks_out_our_commits_stays_whole(repo, tmp
         "build": f"git -C {clone.root} checkout -q $(cat pin) && cp {clone.root}/lib.sh .",
         "test": ". ./lib.sh; [ $b = 0 ]",
         "dependencies": [str(clone.root)],
-        "skip_checks": [*QUICK, "culprit-fails", "parent-passes", "revert"],
+        "skip_checks": NO_PROOF,
     }
     first = api.bisect(good, repo=repo.root, **options)
     result = api.bisect_resume(repo=repo.root, hunks=True)
@@ -83,7 +83,7 @@ def test_a_clone_in_which_the_build_checks_out_our_commits_stays_whole(repo, tmp
 
 def test_without_a_clone_the_pin_is_named_with_the_next_command(repo):
     good, _ = (repo.commit("Bump", {"cmake/llvm-hash.txt": sha}) for sha in (OLD, NEW))
-    result = api.bisect(good, repo=repo.root, test="grep -q 1a cmake/*", skip_checks=QUICK)
+    result = api.bisect(good, repo=repo.root, test="grep -q 1a cmake/*", skip_checks=NO_PROOF)
     step = result.next_steps[0]
     assert f"cmake/llvm-hash.txt:1 from {OLD[:12]} to {NEW[:12]}" in step
     assert "--test 'grep -q 1a cmake/*'" in step
@@ -101,7 +101,7 @@ def test_a_subtree_import_is_entered(repo, tmp_path, squash):
     good = repo.commit("Our own change", {"third_party/lib/ours": ""})
     repo.git("subtree", "merge", "-q", "--prefix=third_party/lib", *squash, shas[3], "-m", "Update")
     test = f"cat third_party/lib/ours && {CHECK.format('third_party/lib/state')}"
-    result = api.bisect(good, repo=repo.root, test=test, skip_checks=QUICK)
+    result = api.bisect(good, repo=repo.root, test=test, skip_checks=NO_PROOF)
     assert links(result) == [(None, repo.git("rev-parse", "HEAD")), ("third_party/lib", shas[2])]
 
 

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from histories import NO_PROOF
 
 from gpusleuth import api
 from gpusleuth.git import Repository
@@ -34,6 +35,16 @@ def test_resume_finds_the_hunks_that_fail_only_together(repo):
     assert {link.name for link in result.chain[1:]} == {"settings.sh:9", "settings.sh:25"}
     assert {cause.line for cause in result.likely_cause} == {9, 25}
     assert api.bisect_report(repo=repo.root).kept[:2] == result.kept[:2]
+
+
+def test_hunks_that_build_only_together_are_named_together(repo):
+    def files(n):
+        return {"a_declares": f"{n}\n", "b_innocent": f"{n}\n", "c_defines": f"{n}\n"}
+
+    good, _ = (repo.commit("Change", files(n)) for n in (0, 1))
+    commands = {"build": "cmp a_declares c_defines", "test": "grep 0 c_defines"}
+    result = api.bisect(good, repo=repo.root, hunks=True, skip_checks=NO_PROOF, **commands)
+    assert {link.name for link in result.chain[1:]} == {"a_declares:1", "c_defines:1"}
 
 
 def test_taking_back_every_hunk_gives_the_parent(repo):
@@ -129,5 +140,5 @@ def test_a_crash_that_prints_nothing_is_traced_to_its_function(repo):
 
     good, _ = (repo.commit("Change", program(n)) for n in (0, 1))
     commands = {"build": "gcc a.c", "test": "/bin/true && ./a.out && echo done"}
-    first = api.bisect(good, repo=repo.root, skip_checks=QUICK, **commands).likely_cause[0]
+    first = api.bisect(good, repo=repo.root, skip_checks=NO_PROOF, **commands).likely_cause[0]
     assert (first.line, first.why.partition(";")[0]) == (12, "`zzz` is on the failure's stack")

@@ -8,7 +8,7 @@ from gpusleuth import api
 from gpusleuth.git import Repository
 from gpusleuth.spaces.commits.moving_ends import Ancestors
 
-QUICK = {"test": "sh src/program.sh", "skip_checks": ["shared-files", "revert"]}
+QUICK = {"test": "sh src/program.sh", "skip_checks": histories.NO_PROOF}
 
 
 def release(repo, start, *programs):

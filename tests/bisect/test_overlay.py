@@ -12,7 +12,6 @@ from gpusleuth.workspace.overlay import fit_of_patches
 from gpusleuth.workspace.worktree import Revision, Worktree
 
 CHECK = 'grep -qx 0 state || { echo "error: wrong state"; exit 1; }\n'
-QUICK = ["shared-files"]
 
 
 def overlay_of(repo, good, bad="HEAD", **options):
@@ -35,7 +34,7 @@ def test_an_untracked_test_and_a_fix_reach_every_commit(repo, in_place):
         copies=["repro"],
         patches=["HEAD"],
         in_place=in_place,
-        skip_checks=QUICK,
+        skip_checks=histories.NO_PROOF,
     )
     assert (result.culprit.sha, result.steps_skipped) == (shas[2], 0)
     assert repo.git("status", "--porcelain") == "?? repro/"

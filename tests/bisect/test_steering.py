@@ -45,7 +45,9 @@ def test_resume_judges_the_stored_logs_by_a_new_pattern(repo):
 def test_a_different_failure_is_asked_about_once(repo):
     shas = histories.regression(repo, 4, 1, other=during(range(1, 4), REWORDED))
     user = User("bad")
-    result = api.bisect(shas[0], repo=repo.root, listener=user, **QUICK)
+    result = api.bisect(
+        shas[0], repo=repo.root, listener=user, **QUICK | {"skip_checks": histories.NO_PROOF}
+    )
     assert (result.culprit.sha, len(user.asked)) == (shas[1], 1)
 
 

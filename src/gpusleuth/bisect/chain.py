@@ -115,6 +115,9 @@ def _replaced(result: BisectResult, instead: BisectResult) -> BisectResult:
         folder=result.folder,
         folder_bytes=result.folder_bytes,
         steps=(*earlier_steps, *instead.steps),
+        steps_taken=result.steps_taken + instead.steps_taken,
+        steps_skipped=result.steps_skipped + instead.steps_skipped,
+        builds=result.builds + instead.builds,
     )
 
 

@@ -109,9 +109,11 @@ def on_proof(proof: Sequence[Check]) -> Iterator[str]:
 def on_skips(state: SearchState) -> Iterator[str]:
     taken, skipped = count_steps(state)
     if 2 * skipped > taken:
+        on_builds = " Where old commits do not build, start again with --patch or --pin."
+        on_builds = on_builds if state.space.noun == "commit" else ""
         yield (
             f"Over half of the steps were skipped ({skipped} of {taken}). Their logs say why. A "
             "narrower range may avoid them, `bisect resume --expect REGEX` can count a failure "
-            "that is worded differently, and `bisect resume --interactive` lets you judge. "
-            "Where old commits do not build, start again with --patch or --pin."
+            "that is worded differently, and `bisect resume --interactive` lets you judge."
+            f"{on_builds}"
         )

@@ -30,8 +30,10 @@ class Bumps:
 
     def next_steps(self, command: Sequence[str]) -> Iterator[str]:
         """`command` bisects the top repository's culprit alone, with this run's options."""
-        known = {pin for bump in self._known for pin in bump.pins}
-        unknown = [pin for pin in self._pins if pin.is_evident and pin not in known]
+        known = {(pin.path, pin.line) for bump in self._known for pin in bump.pins}
+        # A line may name the release too, in a comment after its hash.
+        by_line = {(pin.path, pin.line): pin for pin in reversed(self._pins) if pin.is_evident}
+        unknown = [by_line[place] for place in sorted(by_line.keys() - known)]
         moves = [
             f"the pin in {posixpath.join(self._culprit.point.path, pin.path)}:{pin.line} from "
             f"{short_id(pin.old)} to {short_id(pin.new)}"

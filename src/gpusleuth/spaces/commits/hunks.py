@@ -43,6 +43,8 @@ class Arguments(Record, frozen=True):
     likeliest: tuple[str, ...]
     #: In a second try: the hunks that the first could not test apart.
     first: tuple[str, ...] = ()
+    #: In a third: those that the second could not either. The first of them stands for all.
+    joined: tuple[str, ...] = ()
 
 
 def arguments_for(culprit: CulpritCommit, placement: Placement, end: SearchEnd) -> Arguments:
@@ -64,15 +66,16 @@ class HunkSpace(SetSpace, PlacedSpace):
 
     @cached_property
     def items(self) -> Sequence[str]:
-        first = self._arguments.first
-        return [*first, *(name for name in self._hunks if name not in first)]
+        given = self._arguments
+        names = dict.fromkeys([*given.joined, *given.first, *self._hunks])
+        return [name for name in names if name not in given.joined[1:]]
 
     def label(self, point: Point) -> str:
         return {"good": "no hunk", "bad": "all hunks"}.get(point.id, point.id)
 
     def setup_with(self, chosen: Sequence[str]) -> Setup:
         if (key := tuple(chosen)) not in self._setups:
-            self._setups[key] = self._setup_without(self._hunks.keys() - key)
+            self._setups[key] = self._setup_without(self._hunks.keys() - self._with_joined(key))
         return self._setups[key]
 
     def weights(self, line: Line, clues: Clues) -> Sequence[float] | None:
@@ -82,9 +85,11 @@ class HunkSpace(SetSpace, PlacedSpace):
 
     def explain_items(self, found: Sequence[str], end: SearchEnd) -> Explanation:
         effect = "fix the failure" if self.settings.find_fix else "show the failure"
-        needed = self.items_of(end.answer)
+        found, needed = self._with_joined(found), self._with_joined(self.items_of(end.answer))
         why = f"by experiment: this hunk is enough to {effect}"
-        if len(needed) > 1:
+        if self._arguments.joined and self._arguments.joined[0] in needed:
+            why = f"by experiment: these {len(needed)} hunks {effect}, and give no verdict apart"
+        elif len(needed) > 1:
             why = f"by experiment: it takes these {len(needed)} hunks together to {effect}"
         elif end.answer.skipped:
             why = f"by experiment: it takes this hunk, and perhaps others, to {effect}"
@@ -101,11 +106,13 @@ class HunkSpace(SetSpace, PlacedSpace):
         """Between hunks that build only together, the guilty one may well build by itself."""
         passing = set(self.chosen_at(end.answer.old[0]))
         hidden = [name for name in self.chosen_at(end.answer.new) if name not in passing]
-        if self._arguments.first or len(hidden) < 2:
+        if self._arguments.joined or len(hidden) < 2:
             return None
         # The first and the last are the ones that broke the build and mended it.
         first = [*sorted(hidden[1:-1], key=lambda name: -self._weight(name)), hidden[-1], hidden[0]]
         arguments = replace(self._arguments, first=tuple(first))
+        if self._arguments.first:
+            arguments = replace(self._arguments, joined=tuple(hidden))
         return replace(self.settings, arguments=msgspec.to_builtins(arguments))
 
     @cached_property
@@ -118,6 +125,10 @@ class HunkSpace(SetSpace, PlacedSpace):
                 name += "'"
             named[name] = hunk
         return named
+
+    def _with_joined(self, names: Sequence[str]) -> list[str]:
+        joined = self._arguments.joined
+        return [*names, *joined[1:]] if joined and joined[0] in names else list(names)
 
     def _weight(self, name: str) -> float:
         hunk, likeliest = self._hunks[name], self._arguments.likeliest

@@ -49,17 +49,18 @@ def rewritten(content: bytes, line: int, name: str, commit: str) -> bytes:
 
 
 def _in_edit(file: patches.FilePatch, edit: patches.Edit, old_start: int) -> Iterator[MovedPin]:
-    """A line moves a pin if it starts as a removed one did, up to a name with a digit in it."""
+    """A line replaces a removed one if it starts alike, up to a name with a digit in it."""
     removed = dict(enumerate(map(_words, edit.removed), old_start))
     for number, line in enumerate(edit.added, edit.line):
-        words = _words(line)
+        text, words = line.decode(errors="replace"), _words(line)
         for old_number, old_words in removed.items():
-            pairs = zip(old_words, words, strict=False)
-            old, new = next((pair for pair in pairs if pair[0] != pair[1]), ("", ""))
-            if re.search(r"\d", old) and re.search(r"\d", new):
-                is_evident = _is_evident(file.path, line.decode(errors="replace"), old, new)
-                old_path = file.old_path or file.path
-                yield MovedPin(file.path, old_path, number, old_number, old, new, is_evident)
+            pairs = [pair for pair in zip(old_words, words, strict=False) if pair[0] != pair[1]]
+            names = [pair for pair in pairs if all(re.search(r"\d", word) for word in pair)]
+            if names and names[0] == pairs[0]:
+                for old, new in names:
+                    is_evident = _is_evident(file.path, text, old, new)
+                    old_path = file.old_path or file.path
+                    yield MovedPin(file.path, old_path, number, old_number, old, new, is_evident)
                 del removed[old_number]
                 break
 
