@@ -94,15 +94,15 @@ def section(scratch: Path) -> str:
     write_huge_line(log, MEGABYTES)
     huge = read(log, 1)
     log.unlink()
-    speed, growth = megabytes / ours.wall_seconds, ours.wall_seconds / small.wall_seconds
+    speed, growth = megabytes / ours.cpu_seconds, ours.cpu_seconds / small.cpu_seconds
     right, cases = pairs_right()
     rows = [
         Figure(
             f"Speed on {megabytes:.0f} MB with {TESTS:,} tests",
             f"{speed:.0f} MB/s",
-            f"{megabytes / loop.wall_seconds:.0f} MB/s",
-            "50 MB/s",
-            speed >= 50,
+            f"{megabytes / loop.cpu_seconds:.0f} MB/s",
+            "150 MB/s",
+            speed >= 150,
         ),
         Figure(
             "Peak memory there",
@@ -120,19 +120,19 @@ def section(scratch: Path) -> str:
         ),
         Figure(
             f"One line of {MEGABYTES} MB",
-            f"{MEGABYTES / huge.wall_seconds:.0f} MB/s, {huge.peak_megabytes:.0f} MB",
+            f"{MEGABYTES / huge.cpu_seconds:.0f} MB/s, {huge.peak_megabytes:.0f} MB",
             "",
             "50 MB/s, under 300 MB",
-            MEGABYTES / huge.wall_seconds >= 50 and huge.peak_megabytes < 300,
+            MEGABYTES / huge.cpu_seconds >= 50 and huge.peak_megabytes < 300,
         ),
         Figure("Model-labelled pairs right", f"{right} of {cases}", "", "all", right == cases),
     ]
     return (
         "## logs\n\n"
-        "`gpusleuth logs LOG --json`, start-up included, on a generated autopkgtest log of chatty "
-        "GoogleTest output. The baseline tries one regular expression on each line, and finds "
-        "GoogleTest's result lines and nothing else. The pairs are those in `tests/testlog/cases`, "
-        "which the reader was written against.\n\n" + harness.figures(rows)
+        "`gpusleuth logs LOG --json`, in CPU time with start-up, on a generated autopkgtest log of "
+        "chatty GoogleTest output. The baseline tries one regular expression on each line, and "
+        "finds GoogleTest's result lines and nothing else. The pairs are those in "
+        "`tests/testlog/cases`, which the reader was written against.\n\n" + harness.figures(rows)
     )
 
 

@@ -96,3 +96,13 @@ def test_a_library_that_does_not_load_is_a_failure_and_no_missing_command(read):
 def test_the_metric_is_the_last_number_matched(read, text, value):
     assert read(text, 0, metric=r"t: (\S+)").metric == value
     assert read(text, 0, metric=r"t: \S+").metric == value
+
+
+def test_a_line_that_differs_in_every_run_is_left_out_of_a_named_tests_signature(read):
+    def failure(name):
+        return read(
+            f"[ RUN      ] A.B\na.cc:1: Failure\nwrong sum\n{name}\n[  FAILED  ] A.B (0 ms)"
+        )
+
+    learned, times_seen = signature.learn([failure("in tmpabc"), failure("in tmpxyz")], [])
+    assert (times_seen, learned.matches(failure("in tmpklm"))) == (2, True)

@@ -11,6 +11,7 @@ from flake.programs import PYTEST, SCENARIO, SORT, install, needs_catch2, needs_
 from support import GPUSLEUTH, gpusleuth, write_files
 
 from gpusleuth.errors import InputError
+from gpusleuth.flake import diagnosis
 from gpusleuth.flake.investigate import classify_tests
 
 UNSOUND = {
@@ -222,6 +223,8 @@ def test_any_other_command_is_one_test(line, kind):
         ({"test": "./missing"}, "does not start"),
         ({"test": "pytest --misspelt"}, "does not start"),
         ({"test": "ctest"}, "No test ran|does not start"),
+        ({"test": "python -S -m unittest"}, "No test ran"),
+        ({"test": "echo 'running 0 tests'"}, "No test ran"),
         ({"test": " "}, "empty"),
         ({"test": "true", "runs": 0}, "out of range"),
         ({"test": "true", "seed": "1; ls"}, "not a number"),
@@ -268,3 +271,45 @@ def test_ctrl_c_reports_what_is_known(tmp_path):
         output = child.communicate()[0]
     assert child.returncode == 130
     assert "It passed 3 runs: too few to call it stable." in output
+
+
+@needs_gtest
+def test_a_program_that_names_only_failures_still_has_each_test_judged(tmp_path):
+    script = f'{programs.gtest_program()} "$@" --gtest_brief=1'
+    write_files(tmp_path, {"terse.sh": script})
+    line = "sh terse.sh --seed {seed} --gtest_filter=Fft.*:Sound1.*"
+    report, tests = classify(line, folder=tmp_path, seed=13, runs=4)
+    assert unsound(report) == {"Fft.RandomLength": "seed-dependent"}
+    assert {test.sweep for name, test in tests.items() if "Sound" in name} == {"PPPP"}
+
+
+def test_pollution_by_importing_a_later_file(tmp_path, monkeypatch):
+    files = {
+        "test_a.py": "import os\ndef test_sum(): assert 'HALF' not in os.environ\n",
+        "test_z.py": "import os\nos.environ['HALF'] = '1'\ndef test_half(): pass\n",
+        "log": "FAILED test_a.py::test_sum - assert\n",
+    }
+    install(files, tmp_path, monkeypatch)
+    monkeypatch.setattr(diagnosis, "REPEATS", 1)
+    [test] = classify(PYTEST, from_log="log", runs=1)[0].tests
+    assert (test.class_, test.polluter) == ("order-dependent", "test_z.py::test_half")
+
+
+def test_a_retry_that_passes_is_still_a_failure(tmp_path, monkeypatch):
+    script = "ALLOW_RETRIES: 1\nRUN: sh -c 'rm %S/tried || { touch %S/tried; false; }'"
+    install(programs.LIT_SUITE | {"suite/retry.txt": script}, tmp_path, monkeypatch)
+    report, _ = classify("lit -s suite --filter retry", runs=1)
+    assert unsound(report) == {"Demo :: retry.txt": "nondeterministic"}
+
+
+def test_a_missing_driver_is_no_class_of_the_test():
+    report, _ = classify("echo CUDA driver version is insufficient; false", runs=4)
+    assert report.status == "undetermined"
+    assert "no usable GPU driver" in report.tests[0].reason
+
+
+def test_a_given_seed_may_be_hexadecimal_and_leaves_the_later_ones_alone():
+    drawn, _ = classify("test {seed} = none", runs=4)
+    given, _ = classify("test {seed} != dead0beef", runs=4, seed="dead0beef")
+    assert (drawn.status, given.status) == ("broken", "flaky")
+    assert given.sweep_seeds == ["dead0beef", *drawn.sweep_seeds[1:]]

@@ -201,6 +201,9 @@ class Logs(Arguments, frozen=True, kw_only=True):
     after: Annotated[str, _about("The log in question: a file, or an http(s) address.")]
     test: Annotated[str | None, _about("The line that ran the tests. It is not run.")] = None
     seed_pattern: _SeedPattern = None
+    line_format: Annotated[
+        str | None, _about("A regex for a project's own result line: groups name, passed, failed.")
+    ] = None
 
 
 class Flake(Arguments, frozen=True, kw_only=True):

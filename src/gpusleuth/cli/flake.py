@@ -7,7 +7,7 @@ import click
 
 from gpusleuth.cli.common import Common, common_options, example
 
-_EXIT_STATUS = {"stable": 0, "flaky": 1, "undetermined": 3}
+_EXIT_STATUS = {"stable": 0, "flaky": 1, "broken": 1, "undetermined": 3}
 _INTERRUPTED = 130
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = (

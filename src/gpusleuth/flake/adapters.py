@@ -227,7 +227,7 @@ class LitAdapter(RunnerAdapter):
         if plan.is_listing:
             options.append("--show-tests")
         else:
-            options.append("-v" if plan.is_reproducer else "--show-pass")
+            options += ["-v"] if plan.is_reproducer else ["-v", "--show-pass", "--show-flakypass"]
         return self._render(command, options, plan, "LIT_OPTS")
 
 

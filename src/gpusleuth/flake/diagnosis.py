@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gpusleuth.flake.experiments import Experiment, RunPlan, Seeds
+from gpusleuth.flake.experiments import Experiment, Run, RunPlan, Seeds
 from gpusleuth.flake.history import FailingRun, TestHistory
 from gpusleuth.flake.polluters import PolluterSearch
 from gpusleuth.flake.results import TestClass
@@ -50,9 +50,21 @@ class Diagnosis:
     rng: random.Random
     #: Shared by all diagnoses: one polluter often has many victims.
     known_polluters: list[str]
+    #: Shared too, since the whole suite may take long.
+    runs_as_given: dict[RunPlan, Run] = field(default_factory=dict)
     classification: Classification = field(default_factory=Classification)
 
     def run(self) -> Experiment[None]:
+        if self.history.has_passed_on_retry:
+            self._conclude(
+                "nondeterministic",
+                "It failed, and passed when the runner tried it again in the same run.",
+            )
+        else:
+            yield from self._experiment()
+        self.classification.is_complete = True
+
+    def _experiment(self) -> Experiment[None]:
         alone = self._alone(self.failing_run.plan.seeds)
         is_plainly_broken = self.history.failures == self.history.runs >= self._broken_after
         pattern = yield from self._repeat(alone, 1 if is_plainly_broken else REPEATS)
@@ -69,7 +81,6 @@ class Diagnosis:
                 "It did not run when asked for by name: it is skipped, misspelt, or does not exist "
                 "under that seed."
             )
-        self.classification.is_complete = True
 
     @property
     def _broken_after(self) -> int:
@@ -141,11 +152,24 @@ class Diagnosis:
             others = yield from self._others_that_fail_it(search)
             if others and (yield from self._find_polluters(search, others, alone)):
                 return
+        if not self.failing_run.is_own and (yield from self._fails_as_given()):
+            yield from self._when_it_passes_alone(alone)
+            return
         for _ in range(_HUNT_RUNS):
             if (yield alone).failed(self.test):
                 yield from self._conclude_chance(alone)
                 return
         yield from self._when_it_never_fails_alone(search)
+
+    def _fails_as_given(self) -> Experiment[bool]:
+        """The user's whole command also imports the files of tests that come later."""
+        plan = replace(self.failing_run.plan, only=None, column=None)
+        if plan not in self.runs_as_given:
+            self.runs_as_given[plan] = yield plan
+        run = self.runs_as_given[plan]
+        if run.failed(self.test):
+            self.failing_run = FailingRun(plan, tuple(run.outcomes))
+        return self.failing_run.is_own
 
     def _polluter_search(self) -> Experiment[PolluterSearch | None]:
         plan, order = self.failing_run.plan, self.failing_run.order
@@ -217,9 +241,10 @@ class Diagnosis:
         elif self.failing_run.is_own:
             plan = self.failing_run.plan
         else:
-            also = ", and after its predecessors" if search and search.before else ""
+            also = ", after its predecessors" if search and search.before else ""
             self.classification.reason = (
-                f"The failure did not come back. {passes}{also}: the build or machine may differ."
+                f"The failure did not come back. {passes}{also}, and under the whole command: the "
+                "build or machine may differ."
             )
             return
         plan = replace(plan, column=None) if self.suite.adapter.fixes_order else plan

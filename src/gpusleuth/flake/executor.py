@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from gpusleuth.execute.pool import Pool
 from gpusleuth.execute.scheduling import Gpu, Job, OutOfTime, Steps, run_jobs
@@ -32,6 +33,7 @@ class Executor:
     seed_pattern: str | None = None
     runs: int = 0
     last_reply: RunReply | None = None
+    _listings: dict[RunPlan, list[str]] = field(default_factory=dict)
 
     def carry_out(
         self, experiments: Iterable[Experiment[None]], on_run: Callable[[], None]
@@ -50,6 +52,9 @@ class Executor:
     def _steps(self, experiment: Experiment[None]) -> Steps:
         plan = next(experiment, None)
         while plan is not None:
+            listed: list[str] = []
+            if self.suite.is_terse and not plan.is_listing:
+                listed = yield from self._list_tests(plan)
             request, is_limited_by_budget = self._request_for(plan)
             reply: RunReply = yield carry_out, request
             self.runs += 1
@@ -58,7 +63,7 @@ class Executor:
             if self.suite.settle(reply) and not is_cut:
                 self._keep_early_failures(plan, reply)
                 continue
-            run = self.suite.interpret(plan, reply, request.command, self.timeout)
+            run = self.suite.interpret(plan, reply, request.command, self.timeout, listed)
             if is_cut:
                 self.history.record(plan, _cut_short(run))
                 raise OutOfTime
@@ -68,6 +73,18 @@ class Executor:
                 plan = experiment.send(run)
             except StopIteration:
                 return
+
+    def _list_tests(self, plan: RunPlan) -> Generator[tuple[Any, object], RunReply, list[str]]:
+        """The seed may decide which tests exist."""
+        seeds = Seeds(self.suite.effective(plan.seeds).data)
+        listing = RunPlan(seeds, only=plan.only, without=plan.without, is_listing=True)
+        if listing not in self._listings:
+            reply = yield carry_out, self._request_for(listing)[0]
+            self.runs += 1
+            if reply.log.ran_any:
+                self.suite.give_up_on_names()
+            self._listings[listing] = reply.listed
+        return self._listings[listing]
 
     def _request_for(self, plan: RunPlan) -> tuple[RunRequest, bool]:
         """Also return whether its time limit is the end of the budget."""

@@ -8,7 +8,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from gpusleuth.testlog.model import FAILING, TestOutcome
+from gpusleuth.testlog.model import FAILING, GpuTrouble, TestOutcome
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class Run:
     #: The part of its time limit that the run used.
     time_used: float = 0.0
     printed_seed: str | None = None
+    #: Tests that failed, and passed when the runner itself tried again.
+    retried: frozenset[str] = frozenset()
+    #: Tests that failed for want of a driver, a GPU or memory. Their outcome is `unfinished`.
+    troubles: dict[str, GpuTrouble] = field(default_factory=dict)
 
     def failed(self, test: str) -> bool | None:
         """None when the test was absent or skipped."""

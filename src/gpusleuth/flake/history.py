@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from gpusleuth.flake.experiments import Run, RunPlan, Seeds
-from gpusleuth.testlog.model import FAILING, TestOutcome
+from gpusleuth.testlog.model import FAILING, GpuTrouble, TestOutcome
 
 _LETTERS: dict[TestOutcome, int] = {
     "passed": ord("P"),
@@ -34,8 +34,12 @@ class TestHistory:
     failure: FailingRun | None = None
     passing: RunPlan | None = None
     message: str = ""
+    trouble_message: str = ""
     has_timed_out: bool = False
+    has_passed_on_retry: bool = False
     failing_seeds: list[Seeds] = field(default_factory=list)
+    #: The machine's trouble, once for each run that it spoiled.
+    troubles: list[GpuTrouble] = field(default_factory=list)
 
     @property
     def sweep_failures(self) -> int:
@@ -83,7 +87,10 @@ class History:
             test = self.tests[name]
             if plan.column is not None and outcome in _LETTERS:
                 _mark(test.sweep, plan.column, _LETTERS[outcome])
-            if outcome == "passed":
+            if name in run.troubles:
+                test.troubles.append(run.troubles[name])
+                test.trouble_message = test.trouble_message or run.messages.get(name, "")
+            elif outcome == "passed":
                 test.runs += 1
                 test.passing = test.passing or plan
             elif outcome in FAILING:
@@ -91,6 +98,7 @@ class History:
                 test.failures += 1
                 test.failure = test.failure or failing_run
                 test.message = test.message or run.messages.get(name, "")
+                test.has_passed_on_retry |= name in run.retried
                 test.has_timed_out |= outcome == "timed-out"
                 if plan.seeds not in test.failing_seeds:
                     test.failing_seeds.append(plan.seeds)

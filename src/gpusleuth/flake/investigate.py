@@ -56,11 +56,13 @@ def classify_tests(
     started = time.monotonic()
     _check(runs, jobs, timeout, budget, seed, runner)
     rng, where = random.Random(sweep_seed), Path(folder or ".").absolute()
+    # Drawn even where the first seed is given, so that the later ones stay the same.
+    drawn = Seeds.draw(rng)
     given_seed = None if seed is None else str(seed)
     log = read_results(from_log, seed_pattern, listener) if from_log else None
     suite = Suite(test, where, runner, known.runner_hint(log, only))
     if log:
-        failures = known.from_log(suite, log, only, given_seed, rng)
+        failures = known.from_log(suite, log, only, given_seed, drawn)
     else:
         failures = known.from_seed(suite, given_seed, only) if given_seed else {}
     first = next((failing_run.plan.seeds for failing_run in failures.values()), None)
@@ -73,7 +75,7 @@ def classify_tests(
             rng,
             listener,
             sweep_runs=runs or (DEFAULT_RUNS_FROM_FAILURE if failures else DEFAULT_RUNS),
-            seeds=first or _first_seeds(suite, given_seed, rng),
+            seeds=first or _first_seeds(suite, given_seed, drawn),
             only=list(dict.fromkeys(only or failures)),
             known=failures,
         )
@@ -97,15 +99,15 @@ def _check(
     for option, value in {"runs": runs, "jobs": jobs, "timeout": timeout, "budget": budget}.items():
         if value is not None and not 0 < value < 1e9:
             raise InputError(f"--{option} {value:g} is out of range.", "Give a number above zero.")
-    if seed is not None and not re.fullmatch(r"-?(?:\d{1,100}|0[xX][0-9a-fA-F]+)", str(seed)):
+    if seed is not None and not re.fullmatch(r"-?(?:0[xX])?[0-9a-fA-F]{1,100}", str(seed)):
         raise InputError(f"--seed {seed!r} is not a number.", "Give it as the log prints it.")
     if runner not in ADAPTERS:
         names = ", ".join(filter(None, ADAPTERS))
         raise InputError(f"There is no runner {runner!r}.", f"Choose from {names}.")
 
 
-def _first_seeds(suite: Suite, given: str | None, rng: random.Random) -> Seeds:
-    seeds = Seeds(given, known.as_runner_seed(given)) if given else Seeds.draw(rng)
+def _first_seeds(suite: Suite, given: str | None, drawn: Seeds) -> Seeds:
+    seeds = Seeds(given, known.as_runner_seed(given)) if given else drawn
     return Seeds(seeds.data, suite.pinned_seed() or seeds.runner)
 
 

@@ -1,6 +1,5 @@
 """Failures that are known before any run: from a log, or from `--seed` with `--only`."""
 
-import random
 import re
 from collections.abc import Sequence
 
@@ -34,12 +33,13 @@ def from_seed(suite: Suite, seed: str, only: Sequence[str]) -> dict[str, Failing
 
 
 def from_log(
-    suite: Suite, log: TestLog, only: Sequence[str], seed: str | None, rng: random.Random
+    suite: Suite, log: TestLog, only: Sequence[str], seed: str | None, fallback: Seeds
 ) -> dict[str, FailingRun]:
     is_ctest = suite.adapter.runner == "ctest"
     # Read backwards, so that the first failure under each name is the one that stays.
     failing = {}
-    for test in reversed(log.failing):
+    retried = [test for test in log.tests if test.name in log.retried]
+    for test in reversed(log.failing or retried):
         name = test.entry if is_ctest and test.entry else test.name
         failing[name] = test
     wanted = list(only) or list(reversed(failing))
@@ -50,7 +50,6 @@ def from_log(
             f"{unknown[0]} does not fail in the log.", "Check --only, or leave it out."
         )
     orders = _orders(log, is_ctest)
-    fallback = Seeds.draw(rng)
     known = {}
     for name in wanted:
         plan = _plan_of(suite, log, failing[name], seed, fallback)
@@ -91,11 +90,13 @@ def _orders(log: TestLog, is_ctest: bool) -> dict[str | None, tuple[str, ...]]:
     for test in log.tests:
         if is_ctest:
             orders.setdefault(None, {})[test.entry or test.name] = None
-        elif test.outcome not in ("crashed", "timed-out") or test is log.failing[-1]:
+        elif test.outcome not in ("crashed", "timed-out") or test in log.failing[-1:]:
             orders.setdefault(test.entry, {})[test.name] = None
     return {entry: tuple(names) for entry, names in orders.items()}
 
 
 def as_runner_seed(seed: str) -> str:
     """Runners take 32 bits at most, and no zero: to GoogleTest that means the clock."""
+    if re.fullmatch("0[xX][0-9a-fA-F]+", seed):
+        seed = str(int(seed, 16))
     return seed if seed.isdecimal() and 0 < int(seed) < 2**32 else "1"

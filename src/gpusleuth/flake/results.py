@@ -9,6 +9,8 @@ from gpusleuth.records import Record, Result
 TestClass = Literal[
     "stable", "broken", "seed-dependent", "order-dependent", "nondeterministic", "undetermined"
 ]
+#: The first that is true of some test: `flaky`, `broken`, `undetermined`; or else `stable`.
+Status = Literal["stable", "flaky", "broken", "undetermined"]
 #: A number, unless a log spelt it otherwise.
 SeedValue = int | str
 
@@ -55,8 +57,7 @@ class PassingSeed(Record, frozen=True):
 
 
 class FlakeReport(Result, frozen=True, kw_only=True):
-    #: `flaky`: some test is flaky or broken. `undetermined`: none is, but some test is unjudged.
-    status: Literal["stable", "flaky", "undetermined"]
+    status: Status
     command: str
     #: None for a command that was treated as one test.
     runner: str | None

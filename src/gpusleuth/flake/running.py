@@ -11,6 +11,7 @@ from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.flake import listings
 from gpusleuth.records import Record
 from gpusleuth.testlog.model import TestLog
+from gpusleuth.testlog.read_outcome import edges_of, why_nothing_ran
 from gpusleuth.testlog.reader import read_log
 
 #: Linux takes no argument above 128 KiB, and a shell's command line is one.
@@ -33,6 +34,8 @@ class RunReply(Record, frozen=True):
     listed: list[str]
     #: The last lines of the output.
     tail: str
+    #: Whether a runner that is not known says that it ran no test.
+    says_nothing_ran: bool = False
 
     @property
     def last_line(self) -> str:
@@ -58,7 +61,9 @@ def carry_out(request: RunRequest, stop: threading.Event) -> RunReply:
         log = read_log(output, seed_pattern=request.seed_pattern, ended=ended)
         is_listing = request.listing is not None and not (log.passed_count or log.failing)
         text = output.read_text(errors="replace") if is_listing else ""
-        return RunReply(ended, log, listings.names_in(text, request.listing), _tail(output))
+        listed, tail = listings.names_in(text, request.listing), _tail(output)
+        is_empty = not log.runners and why_nothing_ran(log, edges_of(output), ended) is not None
+        return RunReply(ended, log, listed, tail, is_empty)
 
 
 def _tail(output: Path) -> str:

@@ -9,12 +9,13 @@ from gpusleuth.errors import InputError
 from gpusleuth.events import Listener, Progress
 from gpusleuth.flake.diagnosis import BROKEN_AFTER, Classification, Diagnosis
 from gpusleuth.flake.executor import Executor
-from gpusleuth.flake.experiments import Experiment, RunPlan, Seeds
+from gpusleuth.flake.experiments import Experiment, Run, RunPlan, Seeds
 from gpusleuth.flake.history import FailingRun
 from gpusleuth.flake.sweep import run_each_test
 from gpusleuth.units import count
 
 _PASSING_SEED_TRIES = 3
+_FEWEST_SPOILED = 3
 #: Once tests have failed, the sweep may take this part of the budget before they are diagnosed.
 _SWEEP_SHARE = 0.25
 
@@ -22,6 +23,7 @@ _SWEEP_SHARE = 0.25
 @dataclass
 class Study:
     executor: Executor
+    #: Draws the sweep's seeds and nothing else, so that they do not depend on what fails.
     rng: random.Random
     listener: Listener
     sweep_runs: int
@@ -33,6 +35,7 @@ class Study:
     passing: tuple[Seeds, str] | None = None
     _polluters: list[str] = field(default_factory=list)
     _diagnosed_from: dict[str, FailingRun] = field(default_factory=dict)
+    _runs_as_given: dict[RunPlan, Run] = field(default_factory=dict)
     _columns: int = 0
     _chosen: set[str] | None = None
 
@@ -42,7 +45,7 @@ class Study:
             self._diagnose()
         # Failures are diagnosed early, so that an interrupted study has something to show.
         for goal in (min(BROKEN_AFTER, self.sweep_runs), self.sweep_runs):
-            while self._columns < goal and self._swept_tests() != ():
+            while self._columns < goal and self._swept_tests() != () and not self._is_hopeless():
                 self._sweep(goal)
                 self._require_a_test()
                 self._diagnose()
@@ -57,6 +60,9 @@ class Study:
             or name in self._chosen
             or bool(self.executor.history.tests[name].sweep)
         )
+
+    def _rng_for(self, test: str) -> random.Random:
+        return random.Random(f"{self.seeds} {self._columns} {test}")
 
     def _first_run(self) -> None:
         """It is in the user's own order, and shows which runner the command is."""
@@ -82,9 +88,23 @@ class Study:
         if len(self.known) == 1 or not (self.known or suite.has_data_seed):
             self._require_a_test()
 
+    def _is_hopeless(self) -> bool:
+        """More runs on a machine that has spoiled every one so far would tell nothing."""
+        tests = self.executor.history.tests
+        has_run = any(
+            test.runs for name, test in tests.items() if name != self.executor.suite.whole
+        )
+        spoiled = any(
+            len(test.troubles) >= _FEWEST_SPOILED and not test.runs for test in tests.values()
+        )
+        return spoiled and not has_run
+
     def _require_a_test(self) -> None:
         suite, reply = self.executor.suite, self.executor.last_reply
-        ran = {name for name, test in self.executor.history.tests.items() if test.runs}
+        tests = self.executor.history.tests
+        if any(test.troubles for test in tests.values()):
+            return
+        ran = {name for name, test in tests.items() if test.runs}
         has_died = reply is not None and bool(reply.exit.timed_out or reply.exit.signal_name)
         if ran - {suite.whole} or (ran and (has_died or suite.adapter.runner is None)):
             return
@@ -154,7 +174,13 @@ class Study:
             for name, failing_run in unexplained.items():
                 history = self.executor.history.tests[name]
                 diagnosis = Diagnosis(
-                    self.executor.suite, name, history, failing_run, self.rng, self._polluters
+                    self.executor.suite,
+                    name,
+                    history,
+                    failing_run,
+                    self._rng_for(name),
+                    self._polluters,
+                    self._runs_as_given,
                 )
                 self.classifications[name], self._diagnosed_from[name] = (
                     diagnosis.classification,

@@ -1,24 +1,27 @@
 """The user's command: which runner it is, which options it takes, and what its output means."""
 
+import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
-from gpusleuth.flake import detection
+from gpusleuth.flake import detection, terse
 from gpusleuth.flake.adapters import ADAPTERS, RunnerAdapter
 from gpusleuth.flake.experiments import Run, RunPlan, Seeds
 from gpusleuth.flake.running import RunReply
 from gpusleuth.testlog.commands.commandline import SEED_FIELD, CommandLine
-from gpusleuth.testlog.model import TestLog, TestOutcome, TestResult
+from gpusleuth.testlog.model import FAILING, GpuTrouble, TestLog, TestOutcome, TestResult
+from gpusleuth.testlog.reading import gpu
 
 _NOT_EXECUTABLE = (126, 127)
 _NAMES_NO_PASSES = (
     "The command does not pass options on to {}, or names no test that passes, so it is treated "
     "as one test. Give the runner's own command to judge each."
 )
+_RETRIED = "It failed, and then passed when the runner tried it again."
 _IGNORES_SELECTION = (
     "The command runs every test whichever are chosen, so none could be run alone, and a polluter "
     "may be missed. Give the runner's own command, or pass a script's arguments on to it."
@@ -39,6 +42,8 @@ class Suite:
         self._direct_runner = detection.direct_runner(self.command, folder)
         self._takes_options = True
         self._is_settled = self._has_switched = False
+        #: Whether the runner names only failures, so that a listing must name the other tests.
+        self.is_terse = False
         self.adapter = self._adapter_for(runner or self._direct_runner or hint)
 
     @property
@@ -55,7 +60,8 @@ class Suite:
     def pinned_seed(self) -> str | None:
         """The runner's seed, where the command itself fixes it."""
         options = ("--gtest_random_seed", "--rng-seed", "--randomly-seed")
-        return next((v for v in map(self.command.value_of, options) if v and v.isdecimal()), None)
+        values = filter(None, map(self.command.value_of, options))
+        return next((v for v in values if re.fullmatch(r"\d+|0[xX][0-9a-fA-F]+", v)), None)
 
     def line(self, plan: RunPlan, timeout: float | None) -> str:
         adapter = self.adapter if self._takes_options else self._adapter_for(None)
@@ -66,15 +72,24 @@ class Suite:
             line = f"(for attempt in $(seq {plan.attempts}); do ( {line} ) || exit; done)"
         return line
 
+    def give_up_on_names(self) -> None:
+        self.warn(_NAMES_NO_PASSES.format(self.adapter.runner))
+        self.adapter, self.is_terse = self._adapter_for(None), False
+
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
 
     def settle(self, reply: RunReply) -> bool:
-        """Learn from the first run. Return whether it has to be made again, with other options."""
+        """Learn from the first run. Return whether the run must be made again, in another way."""
+        log, guess = reply.log, self.adapter.runner
+        # A run in which every test fails does not show that passes go unnamed.
+        is_newly_terse = guess == "gtest" and log.unnamed_passes > 0 and not self.is_terse
+        if is_newly_terse and "ctest" not in log.runners:
+            self.is_terse = self._is_settled = True
+            return True
         if self._is_settled:
             return False
-        log, guess = reply.log, self.adapter.runner
         has_not_started = (
             not log.runners and not reply.exit.timed_out and not reply.exit.signal_name
         )
@@ -92,11 +107,11 @@ class Suite:
             self._takes_options = False
             return True
         self._is_settled = True
-        names_no_passes = seen not in (None, "ctest") and log.unnamed_passes > 0
-        if names_no_passes:
-            self.warn(_NAMES_NO_PASSES.format(seen))
+        if seen not in (None, "ctest") and log.unnamed_passes:
+            self.give_up_on_names()
+            return True
         # A program that dies before it prints anything is still the runner that it was taken for.
-        if names_no_passes or (seen is None and guess != self._direct_runner):
+        if seen is None and guess != self._direct_runner:
             self.adapter = self._adapter_for(None)
             return True
         if guess == "pytest":
@@ -104,9 +119,22 @@ class Suite:
             return self.adapter.seed_option is not None
         return False
 
-    def interpret(self, plan: RunPlan, reply: RunReply, command: str, timeout: float | None) -> Run:
+    def interpret(
+        self,
+        plan: RunPlan,
+        reply: RunReply,
+        command: str,
+        timeout: float | None,
+        listed: Sequence[str] = (),
+    ) -> Run:
+        """`listed` are the tests that a terse runner was to run."""
         log = reply.log
-        tests = self._own_tests(log)
+        tests = terse.with_passes(log, listed) if listed else self._own_tests(log)
+        retried = {t.name for t in tests if t.name in log.retried and t.outcome == "passed"}
+        tests = [
+            replace(t, outcome="failed", message=_RETRIED) if t.name in retried else t
+            for t in tests
+        ]
         if plan.is_reproducer and self.adapter.runner == "catch2":
             # Its console wraps long names, which loses track of spaces.
             spellings = {"".join(name.split()): name for name in plan.only or ()}
@@ -121,7 +149,19 @@ class Suite:
             self.warn(_IGNORES_SELECTION)
         if whole := self._outcome_of_whole(reply, tests):
             outcomes[self.whole] = whole
-            messages[self.whole] = reply.tail
+            messages[self.whole] = "\n".join(log.stray_failures[:1]) or reply.tail
+            if (
+                whole == "passed"
+                and not retried
+                and (log.retried or log.unnamed_retries)
+                and reply.exit.ok
+            ):
+                outcomes[self.whole], messages[self.whole] = "failed", _RETRIED
+                retried.add(self.whole)
+        troubles = _machine_troubles(outcomes, messages)
+        if self.whole in messages and outcomes[self.whole] in FAILING and not tests and log.failing:
+            troubles = _machine_troubles(outcomes, {self.whole: log.failing[0].message})
+        outcomes |= dict.fromkeys(troubles, "unfinished")
         stoppers = [test.name for test in tests if test.outcome in ("crashed", "timed-out")]
         survives_crashes = self.adapter.runner in ("ctest", "lit") and not reply.exit.timed_out
         has_stopped = not survives_crashes and (log.stops_early or self.adapter.runner == "catch2")
@@ -132,6 +172,8 @@ class Suite:
             stoppers=tuple(stoppers) if has_stopped else (),
             time_used=reply.exit.seconds / timeout if timeout else 0.0,
             printed_seed=next((seed.value for seed in log.seeds if seed.option is None), None),
+            retried=frozenset(retried),
+            troubles=troubles,
         )
 
     def _own_tests(self, log: TestLog) -> list[TestResult]:
@@ -148,16 +190,20 @@ class Suite:
     def _outcome_of_whole(self, reply: RunReply, tests: list[TestResult]) -> TestOutcome | None:
         """A command can fail where no test does: before the first, or after the last."""
         log, ended = reply.log, reply.exit
-        ran_nothing = bool(log.runners) and not log.ran_any and not log.stops_early
+        is_empty = bool(log.runners) and not (log.ran_any or log.stops_early or log.stray_failures)
         has_died = ended.timed_out or ended.signal_name is not None
         if any(test.outcome in ("crashed", "timed-out") for test in tests):
             return None
         if has_died:
             return "timed-out" if ended.timed_out else "crashed"
-        if ran_nothing or (ended.ok and self.adapter.runner and not log.runners):
+        if (
+            is_empty
+            or reply.says_nothing_ran
+            or (ended.ok and self.adapter.runner and not log.runners)
+        ):
             return None
-        is_explained = any(test.is_failing for test in tests)
-        has_failed = not ended.ok or bool(log.failing or log.unnamed_failures)
+        is_explained = any(test.is_failing for test in tests) and not log.stray_failures
+        has_failed = not ended.ok or log.has_failed
         return "failed" if has_failed and not is_explained else "passed"
 
     def _adapter_for(self, runner: str | None) -> RunnerAdapter:
@@ -165,3 +211,11 @@ class Suite:
         if runner == "ctest" and detection.ctest_takes_seed(self.command, self._folder):
             adapter.seed_option = "--schedule-random-seed"
         return adapter
+
+
+def _machine_troubles(
+    outcomes: dict[str, TestOutcome], messages: dict[str, str]
+) -> dict[str, GpuTrouble]:
+    failing = (name for name in messages if outcomes[name] in FAILING)
+    troubles = ((name, gpu.trouble_in(messages[name])) for name in failing)
+    return {name: kind for name, kind in troubles if kind and kind in gpu.MACHINE_TROUBLE}

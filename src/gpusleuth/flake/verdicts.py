@@ -6,9 +6,17 @@ from gpusleuth.flake.diagnosis import Classification
 from gpusleuth.flake.experiments import Seeds
 from gpusleuth.flake.history import TestHistory
 from gpusleuth.flake.rates import rate_of
-from gpusleuth.flake.results import FlakeReport, PassingSeed, SeedValue, TestClass, TestVerdict
+from gpusleuth.flake.results import (
+    FlakeReport,
+    PassingSeed,
+    SeedValue,
+    Status,
+    TestClass,
+    TestVerdict,
+)
 from gpusleuth.flake.study import Study
 from gpusleuth.stats import could_hide
+from gpusleuth.testlog.reading.gpu import MACHINE_TROUBLE
 from gpusleuth.units import count
 
 #: A study that was cut short calls no test stable that could still fail one time in ten.
@@ -42,8 +50,8 @@ def report_of(
     for name in study.known:
         history.tests.setdefault(name, TestHistory())
     skipped = [name for name, test in history.tests.items() if _is_only_skipped(study, name, test)]
-    unlisted = {*skipped}
-    if suite.adapter.runner is not None and not history.tests[suite.whole].failures:
+    unlisted, whole = {*skipped}, history.tests[suite.whole]
+    if suite.adapter.runner is not None and not (whole.failures or whole.troubles):
         unlisted.add(suite.whole)
     tests = [
         _verdict(study, name, columns, is_cut_short=stopped_by is not None)
@@ -59,6 +67,12 @@ def report_of(
     warnings = list(suite.warnings)
     if history.has_loose_seed:
         warnings.append(_LOOSE_SEED)
+    troubles = {kind for test in history.tests.values() for kind in test.troubles}
+    warnings += [
+        f"Some runs {words}. That is the machine's trouble, so those failures were not counted."
+        for kind, words in MACHINE_TROUBLE.items()
+        if kind in troubles
+    ]
     return FlakeReport(
         status=_status(kinds),
         command=suite.whole,
@@ -75,16 +89,18 @@ def report_of(
     )
 
 
-def _status(kinds: set[TestClass]) -> Literal["flaky", "stable", "undetermined"]:
-    if kinds - {"stable", "undetermined"}:
+def _status(kinds: set[TestClass]) -> Status:
+    if kinds - {"stable", "undetermined", "broken"}:
         return "flaky"
+    if "broken" in kinds:
+        return "broken"
     if kinds == {"stable"}:
         return "stable"
     return "undetermined"
 
 
 def _is_only_skipped(study: Study, name: str, test: TestHistory) -> bool:
-    return not test.runs and b"S" in test.sweep and name not in study.known
+    return not test.runs and not test.troubles and b"S" in test.sweep and name not in study.known
 
 
 def _verdict(study: Study, name: str, columns: list[int], *, is_cut_short: bool) -> TestVerdict:
@@ -107,7 +123,7 @@ def _verdict(study: Study, name: str, columns: list[int], *, is_cut_short: bool)
         polluter=classification.polluters[0] if len(classification.polluters) == 1 else None,
         polluters=classification.polluters,
         reproduce=classification.reproduce,
-        message=test.message,
+        message=test.message or test.trouble_message,
         sweep=test.letters(columns),
     )
 
@@ -120,6 +136,11 @@ def _class_of(
     tally = f"It failed {test.failures} of {count(test.runs, 'run')}"
     if history.has_loose_seed and classification.kind == "nondeterministic":
         return "undetermined", f"{tally}, under seeds that the program drew for itself."
+    if test.troubles and not test.failures:
+        return "undetermined", (
+            f"In {count(len(test.troubles), 'run')} it {MACHINE_TROUBLE[test.troubles[0]]}, and it "
+            f"passed {count(test.runs, 'run')}. Check the machine, or run fewer --jobs."
+        )
     if classification.reason and not (classification.kind == "broken" and test.passing):
         return classification.kind, classification.reason
     if test.failures or name in study.known:

@@ -18,7 +18,12 @@ from gpusleuth.report.document import (
 )
 from gpusleuth.units import count, duration
 
-_TONES: dict[str, Tone] = {"stable": "good", "flaky": "bad", "undetermined": "doubt"}
+_TONES: dict[str, Tone] = {
+    "stable": "good",
+    "flaky": "bad",
+    "broken": "bad",
+    "undetermined": "doubt",
+}
 _STOPS = {"budget": "The budget ran out", "interrupt": "Interrupted"}
 _MOST_TESTS = 25
 _MOST_SEEDS = 5

@@ -49,6 +49,8 @@ class TestResult(Record, frozen=True, gc=False):
     entry: str | None = None
     #: True for a CTest entry whose outcome the tests inside it, listed beside it, account for.
     is_wrapper: bool = False
+    #: True for a CTest entry whose output was read, and shows no runner.
+    has_no_runner: bool = False
     #: Whether another CTest entry ran a test of the same name.
     has_namesake: bool = False
 

@@ -20,7 +20,7 @@ class FailedTest(Record, frozen=True, omit_defaults=True):
     name: str
     kind: Literal["failed", "crashed", "timed-out"]
     lines: tuple[str, ...] = ()
-    #: The CTest entry that ran it.
+    #: The CTest entry that ran it, or that it is.
     entry: str | None = None
     signal: str | None = None
     #: The functions at the top of its stack, innermost first.
@@ -63,7 +63,7 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     other_failures: int = 0
     #: How many tests passed or failed.
     tests_run: int = 0
-    #: CTest entries that passed without showing what ran inside them.
+    #: CTest entries that passed, and whose pass must stand for that of the tests inside them.
     closed_entries: tuple[str, ...] = ()
     #: Distinct lines of the output, masked: the first that look like errors, and the last.
     lines: tuple[str, ...] = ()

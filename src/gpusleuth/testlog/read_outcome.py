@@ -68,7 +68,9 @@ def read_test(
     output = text.splitlines()
     lines = _telling_lines(output)
     is_nameless = not failing and bool(other_failures or not ended.ok)
-    closed = [t for t in results.tests if t.runner == "ctest" and not t.is_wrapper]
+    closed = [
+        t for t in results.tests if t.runner == "ctest" and not (t.is_wrapper or t.has_no_runner)
+    ]
     return Outcome(
         status=ended.status,
         seconds=ended.seconds,
@@ -88,7 +90,7 @@ def read_test(
         printed=tuple(lines.values()) if is_nameless else (),
         last_line=_last_line(output) if is_nameless else None,
         frames=tuple(stacks.top_frames(output).values()) if is_nameless else (),
-        not_run=missing or _why_nothing_ran(results, text, ended),
+        not_run=missing or why_nothing_ran(results, text, ended),
         command_missing=missing is not None,
         expected=matches(log, expect),
         metric=_last_number(log, metric) if metric else None,
@@ -162,8 +164,9 @@ def _names(
 
 
 def _failed_test(test: TestResult, ended: Exit) -> FailedTest:
+    entry = test.name if test.runner == "ctest" else test.entry
     if test.outcome == "timed-out":
-        return FailedTest(test.name, "timed-out", entry=test.entry)
+        return FailedTest(test.name, "timed-out", entry=entry)
     printed = test.message.splitlines()
     lines = _distinct(causes.without_stacks(printed))[:_MESSAGE_LINES]
     signal = next((name for name, words in _SIGNALS.items() if words.search(test.message)), None)
@@ -175,7 +178,7 @@ def _failed_test(test: TestResult, ended: Exit) -> FailedTest:
     said = [text for text in causes.without_stacks(printed) if mask(text[:500]) in lines]
     message = " ".join(itertools.dropwhile(lambda text: causes.is_vague(mask(text)), said))
     kind: Literal["failed", "crashed"] = "failed" if test.outcome == "failed" else "crashed"
-    return FailedTest(test.name, kind, lines, test.entry, signal, frames, message[:500])
+    return FailedTest(test.name, kind, lines, entry, signal, frames, message[:500])
 
 
 def _without_chatter(lines: Sequence[str], signal: str | None) -> tuple[str, ...]:
@@ -213,7 +216,7 @@ def _missing_command(text: str, ended: Exit) -> str | None:
     return None
 
 
-def _why_nothing_ran(results: TestLog, text: str, ended: Exit) -> str | None:
+def why_nothing_ran(results: TestLog, text: str, ended: Exit) -> str | None:
     # Catch2 2 exits with the number of its failed assertions.
     is_a_count = "catch2" in results.runners and re.search(r"\b125 (?:failed|assertions)", text)
     if ended.status == SKIP_STATUS and not is_a_count:

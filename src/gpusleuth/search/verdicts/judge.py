@@ -166,7 +166,11 @@ def _why_not_run(outcome: Outcome, criterion: Criterion) -> str | None:
         is_skipped = name in outcome.skipped or entry in outcome.skipped
         if is_skipped or not outcome.unnamed_passes:
             return f"{name} did not run"
-    names_no_test = criterion.signature is not None and not criterion.signature.tests
+    # A program that dies without a word, alone or as a CTest entry, does not say in which test.
+    tests = criterion.signature.tests if criterion.signature else None
+    names_no_test = tests is not None and all(
+        test.entry == test.name and test.name not in outcome.closed_entries for test in tests
+    )
     skips_more = outcome.unnamed_skips > criterion.usual_skips
     if (unseen or names_no_test) and skips_more and outcome.tests_run < criterion.usual_tests_run:
         test = unseen[0] if unseen else "the failing test"

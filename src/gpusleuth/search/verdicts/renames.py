@@ -15,6 +15,8 @@ def former_names(
     names: Collection[str], at_good: Sequence[Outcome], at_bad: Sequence[Outcome]
 ) -> dict[str, str]:
     """For each of `names` that the good end lacks, the test there that the bad end lacks."""
+    if any(outcome.unnamed_passes for outcome in at_good):
+        return {}
     before, after = (_named_in(outcomes) for outcomes in (at_good, at_bad))
     new = [name for name in names if name not in before]
     passed = dict.fromkeys(name for outcome in at_good for name in outcome.passed)
@@ -45,11 +47,12 @@ def doubt(
 
 
 def _named_in(outcomes: Sequence[Outcome]) -> set[str]:
-    return {
-        name
-        for outcome in outcomes
-        for name in (*outcome.passed, *outcome.skipped, *(t.full_name for t in outcome.failing))
-    }
+    names: set[str] = set()
+    for outcome in outcomes:
+        names.update(outcome.passed, outcome.skipped)
+        for test in outcome.failing:
+            names |= {test.full_name, test.entry or test.full_name}
+    return names
 
 
 def _likeness(one: str, other: str) -> tuple[float, float]:

@@ -93,10 +93,11 @@ def learn(failures: Sequence[Outcome], passes: Sequence[Outcome]) -> tuple[Signa
         draft = msgspec.structs.replace(draft, frames=(), last_line=None)
         alike = [other for other in failures if other is failure or draft.matches(other)]
         best = max(best, alike, key=len)
-    if len(best) == 1 < len(failures) and not any(failure.failing for failure in failures):
+    if len(best) == 1 < len(failures):
         # Lines that change from run to run, such as random names, may be all that differs.
         common = _signature_of(failures, ordinary)
-        if common.key_lines and all(common.matches(failure) for failure in failures):
+        common = narrowed(common, tuple(_steady(test, failures) for test in failures[0].failing))
+        if (common.key_lines or common.tests) and all(map(common.matches, failures)):
             return common, len(failures)
     return _signature_of(best, ordinary), len(best)
 
@@ -159,6 +160,13 @@ def _signature_of(alike: Sequence[Outcome], ordinary: set[str]) -> Signature:
         last_line=last_line,
         printed=_as_printed([last_line] if last_line else key_lines, first),
     )
+
+
+def _steady(test: FailedTest, failures: Sequence[Outcome]) -> FailedTest:
+    """With just the lines that it prints whenever it fails."""
+    runs = [t for failure in failures for t in failure.failing if t.full_name == test.full_name]
+    lines = tuple(line for line in test.lines if all(line in run.lines for run in runs))
+    return msgspec.structs.replace(test, lines=lines)
 
 
 def _masked(test: FailedTest) -> FailedTest:

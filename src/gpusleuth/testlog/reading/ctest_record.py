@@ -26,8 +26,8 @@ class CTestRecord:
             pass  # CTest ran in a container or on another machine.
         self._spans = dict(self._find_spans())
 
-    def output_of(self, entry: str) -> bytes:
-        return self._content[self._spans[entry]] if entry in self._spans else b""
+    def output_of(self, entry: str) -> bytes | None:
+        return self._content[self._spans[entry]] if entry in self._spans else None
 
     def _find_spans(self) -> Iterator[tuple[str, slice]]:
         end = 0

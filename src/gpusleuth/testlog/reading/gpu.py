@@ -109,7 +109,7 @@ MESSAGES: dict[str, GpuTrouble] = FATAL_MESSAGES | {
 }
 #: After these, every later call in the process fails too.
 SPOILING: frozenset[GpuTrouble] = frozenset({"bad-address", "kernel-fault", "hang", "hardware"})
-#: These are no fault of the test. Each is followed by what the test "says that it" did.
+#: These are no fault of the test. With each, what happened to the test.
 MACHINE_TROUBLE: dict[GpuTrouble, str] = {
     "no-driver": "found no usable GPU driver",
     "no-device": "found no GPU",

@@ -8,7 +8,7 @@ SEED_CUES = ("eed:", "eed =", "eed=", "eed is", "m seed ", "g seed ", "SEED")
 #: A program's own seed line. An option on an echoed command line is not one.
 SEED_LINE = re.compile(
     r"(?:(?<![\w-])(?:random|rng)[ _]seed|^\s*(?:\[[\w ]+\] |info: )?(?:using |test )?seed)"
-    r"(?: is| ?[:=])? *(-?(?:0x[0-9a-f]+|\d+))\b",
+    r"(?: is| ?[:=])? *(-?(?:0x[0-9a-f]+|\d+|(?=[a-f]*\d)[0-9a-f]{6,}|[0-9a-f]{8}))\b",
     re.IGNORECASE,
 )
 

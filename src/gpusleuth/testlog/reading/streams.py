@@ -56,7 +56,7 @@ class Stream:
         self._readers = [reader(self.tally) for reader in READERS]
         self._gtest = next(r for r in self._readers if isinstance(r, GoogleTestReader))
         self._quoting: RunnerReader | None = None
-        self.says_skip = False
+        self.says_skip = self.has_no_runner = False
 
     @property
     def is_in_test(self) -> bool:
@@ -208,8 +208,10 @@ class Streams:
             stream.notice(_ENDING_OF_OUTCOME[outcome], line)
             message = message_of([message, *causes.gist(ctest.output_of(ended, result_line))])
         stream.end(line)
-        if outcome == "passed" and not stream.tally.runners:
-            stream = self._replay(self._project, ended.name) or stream
+        is_unseen = outcome == "passed" and not stream.tally.runners
+        if is_unseen and (replayed := self._replay(self._project, ended.name)):
+            stream = replayed
+            stream.has_no_runner = not stream.tally.runners
         inner = stream.tally.to_log()
         if outcome == "passed" and (inner.runners or stream.says_skip) and not inner.ran_any:
             outcome, message = "skipped", "Passed, but the runner inside it ran no test"
@@ -244,4 +246,7 @@ class Streams:
         own = Tally()
         own.seeds = inner.first_seeds or tally.seeds
         own.record(name, outcome, "ctest", message)
-        tally.add(replace(own.tests[name], is_wrapper=is_wrapper and not is_namesake))
+        is_wrapper &= not is_namesake
+        tally.add(
+            replace(own.tests[name], is_wrapper=is_wrapper, has_no_runner=stream.has_no_runner)
+        )

@@ -133,7 +133,7 @@ class _Transcript:
             return None
         if project not in self._records:
             self._records[project] = CTestRecord(project, self._ended.seconds)
-        if not (output := self._records[project].output_of(entry)):
+        if (output := self._records[project].output_of(entry)) is None:
             return None
         inner = _Transcript(None, None, None)
         inner.streams.end(inner.scan(cleaning.blocks([output])))

@@ -19,7 +19,11 @@ CRASH_LINES = 150
 _BANNER = re.compile(
     r"~{70}|.* host application\.$|Run with -\? for|\[doctest\] |Randomness seeded to|Filters: "
 )
-_RUNNERS_OWN = re.compile(r"\d+\.\d+ s: |<\w+ .*>$|</|\.{70}")
+#: What a test printed cannot reach further up than one of these.
+RUNNERS_OWN = re.compile(
+    r"\d+\.\d+ s: |<\w+ .*>$|</|\.{70}|.*Test +#\d+: |Test timeout computed"
+    r"|.*%\]$|collect(?:ed|ing) |\S+\.py(?:::| [.FEsx]*$)|={5} "
+)
 _OUTCOME_OF_ENDING: dict[Ending | None, TestOutcome] = {
     "crashed": "crashed",
     "exited": "crashed",
@@ -148,7 +152,7 @@ def last_words(report: Line) -> list[str]:
     if banner and not any(text and not _BANNER.match(text) for text in above[: banner[-1]]):
         above = list(itertools.dropwhile(lambda text: not text, above[banner[-1] + 1 :]))
     words = itertools.takewhile(
-        lambda text: text and not _RUNNERS_OWN.match(text) and not _BANNER.match(text), above
+        lambda text: text and not RUNNERS_OWN.match(text) and not _BANNER.match(text), above
     )
     return causes.gist(reversed(list(words)))
 

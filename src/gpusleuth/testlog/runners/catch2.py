@@ -184,6 +184,7 @@ _XML_START = re.compile(r'<TestCase name="([^"]*)"')
 _XML_RESULT = re.compile(r'<OverallResult success="(true|false)"(?: skips="(\d+)")?')
 _XML_FAILURE = re.compile(r'<(?:Expression success="false"|Exception|Failure|FatalErrorCondition)')
 _XML_FAILURE_END = re.compile(r"</(?:Expression|Exception|Failure|FatalErrorCondition)>")
+_XML_TOTALS = re.compile(r'<OverallResults(?:Cases)? successes="\d+" failures="(\d+)"')
 _XML_SEED = re.compile(r'(?:<Randomness seed| rng-seed)="(\d+)"')
 
 
@@ -194,7 +195,7 @@ class Catch2XmlReader(RunnerReader):
         "</Catch",
         "<Randomness ",
         "<TestCase name=",
-        "<OverallResult ",
+        "<OverallResult",
         '<Expression success="false"',
         "<Exception ",
         "<Failure ",
@@ -204,6 +205,8 @@ class Catch2XmlReader(RunnerReader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._failure: Line | None = None
+        #: What the latest totals say. Those of the whole run come last.
+        self._has_failed: bool | None = None
 
     def read(self, line: Line) -> None:
         text = line.text.strip()
@@ -212,14 +215,16 @@ class Catch2XmlReader(RunnerReader):
         if seed := _XML_SEED.search(text):
             self.tally.use_seed(Seed(seed[1], SEED_OPTION))
         elif start := _XML_START.search(text):
-            self._failure = None
+            self._failure = self._has_failed = None
             self.start(html.unescape(start[1]), line)
         elif _XML_FAILURE.search(text):
             self._failure = self._failure or line
         elif (result := _XML_RESULT.search(text)) and self.running is not None:
             self._on_result(self.running, result)
-        elif text in ("</Catch>", "</Catch2TestRun>"):
-            self.summarise({})
+        elif totals := _XML_TOTALS.search(text):
+            self._has_failed = totals[1] != "0"
+        elif text in ("</Catch>", "</Catch2TestRun>") and self._has_failed is not None:
+            self.summarise({"failed": int(self._has_failed)})
 
     def _on_result(self, test: str, result: re.Match[str]) -> None:
         if result[1] == "true":

@@ -51,7 +51,8 @@ def read_own_line(line_format: re.Pattern[str], line: Line, tally: Tally) -> boo
     if not found or not found["name"]:
         return False
     groups = found.groupdict()
-    outcome = next((kind for kind in _LINE_OUTCOMES if groups.get(kind) is not None), "unfinished")
+    matched = [kind for kind in _LINE_OUTCOMES if groups.get(kind) is not None]
+    outcome: TestOutcome = matched[0] if matched else "unfinished"
     message = groups.get("message") or ""
     tally.record(found["name"].strip(), outcome, "line-format", message.strip())
     return True

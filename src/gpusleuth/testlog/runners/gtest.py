@@ -168,6 +168,8 @@ class GoogleTestReader(RunnerReader):
 
     def _on_count(self, outcome: TestOutcome, count: int) -> None:
         if outcome == "passed":
+            # Without the total before it, this may be the last line of a run that failed.
+            self.tally.stops_early |= not self._ran and count > self.named_count("passed")
             self.summarise({"passed": count})
         self.recognise()
         self._counted[outcome] = count

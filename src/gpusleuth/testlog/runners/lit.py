@@ -67,7 +67,7 @@ class LitReader(RunnerReader):
             self._has_counts, self._selected = False, int(testing[1] or 0)
             self.begin_run(line)
         elif listed := _LIST.search(text):
-            self._on_list(line, _BY_LABEL[listed[1]], int(listed[2]))
+            self._on_list(line, listed[1], int(listed[2]))
         elif _SUMMARY.match(text):
             self._on_summary(line)
         elif any(words in text for words in _NOTHING_RAN):
@@ -88,13 +88,15 @@ class LitReader(RunnerReader):
             is_failure = outcome in ("failed", "timed-out")
             self.record(test, outcome, _message_below(line) if is_failure else "")
 
-    def _on_list(self, line: Line, outcome: TestOutcome, count: int) -> None:
+    def _on_list(self, line: Line, label: str, count: int) -> None:
         self.is_quoting = False
         for listed in line.following(count):
             if " :: " not in listed.text:
                 break
             if not listed.text.endswith(" ::"):
-                self.record(listed.text.strip(), outcome)
+                self.record(listed.text.strip(), _BY_LABEL[label])
+            if label == "Passed With Retry":
+                self.tally.retried[listed.text.strip()] = None
 
     def _on_summary(self, line: Line) -> None:
         if self._has_counts:

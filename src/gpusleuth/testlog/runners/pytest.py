@@ -9,7 +9,7 @@ from gpusleuth.testlog.model import Seed, TestOutcome
 from gpusleuth.testlog.reading.endings import Ending
 from gpusleuth.testlog.reading.lines import Line
 from gpusleuth.testlog.reading.tally import Tally
-from gpusleuth.testlog.runners.base import CRASH_LINES, RunnerReader, message_of
+from gpusleuth.testlog.runners.base import CRASH_LINES, RUNNERS_OWN, RunnerReader, message_of
 
 _OUTCOMES: dict[str, TestOutcome] = {
     "PASSED": "passed",
@@ -132,7 +132,7 @@ class PytestReader(RunnerReader):
         # Without -v, only the traceback of a fatal signal names the test.
         if self.running is None and not self.is_quoting and "Fatal Python error" in line.text:
             above = (earlier.text for earlier in line.preceding(CRASH_LINES))
-            said = itertools.takewhile(lambda text: text and not _is_progress(text), above)
+            said = itertools.takewhile(lambda text: text and not RUNNERS_OWN.match(text), above)
             below = [later.text for later in line.following(CRASH_LINES)]
             traceback = "\n".join(below)
             if (frame := _FRAME.search(traceback)) and "_pytest" in traceback:
@@ -233,10 +233,6 @@ class PytestReader(RunnerReader):
             fatal = next((name for name in self._fatal if name.endswith(f"::{function}")), "")
             message = self._fatal.pop(fatal, message)
         self.record(test, outcome, message)
-
-
-def _is_progress(text: str) -> bool:
-    return bool(re.search(r"%\]$|^collect|^\S+\.py(?:::| [.FEsx]*$)|^={5}", text))
 
 
 def _detail_below(headline: Line) -> tuple[str, str]:
