@@ -10,7 +10,7 @@ from review.pulls import Pull, found
 from gpusleuth.formats.patches import Edit
 from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.gpu.checks import findings_in
-from gpusleuth.review.gpu.comparison import Edits
+from gpusleuth.review.gpu.surroundings import Surroundings
 from gpusleuth.review.profile import load_profile
 
 RULES = list(load_profile("cuda-hip", None).rules.values())
@@ -39,6 +39,7 @@ CASES = {
         KERNEL % "int i = tid + 1; «if (i >= rows) return;¦» __syncthreads();",
         KERNEL % "for (int i = «tid¦0»; i < rows; i += 64) { __syncthreads(); }",
         KERNEL % "for (int i = 0; i < rows; ++i) { __syncthreads(); if (in[«tid¦i»] == 0) break; }",
+        KERNEL % "auto all = cg::this_thread_block(); «if (tid < rows)¦» all.sync();",
         "__device__ void wait() { __syncthreads(); }\n" + KERNEL % "«if (tid / 32 == 0)¦» wait();",
     ],
     "missing-sync": [
@@ -54,6 +55,9 @@ CASES = {
         KERNEL % "const «int¦int64_t» row = blockIdx.x; out[row * rows + tid] = 1;",
         KERNEL % "size_t i = «¦(size_t)»blockIdx.x * blockDim.x + tid;",
         KERNEL % "«int i = ¦size_t i = 1ull * »blockIdx.x * blockDim.x + tid; if (i < n) f();",
+        KERNEL % "«lib::size_type¦int64_t» row = blockIdx.x; out[row * rows] = 1;",
+        KERNEL % "«¦int64_t row = blockIdx.x;» out += «blockIdx.x¦row» * rows;",
+        KERNEL % "for (; «offset + TILE <= rows¦rows - offset >= TILE»;) f();",
         "struct Params {\n  using index_t = «uint32_t¦int64_t»;\n  index_t stride;\n};\n",
         HOST % "«¦CHECK(rows * 1L * cols <= INT_MAX);»",
         HOST % "fill_kernel<float, «int¦int64_t»><<<1, 1, 0, stream>>>(out);",
@@ -79,6 +83,7 @@ CASES = {
     "wrong-device": [
         HOST % f"«¦const c10::cuda::CUDAGuard guard(device);» {GRID}",
         HOST % "cudaGetDeviceProperties(&properties, «0¦device»);",
+        HOST % "auto queue = getCurrentCUDAStream(«¦device»);",
     ],
     "warp-size": [
         KERNEL % "int lane = tid % «32¦warpSize»;",
@@ -120,8 +125,9 @@ def comments(before, after, path="scale.hip"):
     lines = new.splitlines(keepends=True)
     file = SimpleNamespace(path=path, text=new, old_text=old, edits=[Edit(1, lines, [old])])
     file.added = file.anchors = range(1, len(lines) + 2)
-    edits = Edits(SimpleNamespace(files={path: file}, head=SimpleNamespace(entries=[path])))
-    reported = findings_in(file, SourceFile(path, new), RULES, edits)
+    head = SimpleNamespace(entries=[path], grep=lambda *_: [("types.h", b"using size_type = int;")])
+    around = Surroundings(SimpleNamespace(files={path: file}, head=head))
+    reported = findings_in(file, SourceFile(path, new), RULES, around)
     return {finding.rule for finding, is_doubtful in reported if not is_doubtful}
 
 

@@ -98,3 +98,11 @@ def test_another_reviewers_threads_are_known_by_their_words(repo):
     assert [(u.type, u.claude_comment_id) for u in result.answer.thread_updates] == [("resolve", 1)]
     assert (rules(result.findings), result.answer.inline_comments) == (["c-style-cast"], ())
     assert (result.answer.verdict, len(result.open_threads)) == ("COMMENT", 1)
+
+
+def test_the_llvm_profile_leaves_a_projects_own_header_and_idioms_alone(repo):
+    pull = Pull(repo, {"lib/a.cpp": "// Ours.\n", "lib/b.cpp": "// Ours, too.\n"})
+    handles = "A make() { return wrap(new B); }\nvoid drop(A a) { delete unwrap(a); }\n"
+    pull.commit("Add", {"lib/tool.cpp": f"// Ours.\n#include <iostream>\n{handles}int main();\n"})
+    assert found(pull.review(profile="llvm")) == []
+    assert rules(pull.review().findings) == ["license-header"]

@@ -17,8 +17,9 @@ _SMALLEST_CONTEXT = 2048
 _CHARACTERS_PER_TOKEN = 3
 _LONGEST_REPLY = 16_000
 #: What a model on a team's own machine may be as slow as, in tokens a second.
-_SLOWEST_WRITING = 10
-_SLOWEST_READING = 100
+_SLOWEST_WRITING = 4
+_SLOWEST_READING = 40
+_QUEUEING_SECONDS = 300
 _HINTS = {
     400: " Check the size of its context, and that it has tool calls switched on.",
     404: " Check the model's name, the address and the protocol.",
@@ -92,7 +93,7 @@ class Model:
         reading = characters / _CHARACTERS_PER_TOKEN / _SLOWEST_READING
         try:
             return self._protocol.send(
-                request, 60 + reading + request.max_tokens / _SLOWEST_WRITING
+                request, _QUEUEING_SECONDS + reading + request.max_tokens / _SLOWEST_WRITING
             )
         except sdk.APIStatusError as error:
             if error.status_code == 404 and self._second_guess and len(request.messages) == 1:

@@ -169,7 +169,8 @@ class OpenAi:
         choice = "none" if tools and not request.may_use_tools else None
         options = {"tools": tools, "tool_choice": choice}
         system = [{"role": "system", "content": request.system}] if request.system else []
-        with self.sdk.OpenAI(**self._settings, timeout=timeout) as client:
+        # A server that was too slow would only start the same reply again.
+        with self.sdk.OpenAI(**self._settings, timeout=timeout, max_retries=0) as client:
             response = client.chat.completions.with_raw_response.create(
                 model=request.model,
                 max_tokens=request.max_tokens,

@@ -96,7 +96,8 @@ class Compilation:
             return True
         folder = posixpath.dirname(file.path)
         beside = [path for path in self._includes.names if posixpath.dirname(path) == folder]
-        if self._reaches(beside, _LLVM_HEADER):
+        # Bindings often sit beside code that links LLVM, and do not link it themselves.
+        if self._reaches(beside, _LLVM_HEADER) and not self._reaches(beside, _THROWING_HEADER):
             return True
         # A part that does without LLVM shows only against a part that uses it.
         return not self._include_any(self._includes.names, _LLVM_HEADER)

@@ -29,14 +29,10 @@ class Includes:
         """What each file includes, as written."""
         sources = [f"*{suffix}" for suffix in lexing.CPP]
         outside = [f":(exclude,literal){tree}" for tree in self._vendored]
-        plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
-        search = ("grep", "-zIF", *plain, "-e", "include", self._head.commit)
-        found = self._head.repository.run(*search, "--", *sources, *outside, check=False)
         names: dict[str, list[str]] = defaultdict(list)
-        for row in found.stdout.split(b"\n"):
-            place, _, line = row.partition(b"\0")
+        for path, line in self._head.grep("include", [*sources, *outside]):
             if included := names_in(line):
-                names[path_text(place.partition(b":")[2])] += included
+                names[path] += included
         return dict(names)
 
     def reached_from(self, paths: Iterable[str]) -> set[str]:

@@ -36,6 +36,14 @@ class Snapshot:
         blobs = read_objects(self.repository, wanted.values())
         return {path: blobs[blob] for path, blob in wanted.items() if blob in blobs}
 
+    def grep(self, pattern: str, pathspecs: Iterable[str]) -> list[tuple[str, bytes]]:
+        """Each line that matches an extended regular expression, after its file's path."""
+        plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+        search = ("grep", "-zIE", *plain, "-e", pattern, self.commit, "--", *pathspecs)
+        output = self.repository.run(*search, check=False).stdout
+        rows = (row.partition(b"\0") for row in output.split(b"\n")[:-1])
+        return [(path_text(place.partition(b":")[2]), line) for place, _, line in rows]
+
     def _list(self, *options: str, paths: Iterable[str] = ()) -> dict[str, Entry]:
         command = ("--literal-pathspecs", "ls-tree", "-z", *options, self.commit, "--", *paths)
         entries = {}

@@ -13,7 +13,7 @@ from gpusleuth.review.check_results import CheckResults
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.checking.silencing import silences_in
 from gpusleuth.review.gpu import checks as gpu
-from gpusleuth.review.gpu.comparison import Edits
+from gpusleuth.review.gpu.surroundings import Surroundings
 from gpusleuth.review.profile import Profile, Rule
 from gpusleuth.review.result import Finding
 from gpusleuth.review.rules import catalogue
@@ -39,12 +39,12 @@ def run_checks(
     description = written(pull)
     active = [rule for rule in rules if not _is_excused(rule, description)]
     generated = _check_whole(pull, profile, active, checked)
-    compilation, edits = Compilation(pull, profile), Edits(pull)
+    compilation, around = Compilation(pull, profile), Surroundings(pull)
     for done, file in enumerate(sources):
         if done and done % _FILES_PER_PROGRESS == 0:
             listener.progress(Progress("Checking files", done, len(sources)))
         if file.text and file.edits and file.path not in generated:
-            _check_file(file, active, compilation, edits, checked)
+            _check_file(file, active, compilation, around, checked)
     return checked
 
 
@@ -96,7 +96,7 @@ def _check_file(
     file: ChangedFile,
     rules: list[Rule],
     compilation: Compilation,
-    edits: Edits,
+    around: Surroundings,
     checked: CheckResults,
 ) -> None:
     source = SourceFile(file.path, file.text or b"", file.added)
@@ -105,7 +105,7 @@ def _check_file(
         return
     for_gpu = [rule for rule in rules if catalogue.is_gpu_rule(rule) and rule.covers(file.path)]
     if for_gpu and source.is_cpp:
-        _check_gpu_code(file, source, for_gpu, edits, checked)
+        _check_gpu_code(file, source, for_gpu, around, checked)
     for rule in rules:
         checks = catalogue.file_checks(rule, for_cpp=source.is_cpp)
         if not checks or not rule.covers(file.path):
@@ -125,11 +125,15 @@ def _check_file(
 
 
 def _check_gpu_code(
-    file: ChangedFile, source: SourceFile, rules: list[Rule], edits: Edits, checked: CheckResults
+    file: ChangedFile,
+    source: SourceFile,
+    rules: list[Rule],
+    around: Surroundings,
+    checked: CheckResults,
 ) -> None:
     inline = {rule.id for rule in rules if rule.is_inline}
     try:
-        for finding, is_doubtful in gpu.findings_in(file, source, rules, edits):
+        for finding, is_doubtful in gpu.findings_in(file, source, rules, around):
             is_comment = finding.rule in inline and not is_doubtful
             checked.keep(finding, checked.findings if is_comment else checked.candidates)
     except RecursionError:

@@ -1,5 +1,6 @@
 """Barriers that only some threads of a block reach."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 
@@ -23,6 +24,9 @@ _COLLECTIVE = re.compile(
 def waits_for_block(statement: Statement, side: Side) -> bool:
     if BLOCK_BARRIER.search(statement.text) or _COLLECTIVE.search(statement.text):
         return True
+    if group := re.fullmatch(r"(\w+)\.sync\(\)|(?:\w+::)*sync\((\w+)\)", statement.text):
+        variable = side.variable(group[1] or group[2], statement)
+        return bool(variable and re.search(r"thread_block\b", variable.type + " " + variable.value))
     called = {name for name, _ in calls_in(statement.text)} - {side.function.name}
     return any(
         all(
@@ -34,7 +38,9 @@ def waits_for_block(statement: Statement, side: Side) -> bool:
 
 
 def divergent_barrier(change: Change) -> Iterator[Bug]:
-    return change.introduced(_divergent_barriers)
+    for bug in change.introduced(_divergent_barriers):
+        # Adding an exit above a barrier that was already there is evidence enough.
+        yield dataclasses.replace(bug, doubtful=bug.doubtful and bug.places[-1] not in change.kept)
 
 
 def _divergent_barriers(side: Side) -> Iterator[Bug]:
@@ -56,8 +62,9 @@ def _strands_threads(split: Split, side: Side) -> bool:
             for arm in (branch.body, branch.otherwise)
         )
         return taken != other
-    # A constant bound is as a rule a multiple of the block's size, and then no thread is left out.
-    return side.grows_with_input(branch.condition, branch) or "==" in branch.condition
+    # A named constant is as a rule a multiple of the block's size, and then no thread is left out.
+    picks_threads = split.exit and re.search(r"[=!]=|[<>]=? ?[1-9]\d*$", branch.condition)
+    return bool(picks_threads) or side.grows_with_input(branch.condition, branch)
 
 
 def _describe(barrier: Statement, split: Split, side: Side) -> Bug:

@@ -8,7 +8,8 @@ from gpusleuth.review.change.pull_request import ChangedFile
 from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.checking import fingerprints
 from gpusleuth.review.gpu import barriers, indexing, launches, races, streams, warps
-from gpusleuth.review.gpu.comparison import Bug, Check, Edits, changes_in
+from gpusleuth.review.gpu.comparison import Bug, Check, changes_in
+from gpusleuth.review.gpu.surroundings import Surroundings
 from gpusleuth.review.profile import Rule
 from gpusleuth.review.result import Finding
 
@@ -29,7 +30,7 @@ _GPU_CODE = re.compile(rb"(?i)cuda|\bhip|rocm|rocprim|cub::|thrust|__(?:global|d
 
 
 def findings_in(
-    file: ChangedFile, source: SourceFile, rules: Sequence[Rule], edits: Edits
+    file: ChangedFile, source: SourceFile, rules: Sequence[Rule], around: Surroundings
 ) -> Iterator[tuple[Finding, bool]]:
     """Each finding, and whether it is too doubtful for a comment."""
     if not file.path.endswith((".cu", ".cuh", ".hip")) and not (
@@ -37,7 +38,7 @@ def findings_in(
     ):
         return
     comments = Counter[str]()
-    for change in changes_in(file, source, edits):
+    for change in changes_in(file, source, around):
         for rule in rules:
             for bug in CHECKS[rule.id](change):
                 line = _line_for(bug, file, source)

@@ -7,15 +7,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from gpusleuth.review.change import lexing
-from gpusleuth.review.change.pull_request import ChangedFile, PullRequest
+from gpusleuth.review.change.pull_request import ChangedFile
 from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.gpu.divergence import Divergence
 from gpusleuth.review.gpu.expressions import Variable, calls_in, declared_by
 from gpusleuth.review.gpu.outline import Function, Statement, functions_in
+from gpusleuth.review.gpu.surroundings import Surroundings
 from gpusleuth.review.gpu.values import Values
 
-AMD_PATH = re.compile(r"(?i)(?:^|[/._-])(?:hip|hipify|rocm)(?![a-z])")
 _ALIKE = 0.6
 
 
@@ -32,47 +31,11 @@ class Bug:
     advisory: bool = False
 
 
-class Edits:
-    """The lines that the whole pull request adds and removes, to tell a move from a removal."""
-
-    def __init__(self, pull: PullRequest) -> None:
-        self._pull = pull
-        self.gain = functools.cache(self._gain)
-
-    def removes(self, statement: Statement) -> bool:
-        return statement.text.replace(" ", "") in self._removed_unspaced
-
-    @functools.cached_property
-    def is_for_amd(self) -> bool:
-        """Whether any part of the repository is."""
-        return any(map(AMD_PATH.search, self._pull.head.entries))
-
-    def _gain(self, pattern: re.Pattern[str]) -> int:
-        added, removed = self._code
-        return len(pattern.findall(added)) - len(pattern.findall(removed))
-
-    @functools.cached_property
-    def _code(self) -> tuple[str, str]:
-        files = (f for f in self._pull.files.values() if lexing.is_cpp(f.path, f.text or b""))
-        edits = [edit for file in files if file.text or file.patch.deleted for edit in file.edits]
-        return (
-            _code_of(line for edit in edits for line in edit.added),
-            _code_of(line for edit in edits for line in edit.removed),
-        )
-
-    @functools.cached_property
-    def _removed_unspaced(self) -> str:
-        return "".join(self._code[1].split())
-
-
-def _code_of(lines: Iterable[bytes]) -> str:
-    return re.sub(r"//.*", "", b"".join(lines).decode("latin-1"))
-
-
 class Version:
     """One side of a file."""
 
-    def __init__(self, source: SourceFile) -> None:
+    def __init__(self, source: SourceFile, around: Surroundings) -> None:
+        self._around = around
         self.source = source
         self.functions = functions_in(source)
         self.has = functools.cache(self._has)
@@ -90,7 +53,9 @@ class Version:
     @functools.cached_property
     def outer(self) -> dict[str, Variable]:
         scopes = (function for function in self.functions if function.is_scope)
-        return {v.name: v for scope in scopes for each in scope.body for v in declared_by(each)}
+        own = {v.name: v for scope in scopes for each in scope.body for v in declared_by(each)}
+        generic = set(re.findall(r"(?:typename|class) (\w+)", self.source.text.decode("latin-1")))
+        return {name: v for name, v in self._around.aliases.items() if name not in generic} | own
 
 
 class Side(Values):
@@ -115,12 +80,13 @@ class Change:
 
     old: Side
     new: Side
-    edits: Edits
+    around: Surroundings
 
     @functools.cached_property
     def _steps(self) -> list[tuple[str, list[Statement], list[Statement]]]:
         old, new = self.old.statements, self.new.statements
-        steps = _matcher(self.old.function, self.new.function).get_opcodes()
+        before, after = ([each.spelling for each in side] for side in (old, new))
+        steps = difflib.SequenceMatcher(None, before, after, len(after) > 2000).get_opcodes()
         return [(tag, old[a:b], new[c:d]) for tag, a, b, c, d in steps]
 
     @functools.cached_property
@@ -169,7 +135,7 @@ class Change:
     def dropped(self, pattern: re.Pattern[str]) -> list[Statement]:
         """Old statements of a kind that neither this function nor the pull request makes up for."""
         before, after = self.old.matching(pattern), self.new.matching(pattern)
-        if len(after) >= len(before) or self.edits.gain(pattern) >= 0 or self.is_rewrite:
+        if len(after) >= len(before) or self.around.gain(pattern) >= 0 or self.is_rewrite:
             return []
         kept = set(self.kept.values())
         return [statement for statement in before if statement not in kept]
@@ -193,7 +159,7 @@ class Change:
         old_places = {bug.places[0] for bug in earlier}
         for bug in bugs if len(bugs) > len(earlier) else ():
             is_old = bug.problem in old_problems or self.kept.get(bug.places[0]) in old_places
-            was_moved = not self.old.statements and all(map(self.edits.removes, bug.places))
+            was_moved = not self.old.statements and all(map(self.around.removes, bug.places))
             if not is_old and not was_moved:
                 yield bug
 
@@ -201,15 +167,15 @@ class Change:
 Check = Callable[[Change], Iterable[Bug]]
 
 
-def changes_in(file: ChangedFile, source: SourceFile, edits: Edits) -> Iterator[Change]:
-    old, new = Version(SourceFile(file.path, file.old_text)), Version(source)
+def changes_in(file: ChangedFile, source: SourceFile, around: Surroundings) -> Iterator[Change]:
+    old, new = Version(SourceFile(file.path, file.old_text), around), Version(source, around)
     before, after = _differing(old, new), _differing(new, old)
     earlier: dict[Function, Function] = {}
     for was, function in _likest_first(before, after, old, new):
         if function not in earlier and was not in earlier.values():
             earlier[function] = was
     for function in after:
-        yield Change(Side(earlier.get(function, Function("")), old), Side(function, new), edits)
+        yield Change(Side(earlier.get(function, Function("")), old), Side(function, new), around)
 
 
 def _differing(version: Version, other: Version) -> list[Function]:
@@ -228,15 +194,13 @@ def _likest_first(
 ) -> list[tuple[Function, Function]]:
     """Overloads share a name, and a renamed function has lost its own."""
     likeness = {}
+    said = {each: {statement.spelling for statement in each.statements} for each in before + after}
     for was, function in itertools.product(before, after):
         is_renamed = was.name not in new.named and function.name not in old.named
         if was.name == function.name or is_renamed:
-            ratio = _matcher(was, function).quick_ratio()
+            ratio = (
+                2 * len(said[was] & said[function]) / (len(said[was]) + len(said[function]) or 1)
+            )
             if ratio >= _ALIKE or not is_renamed:
                 likeness[was, function] = ratio
     return sorted(likeness, key=lambda pair: -likeness[pair])
-
-
-def _matcher(old: Function, new: Function) -> difflib.SequenceMatcher[str]:
-    before, after = ([each.spelling for each in side.statements] for side in (old, new))
-    return difflib.SequenceMatcher(None, before, after, autojunk=len(after) > 2000)

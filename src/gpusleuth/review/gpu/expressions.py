@@ -134,7 +134,7 @@ class Arithmetic:
 
     def _mark_cast(self, cast: re.Match[str]) -> str:
         name = cast[1] or cast[2] or cast[3]
-        aliased = self.width_of_name(name.strip())
+        aliased = self.width_of_name(name.strip().rpartition(":")[2])
         return f" @{width_of_type(name) if aliased == Width.UNKNOWN else aliased:d} "
 
     def _group(self, depth: int) -> _Operand:

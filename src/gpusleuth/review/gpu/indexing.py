@@ -16,14 +16,14 @@ _FITS_32_BITS = re.compile(
 _EXTENT = re.compile(
     r"(?i)stride|offset|numel|num_?(?:items|elem)|n_?elem|total|^(?:index|idx)_?t(?:ype)?$|bytes"
 )
-_WIDE_ARGUMENT = re.compile(r"(?<=[<,])(?:u?int64_t|size_t)(?=[>,])|(?<=[aA]ccessor)64")
+_WIDE_ARGUMENT = re.compile(r"(?<=[<,])(?:u?int64_t|size_t)(?=[>,])|,int64_t$|(?<=[aA]ccessor)64")
 _NARROW_ARGUMENT = re.compile(r"(?<=[<,])(?:u?int32_t|int)(?=[>,])|(?<=[aA]ccessor)32")
 _WRAPS = "On a large input it wraps around, and memory is read or written at the wrong place."
 
 
 def index_overflow(change: Change) -> Iterator[Bug]:
     # A change that adds a check for the limit narrows on purpose.
-    if change.edits.gain(_FITS_32_BITS) > 0 and change.new.file.has(_FITS_32_BITS):
+    if change.around.gain(_FITS_32_BITS) > 0 and change.new.file.has(_FITS_32_BITS):
         return
     found = [
         *_narrowed_products(change),
@@ -32,7 +32,7 @@ def index_overflow(change: Change) -> Iterator[Bug]:
         *_lost_limit(change),
         *change.introduced(_overflows),
     ]
-    yield from found[:1]
+    yield from sorted(found, key=lambda bug: bug.doubtful)[:1]
 
 
 def _products(side: Side) -> dict[tuple[str, ...], list[tuple[Product, Statement]]]:
@@ -40,7 +40,8 @@ def _products(side: Side) -> dict[tuple[str, ...], list[tuple[Product, Statement
     for statement in side.statements:
         if "*" in statement.text:
             for product in side.arithmetic(statement.text, statement).products:
-                found[product.factors].append((product, statement))
+                factors = (side.original(f, statement) for f in product.factors if f != "1")
+                found[tuple(sorted(factors))].append((product, statement))
     return found
 
 
@@ -66,7 +67,10 @@ def _narrowed_products(change: Change) -> Iterator[Bug]:
             continue
         lost_cast = any(product.has_cast for product in wide)
         for product, at in narrow:
-            is_known = product.width == Width.NARROW or (lost_cast and not product.has_cast)
+            lost_width = any(_was_narrowed(name, at, change) for name in product.factors)
+            is_known = (
+                product.width == Width.NARROW or lost_width or (lost_cast and not product.has_cast)
+            )
             grows = _growing(product, at, change.new)
             if is_known and (_is_large(product, at, change.new) or (lost_cast and grows)):
                 found.append((at in change.kept, -grows, at.start, product, at))
@@ -81,17 +85,32 @@ def _narrowed_products(change: Change) -> Iterator[Bug]:
         )
 
 
+def _was_narrowed(name: str, at: Statement, change: Change) -> bool:
+    now = change.new.variable(name, at)
+    earlier = [change.old.width(each) for each in change.old.variables if each.name == name]
+    return bool(now and change.new.width(now) == Width.NARROW and set(earlier) == {Width.WIDE})
+
+
 def _narrowed_variables(change: Change) -> Iterator[Bug]:
     before = defaultdict(list)
     for variable in change.old.variables:
         before[variable.name].append(variable)
     for variable in change.new.variables:
         earlier = before[variable.name]
-        was_wide = all(change.old.width(v) in (Width.CHOSEN, Width.WIDE) for v in earlier)
-        if not earlier or not was_wide or change.new.width(variable) != Width.NARROW:
+        widths = {change.old.width(each) for each in earlier}
+        if not earlier or Width.NARROW in widths or change.new.width(variable) != Width.NARROW:
             continue
         is_same = without_casts(variable.value) in (without_casts(v.value) for v in earlier)
-        if is_same and "auto" not in variable.type and _holds_an_extent(variable, change.new):
+        if not is_same and _spanning_product(variable, change.new):
+            yield Bug(
+                (variable.statement,),
+                f"{quote(variable.name)} is now computed in 32 bits, where it was "
+                f"{quote(earlier[0].value)}. {_WRAPS}",
+                "Compute it in 64 bits.",
+                doubtful=Width.WIDE not in widths and "global" not in earlier[0].value.lower(),
+            )
+        was_wide = widths <= {Width.CHOSEN, Width.WIDE} and "auto" not in variable.type
+        if is_same and was_wide and _holds_an_extent(variable, change.new):
             was, now = (_bare_type(each) for each in (earlier[0], variable))
             was, now = ("64 bits", "32 bits") if was == now else (quote(was), quote(now))
             yield Bug(
@@ -106,7 +125,8 @@ def _narrowed_arguments(change: Change) -> Iterator[Bug]:
     """Index types that are handed to a kernel or an accessor, and bounds tested by adding."""
     for gone, now in change.rewritten:
         narrowed = _WIDE_ARGUMENT.sub("", gone.spelling) == _NARROW_ARGUMENT.sub("", now.spelling)
-        if narrowed and re.search(r"(?i)<<<|accessor|kernel|launch", now.text):
+        is_indexing = now.kind == "loop" or re.search(r"(?i)<<<|accessor|kernel|launch", now.text)
+        if narrowed and is_indexing and gone.spelling != now.spelling:
             yield Bug(
                 (now,),
                 f"{quote(now.text)} now indexes with 32 bits, where it had 64. {_WRAPS}",
@@ -142,7 +162,8 @@ def _holds_an_extent(variable: Variable, side: Side) -> bool:
             and not side.is_constant(at.condition, at)
         )
     if not variable.value:
-        return bool(_EXTENT.search(variable.name))
+        is_count = side.function.is_kernel and variable.name.lower() in ("n", "size", "count")
+        return is_count or bool(_EXTENT.search(variable.name))
     if not side.grows_with_input(variable.value, at):
         return False
     products = side.arithmetic(variable.value, at).products
@@ -161,7 +182,7 @@ def _lost_limit(change: Change) -> Iterator[Bug]:
                 f"This removes {quote(gone.text)}, which kept inputs that are too large for "
                 "32-bit indices away from this code.",
                 "Keep the check, or index with 64 bits.",
-                doubtful=change.edits.gain(re.compile("int64_t|size_t")) > 0,
+                doubtful=change.around.gain(re.compile("int64_t|size_t")) > 0,
             )
 
 
@@ -175,11 +196,7 @@ def _overflows(side: Side) -> Iterator[Bug]:
         return
     for variable in side.variables:
         at = variable.statement
-        if not variable.value or not side.comes_from(_BLOCK_INDEX, variable.value, at):
-            continue
-        products = side.arithmetic(variable.value, at).products
-        spans = (p for p in products if p.width == Width.NARROW and _spans_the_input(p, at, side))
-        if not (product := next(spans, None)):
+        if not (product := _spanning_product(variable, side)):
             continue
         multiplied = quote(product.text)
         fix = "Widen a factor first, as with `static_cast<int64_t>(a) * b`"
@@ -190,6 +207,13 @@ def _overflows(side: Side) -> Iterator[Bug]:
             problem = f"{quote(variable.name)} has 32 bits, but counts up to the 64-bit"
             yield Bug((at,), f"{problem} {quote(bound)}. {_WRAPS}", f"{fix}, and keep 64 bits.")
     yield from _narrow_subscripts(side)
+
+
+def _spanning_product(variable: Variable, side: Side) -> Product | None:
+    at = variable.statement
+    products = side.arithmetic(variable.value, at).products
+    spans = (p for p in products if p.width == Width.NARROW and _spans_the_input(p, at, side))
+    return next(spans, None)
 
 
 def _spans_the_input(product: Product, at: Statement, side: Side) -> bool:

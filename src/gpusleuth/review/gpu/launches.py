@@ -22,7 +22,7 @@ _CLAMP = r"(?i)\b\w*(?:min|clamp|cap_\w+) ?(?:<[\w: ]*>)?\)?\("
 _AT_LEAST_ONE = re.compile(
     r"\bmax ?(?:<[\w: ]*>)?\((?:[\w:]*[({]?1\w*[)}]?,|.*, ?[\w:]*[({]?1\w*[)}]?\))"
 )
-_IS_EMPTY = re.compile(r"(?:==|<=) ?0\w?\b(?!\.)|\b0 ?==|< ?1\b|empty\(\)")
+_IS_EMPTY = re.compile(r"(?:==|<=) ?0\w?\b(?!\.)|\b0 ?==|< ?1\b|empty\(\)|(?:^|\()!\w+(?:\)|$)")
 _HAS_ITEMS = re.compile(r"(?:>|!=) ?0\w?\b(?!\.)|! ?[\w.>-]*empty\(\)")
 _SIZE = re.compile(
     r"(?i)num|size|count|len|empty|rows|cols|columns|batch|total|nnz|elem|\b[mnkb]\b"
@@ -178,7 +178,7 @@ def _weakened(change: Change, pattern: re.Pattern[str]) -> list[Statement]:
         for now in change.replacement(gone)
         if gone.kind == now.kind == "if"
         and 0 < len(pattern.findall(now.text)) < len(pattern.findall(gone.text))
-        and change.edits.gain(pattern) < 0
+        and change.around.gain(pattern) < 0
     ]
 
 
@@ -187,7 +187,7 @@ def _lost_grid_stride(change: Change) -> Iterator[Bug]:
         stride = re.compile(rf"\+= ?[^;]*(?:gridDim\.{axis}|GRID\w*_{axis.upper()})\b")
         if f"blockIdx.{axis}" not in change.new.function.text or change.new.matching(stride):
             continue
-        for loop in change.old.matching(stride)[:1] if change.edits.gain(stride) < 0 else ():
+        for loop in change.old.matching(stride)[:1] if change.around.gain(stride) < 0 else ():
             yield Bug(
                 change.place_of(loop),
                 f"This removes the loop {quote(loop.text)}, so the kernel needs a block in {axis} "

@@ -10,7 +10,7 @@ from gpusleuth.review.gpu.comparison import Bug, Change, Side
 from gpusleuth.review.gpu.expressions import calls_in, declared_by, names_in, root_of, without_casts
 from gpusleuth.review.gpu.outline import Statement, bracket_pairs
 
-_WARP_BARRIER = r"\b(?:__syncwarp|WARP_SYNC|wave_barrier|\w*(?:warp|tile|group)\w*\.sync) ?\("
+_WARP_BARRIER = r"\b(?:__syncwarp|WARP_SYNC|wave_barrier|(?!\w*stream)\w+\.sync|cg::sync) ?\("
 _BARRIER = re.compile(f"{BLOCK_BARRIER.pattern}|{_WARP_BARRIER}")
 _MAY_WAIT = r"sync|barrier|wait|fence"
 _SHARED_NAME = re.compile(r"(?i)\b\w*(?:smem|shmem|shared|storage|sdata|\blds)\w*")

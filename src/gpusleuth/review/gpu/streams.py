@@ -23,7 +23,8 @@ _HAS_DEFAULT_STREAM = re.compile(r"\b(?:(?:hip)?cub::Device|thrust::|rocprim::|r
 _BLOCKING = re.compile(r"\b(?:cuda|hip)(Memcpy|Memset)(?:2D)? ?\(")
 _SETS_STREAM = re.compile(r"\b\w*(?:[sS]et_?[sS]tream ?\(|StreamGuard\b)")
 _SETS_DEVICE = re.compile(
-    r"\b\w*(?:(?:CUDA|HIP|Device)Guard\w*|device_guard|[sS]et_?[dD]evice\w* ?[( ]|device_setter)"
+    r"\b\w*(?:(?:CUDA|HIP|Device)Guard\w*|(?i:device_guard)"
+    r"|[sS]et_?[dD]evice\w* ?[( ]|device_setter)"
 )
 _DEVICE_POSITION = {"GetDeviceProperties": 1, "DeviceGetAttribute": 2, "SetDevice": 0}
 _UNORDERED = "Nothing orders it with the work on that stream, so it can run too early or too late."
@@ -119,7 +120,11 @@ def _moved(statement: Statement, name: str, stream: str) -> Bug:
 
 
 def wrong_device(change: Change) -> Iterator[Bug]:
-    yield from [*_lost_device_guard(change), *change.introduced(_device_zero)][:1]
+    yield from [
+        *_lost_device_guard(change),
+        *_lost_device_argument(change),
+        *change.introduced(_device_zero),
+    ][:1]
 
 
 def _lost_device_guard(change: Change) -> Iterator[Bug]:
@@ -133,6 +138,19 @@ def _lost_device_guard(change: Change) -> Iterator[Bug]:
                 "Select the data's device before the first allocation or launch.",
                 doubtful=is_still_set or len(change.old.statements) - len(change.kept) > 8,
             )
+
+
+def _lost_device_argument(change: Change) -> Iterator[Bug]:
+    for gone, now in change.rewritten if not change.new.matching(_SETS_DEVICE) else ():
+        earlier = dict(calls_in(gone.text))
+        for name, given in calls_in(now.text):
+            if re.fullmatch(r"getCurrent\w+Stream", name) and earlier.get(name) and not given:
+                yield Bug(
+                    (now,),
+                    f"{quote(name)} now gives the current device's stream, and no longer that of "
+                    f"{quote(earlier[name][0])}. With several GPUs, they can differ.",
+                    "Select the data's device first, or name it in the call.",
+                )
 
 
 def _device_zero(side: Side) -> Iterator[Bug]:

@@ -38,6 +38,12 @@ class Values:
         above = (v for v in reversed(self._by_name.get(name, ())) if v.statement.start <= at.start)
         return next(above, None) or self._outer.get(re.split(r"\.|->", name)[-1])
 
+    def original(self, factor: str, at: Statement) -> str:
+        """What a variable merely copies, or else the factor itself."""
+        variable = self.variable(factor, at)
+        copied = expressions.without_casts(variable.value) if variable else ""
+        return copied if re.fullmatch(r"[A-Za-z_][\w.]*", copied) else factor
+
     def is_parameter(self, variable: Variable) -> bool:
         return variable.statement in self.function.parameters
 
@@ -55,7 +61,7 @@ class Values:
         return self._widths[variable]
 
     def _declared_width(self, variable: Variable) -> Width:
-        kind = variable.type.rstrip("& ").rpartition(" ")[2]
+        kind = variable.type.rstrip("& ").rpartition(" ")[2].rpartition(":")[2]
         if variable.is_array:
             return Width.UNKNOWN
         if kind == "auto" and variable.value:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from gpusleuth.review.answering.sanitiser import quote
-from gpusleuth.review.gpu.comparison import AMD_PATH, Bug, Change, Side
+from gpusleuth.review.gpu.comparison import Bug, Change, Side
 from gpusleuth.review.gpu.expressions import Width, without_casts
 from gpusleuth.review.gpu.outline import Statement
+from gpusleuth.review.gpu.surroundings import AMD_PATH
 
 _WARP_SIZE = re.compile(r"(?i)\b\w*(?:warp|wave|wavefront)_?(?:size|threads)\w*(?:\(\))?")
 _BUILT_FOR_AMD = re.compile(r"include ?[<\"](?:hip|rocprim)/|__HIP|USE_(?:ROCM|HIP)|hipLaunch")
@@ -23,7 +24,7 @@ def warp_size(change: Change) -> Iterator[Bug]:
 
 
 def _hard_coded(change: Change) -> Iterator[Bug]:
-    if change.edits.gain(_CHOOSES_BY_TARGET) > 0:
+    if change.around.gain(_CHOOSES_BY_TARGET) > 0:
         return
     for gone in change.old.matching(_WARP_SIZE):
         for now in change.replacement(gone):
@@ -33,7 +34,7 @@ def _hard_coded(change: Change) -> Iterator[Bug]:
                     f"{quote(now.text)} fixes the warp size, where the code asked for it. "
                     f"{_WAVE_64} and 32 elsewhere, so on one of them the lanes are miscounted.",
                     _FIX,
-                    doubtful=not (_is_built_for_amd(change.old) or change.edits.is_for_amd),
+                    doubtful=not (_is_built_for_amd(change.old) or change.around.is_for_amd),
                 )
 
 

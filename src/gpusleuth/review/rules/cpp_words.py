@@ -21,6 +21,7 @@ _USING_STD = _word(b"using", rb"\s+namespace\s+(?:::\s*)?std\s*;")
 # Placement new is how an arena hands out objects, which is what the checklist asks for.
 _NEW = _word(b"new", rb"(?:\s*\(\s*(?:::)?(?:std::)?nothrow\s*\)|\s+(?=[\w:])|(?=::))")
 _DELETE = _word(b"delete", rb"\b(?!\s*[;,)=])")
+_MAIN = _word(b"int", rb"\s+main\s*\(")
 _STD_SORT = _word(b"std", rb"\s*::\s*sort\b")
 _ASSERT_FALSE = _word(
     b"assert", rb'\s*\(\s*(?:(?:false|0)\s*(?:\)|&&)|!\s*"|[\s"]+&&\s*(?:false|0)\s*\))'
@@ -68,7 +69,9 @@ def exceptions(file: SourceFile, _: Rule) -> Iterator[Spot]:
 
 
 def iostream(file: SourceFile, _: Rule) -> Iterator[Spot]:
-    return map(Spot, _includes(file, b"iostream"))
+    """The ban is for libraries, whose users would all pay for it."""
+    if not _offsets(file, _MAIN):
+        yield from map(Spot, _includes(file, b"iostream"))
 
 
 def using_namespace_std(file: SourceFile, _: Rule) -> Iterator[Spot]:
@@ -90,11 +93,13 @@ def _is_in_function(file: SourceFile, offset: int) -> bool:
 
 
 def raw_new_delete(file: SourceFile, _: Rule) -> Iterator[Spot]:
+    """A C API hands out and takes back its objects through `wrap` and `unwrap`."""
     for offset in _offsets(file, _NEW):
-        if not _follows(file, offset, b"operator"):
+        if not _follows(file, offset, b"operator", b" wrap("):
             yield Spot(offset)
     for offset in _offsets(file, _DELETE):
-        if not _follows(file, offset, b"operator", b"="):
+        is_handle = file.syntax.code.startswith(b"delete unwrap(", offset)
+        if not is_handle and not _follows(file, offset, b"operator", b"="):
             yield Spot(offset)
 
 

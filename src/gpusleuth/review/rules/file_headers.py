@@ -1,15 +1,19 @@
 """What a file must start with: the licence and, in a header, the guard."""
 
+import heapq
+import posixpath
 import re
 from collections.abc import Iterator
 
 from gpusleuth.review.change.cpp import Directive
+from gpusleuth.review.change.snapshot import read_objects
 from gpusleuth.review.change.source_file import SourceFile
 from gpusleuth.review.profile import Licence
 from gpusleuth.review.rules.base import Breach, Context, PullCheck
 
 _COMMENT_SIGNS = re.compile(r"^\s*(?://+|#+|/\*+|\*+(?!/)|\|\*|\\\*)|\*/|\*\|\s*$", re.MULTILINE)
 _LONGEST_HEADER = 8192
+_NEIGHBOURS = 10
 _SPDX = re.compile(r"SPDX-License-Identifier:(.*)")
 _NOT_DEFINED = re.compile(rb"!\s*defined\s*\(?\s*(\w+)")
 
@@ -17,11 +21,31 @@ _NOT_DEFINED = re.compile(rb"!\s*defined\s*\(?\s*(\w+)")
 def licence_header(context: Context) -> Iterator[Breach]:
     for file in context.sources():
         if file.is_new and file.text and file.text.strip():
-            comment = _leading_comment(SourceFile(file.path, file.text[:_LONGEST_HEADER]))
-            if faults := list(_licence_faults(comment, context.profile.licence)):
-                yield Breach(
-                    file.path, 1, f"Its leading comment {' and '.join(faults)}.", file.path
-                )
+            faults = _faults_of(file.path, file.text, context.profile.licence)
+            if faults and not _has_another_licence(file.path, context):
+                detail = f"Its leading comment {' and '.join(faults)}."
+                yield Breach(file.path, 1, detail, file.path)
+
+
+def _faults_of(path: str, text: bytes, licence: Licence) -> list[str]:
+    return list(
+        _licence_faults(_leading_comment(SourceFile(path, text[:_LONGEST_HEADER])), licence)
+    )
+
+
+def _has_another_licence(path: str, context: Context) -> bool:
+    """Many projects keep LLVM's style under a header of their own, as the nearest files show."""
+    if context.profile.name != "llvm":
+        return False
+    head, suffix = context.pull.head, posixpath.splitext(path)[1]
+    new = {file.path for file in context.pull.files.values() if file.is_new}
+    older = (each for each in head.entries if each.endswith(suffix) and each not in new)
+    nearest = heapq.nlargest(
+        _NEIGHBOURS, older, key=lambda each: len(posixpath.commonprefix([each, path]))
+    )
+    texts = read_objects(head.repository, [head.entries[each].blob for each in nearest]).values()
+    differing = [_faults_of(path, text, context.profile.licence) for text in texts if text.strip()]
+    return sum(map(bool, differing)) > 1
 
 
 def _leading_comment(file: SourceFile) -> str:
