@@ -3,8 +3,8 @@ enum { FACTOR = 6000000 };
 int seed = 1, first, second;
 
 __attribute__((noinline)) int compare(void) {
-  first = FACTOR - (FACTOR + 1) * seed;
-  while (first > FACTOR) first = seed + FACTOR;
+  first = -(FACTOR + 1) * seed + FACTOR;
+  while (first >= FACTOR + 1) first = seed + FACTOR;
   second = -FACTOR * first - (FACTOR + 1);
   if (FACTOR * second >= first) return 1;
   return 0;
