@@ -96,6 +96,7 @@ SOUND = [
     KERNEL % "if (blockIdx.x >= rows) return; __syncthreads();",
     KERNEL % "for (int i = tid; i < rows; i += 64) { if (in[i] < 0) continue; } __syncthreads();",
     KERNEL % "for (int i = tid; i < TILE; i += 64) { __syncthreads(); }",
+    KERNEL % "for (int i = tid; i < rows + tid; i += 64) { __syncthreads(); }",
     KERNEL % "if (__syncthreads_or(tid < rows)) { __syncthreads(); }",
     KERNEL % "auto f = [&] { if (tid > rows) return; g(); }; __syncthreads();",
     KERNEL % "int i = tid; i = rows; if (i) __syncthreads();",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpusleuth.review.answering.sanitiser import quote
 from gpusleuth.review.gpu.comparison import Bug, Change, Side
 from gpusleuth.review.gpu.divergence import Split
-from gpusleuth.review.gpu.expressions import calls_in
+from gpusleuth.review.gpu.expressions import calls_in, names_in
 from gpusleuth.review.gpu.outline import Statement, flatten
 
 BLOCK_BARRIER = re.compile(
@@ -62,6 +62,10 @@ def _strands_threads(split: Split, side: Side) -> bool:
             for arm in (branch.body, branch.otherwise)
         )
         return taken != other
+    start = branch.text.partition(";")[0].partition("=")[2] if branch.kind == "loop" else ""
+    own = {name for name in names_in(start) if side.divergence.differs(name, branch)}
+    if own.intersection(names_in(branch.condition)):
+        return False  # Each thread's range is shifted, and as long as the others'.
     # A named constant is as a rule a multiple of the block's size, and then no thread is left out.
     picks_threads = split.exit and re.search(r"[=!]=|[<>]=? ?[1-9]\d*$", branch.condition)
     return bool(picks_threads) or side.grows_with_input(branch.condition, branch)

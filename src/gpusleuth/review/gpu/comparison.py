@@ -120,7 +120,7 @@ class Change:
         """Whether an old statement went by itself, and not along with the code that needed it."""
         removed = next(old for _, old, _ in self._steps if gone in old)
         others = [each for each in removed if each.kind == "plain" and each is not gone]
-        return len(others) <= len(self.replacement(gone))
+        return len(others) <= len(self.replacement(gone)) and not self.around.is_restructuring
 
     def place_of(self, gone: Statement) -> tuple[Statement, ...]:
         """The statements that are now nearest to where an old one was."""

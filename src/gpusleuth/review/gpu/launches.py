@@ -119,6 +119,7 @@ def _resized_grids(change: Change) -> Iterator[Bug]:
                 f"The grid's {axis} size, {quote(size)}, grows with the input and {how}. "
                 f"Past 65,535 blocks in y or z, {_FAILS}.",
                 "Put the large size in x, or cap it and loop over the rest in the kernel.",
+                doubtful=change.around.is_restructuring,
             )
 
 
@@ -143,6 +144,7 @@ def _resized_blocks(change: Change) -> Iterator[Bug]:
                 f"The block's size now follows {quote(inputs[0])} with no cap. Past 1,024 threads, "
                 f"{_FAILS}.",
                 "Keep the block's size bounded, and cover the rest with more blocks or a loop.",
+                doubtful=any(re.search("(?i)block|thread|warp", name) for name in inputs),
             )
 
 
@@ -187,7 +189,8 @@ def _lost_grid_stride(change: Change) -> Iterator[Bug]:
         stride = re.compile(rf"\+= ?[^;]*(?:gridDim\.{axis}|GRID\w*_{axis.upper()})\b")
         if f"blockIdx.{axis}" not in change.new.function.text or change.new.matching(stride):
             continue
-        for loop in change.old.matching(stride)[:1] if change.around.gain(stride) < 0 else ():
+        loops = [each for each in change.old.matching(stride) if each.kind == "loop"]
+        for loop in loops[:1] if change.around.gain(stride) < 0 else ():
             yield Bug(
                 change.place_of(loop),
                 f"This removes the loop {quote(loop.text)}, so the kernel needs a block in {axis} "

@@ -128,6 +128,9 @@ def wrong_device(change: Change) -> Iterator[Bug]:
 
 
 def _lost_device_guard(change: Change) -> Iterator[Bug]:
+    is_reworked = (
+        len(change.old.statements) - len(change.kept) > 8 or change.around.is_restructuring
+    )
     for gone in change.dropped(_SETS_DEVICE):
         is_still_set = any(each.start < gone.start for each in change.new.matching(_SETS_DEVICE))
         if gone not in change.old.function.parameters and not change.may_stand_in(gone, "device"):
@@ -136,7 +139,7 @@ def _lost_device_guard(change: Change) -> Iterator[Bug]:
                 f"Without {quote(gone.text)}, the code below runs on whichever device is current. "
                 "With several GPUs, that need not be the one that holds the data.",
                 "Select the data's device before the first allocation or launch.",
-                doubtful=is_still_set or len(change.old.statements) - len(change.kept) > 8,
+                doubtful=is_still_set or is_reworked or "(0)" in gone.text,
             )
 
 

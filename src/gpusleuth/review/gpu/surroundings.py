@@ -11,6 +11,7 @@ from gpusleuth.review.gpu.expressions import Variable, Width, declared_by, width
 from gpusleuth.review.gpu.outline import Statement
 
 AMD_PATH = re.compile(r"(?i)(?:^|[/._-])(?:hip|hipify|rocm)(?![a-z])")
+_RESTRUCTURING_LINES = 600
 
 
 class Surroundings:
@@ -45,6 +46,11 @@ class Surroundings:
             and width_of_type(name) in (Width.UNKNOWN, Width.CHOSEN)
             and width_of_type(each[0].type) in (Width.NARROW, Width.WIDE)
         }
+
+    @functools.cached_property
+    def is_restructuring(self) -> bool:
+        """Among so many changes, what seems to be lost has more often found another form."""
+        return sum(side.count("\n") for side in self._code) > _RESTRUCTURING_LINES
 
     def _gain(self, pattern: re.Pattern[str]) -> int:
         added, removed = self._code
