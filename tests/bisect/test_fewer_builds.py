@@ -71,3 +71,17 @@ def test_a_wrong_prior_never_changes_the_answer(seed, rate):
     culprit = str(16 * rng.randint(1, 4) - rng.randint(1, 3))
     space = Misled(graph, Point("0"), Point("64"), paths=(), first_parent=False)
     assert simulate(World(graph, culprit, rng, after=rate), space=space).named == {culprit}
+
+
+def test_builds_that_only_look_equal_cost_a_few_runs_and_not_the_answer(repo, tmp_path):
+    """What decides the test lies outside the slot, where no fingerprint looks."""
+
+    def files_at(n):
+        return {"verdict": REGRESSED if n >= 5 else WORKS, "check.sh": f"# {n >= 14}\n"}
+
+    shas = histories.write(repo, 16, files_at)
+    outside = f"{tmp_path}/$(pwd | cksum | cut -d' ' -f1)"
+    build, test = f"cp verdict {outside}", f"sh check.sh; sh {outside}"
+    ran = histories.bisect(repo, shas[0], build=build, test=test)
+    assert culprit_of(ran) == shas[5]
+    assert sum(step["runs"] for step in ran.json["steps"]) < 80

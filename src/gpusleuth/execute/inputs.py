@@ -16,7 +16,6 @@ from gpusleuth.stale.checks.undeclared import possible_reads
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.trace import Trace
-from gpusleuth.workspace.installing import under_test
 from gpusleuth.workspace.slot import Slot
 
 _READ_BY_BUILD = "read-by-build"
@@ -30,14 +29,8 @@ def note_clean_build(slot: Slot, read: Iterable[str]) -> None:
 
 def of_test(slot: Slot, seen: Trace) -> InputFiles:
     paths = {*seen.read, *seen.executed, *seen.examined, *seen.absent} - seen.written
-    places = _places(slot)
-    looked_at = {
-        name + path.removeprefix(place)
-        for path in paths
-        for name, place in places.items()
-        if is_under(path, place) and name_of(path) != "__pycache__"
-    }
-    files = {path for path in paths if any(is_under(path, place) for place in places.values())}
+    files = {path for path in paths if _name_in(slot, path) and name_of(path) != "__pycache__"}
+    looked_at = {_name_in(slot, path) for path in files}
     sources, configuration = _made_from(slot, {*files, *map(os.path.realpath, files)})
     return InputFiles(_storable(looked_at), _storable(sources), _storable(configuration))
 
@@ -52,8 +45,15 @@ def fingerprint(slot: Slot, looked_at: Iterable[str]) -> str:
 
 def _places(slot: Slot) -> dict[str, str]:
     """By names that are the same in every slot."""
-    environment = slot.folder / under_test.FOLDER
-    return {"checkout": str(slot.root), "prefix": str(slot.prefix), "environment": str(environment)}
+    return {"checkout": str(slot.root), "slot": str(slot.folder)}
+
+
+def _name_in(slot: Slot, path: str) -> str:
+    """Empty for a file outside the slot, and for the slot's own folder, which holds our records."""
+    for name, place in _places(slot).items():
+        if is_under(path, place) and path != str(slot.folder):
+            return name + path.removeprefix(place)
+    return ""
 
 
 def _digest(path: Path) -> bytes:
@@ -78,7 +78,7 @@ def _made_from(slot: Slot, files: set[str]) -> tuple[list[str], list[str]]:
     listed = Repository(slot.root).paths("ls-files", "-z", "--recurse-submodules")
     tracked = {root + path for path in listed}
     folders = _generated_folders(slot.root)
-    reached = _upstream(files, folders, tracked, str(slot.prefix))
+    reached = _upstream(files, folders, tracked, slot)
     if not any(path in folder.graph.producer for folder in folders for path in reached):
         record = slot.folder / _READ_BY_BUILD
         if record.exists():
@@ -101,7 +101,7 @@ def _generated_folders(root: Path) -> list[BuildFolder]:
 
 
 def _upstream(
-    files: set[str], folders: list[BuildFolder], tracked: Collection[str], prefix: str
+    files: set[str], folders: list[BuildFolder], tracked: Collection[str], slot: Slot
 ) -> set[str]:
     by_name = defaultdict(list)
     for path in [*tracked, *(path for folder in folders for path in folder.graph.producer)]:
@@ -109,7 +109,8 @@ def _upstream(
     reached, waiting = set(files), list(files)
     for path in waiting:
         # An installed file is a copy of one of that name.
-        found = set(by_name.get(name_of(path), ()) if is_under(path, prefix) else ())
+        is_installed = is_under(path, str(slot.folder)) and not is_under(path, str(slot.root))
+        found = set(by_name.get(name_of(path), ()) if is_installed else ())
         for folder in folders:
             if step := folder.graph.producer.get(path):
                 found.update(folder.known_inputs(step))
