@@ -25,7 +25,7 @@ lint: .venv/ready
 	$(TOOLS) lint-imports
 
 # ONLY=diff redoes just the sections whose script names start with that.
-bench: MORE_PACKAGES = llvm-19-dev
+bench: MORE_PACKAGES = llvm-19-dev clang-16
 bench: .venv/ready programs
 	.venv/bin/python $(PINNED) --group bench
 	$(TOOLS) python benchmarks/page.py $(ONLY)

@@ -34,9 +34,8 @@ def ninja_build(folder, sources, flags=""):
 @pytest.mark.needs("clang-19", "make")
 def test_two_compilers_lead_to_the_file_and_then_the_pass(tmp_path):
     targets = """
-        add_library(parts STATIC one.c)
-        add_library(edge SHARED edge.c)
-        set_target_properties(edge PROPERTIES SOVERSION 1)
+        add_library(parts SHARED one.c)
+        add_library(edge STATIC edge.c)
         add_executable(app main.c)
         target_link_libraries(app parts edge)
         add_custom_command(TARGET app POST_BUILD COMMAND cp app ${CMAKE_SOURCE_DIR}/copy)

@@ -5,11 +5,14 @@ import subprocess
 
 import pytest
 from compiler_cases import CALLER, CUDA_KERNEL, HIP, HIP_KERNEL, MISCOMPILED, outcomes_of
+from msgspec.structs import astuple
 from support import write_files
 
 from gpusleuth import api
 from gpusleuth.bisect.compiler_searches import passes_settings
 from gpusleuth.diff.files import kernel_resources
+from gpusleuth.spaces.kinds import space_for
+from gpusleuth.spaces.passes import cross_checks
 
 pytestmark = pytest.mark.needs("clang-19")
 
@@ -35,7 +38,34 @@ def test_among_several_files_undefined_behaviour_is_only_exposed(tmp_path):
     assert subprocess.run(f"{avoiding} && ./x", shell=True, cwd=tmp_path).returncode == 0
 
 
-def test_a_kernel_condition_that_comes_and_goes_is_found_with_a_warning(tmp_path):
+@pytest.mark.parametrize("sources", ["both.c", "main.c edge.c"])
+def test_the_ir_at_a_limit_can_go_through_another_back_end(tmp_path, sources):
+    write_files(tmp_path, {"both.c": MISCOMPILED + CALLER, "main.c": CALLER, "edge.c": MISCOMPILED})
+    build = f"clang-19 -O2 -g {{flags}} {sources} -o {{build}}/x"
+    settings = passes_settings(tmp_path, {"build": build, "test": "{build}/x"}, dry_run=False)
+    pipeline = space_for(settings).pipeline
+    guilty = ("ConstraintEliminationPass", "is_past_edge", False)
+    found = next(n for n in range(1, pipeline.length) if astuple(pipeline.step(n).run) == guilty)
+    for position, status in ((found - 1, 0), (found, 1)):
+        flags = shlex.join(pipeline.flags(position, back_end=["clang-19", "-O0"]))
+        command = f"{build.format(flags=flags, build='.')} || exit 9; ./x"
+        ended = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True)
+        assert ended.returncode == status
+
+
+def test_a_build_that_fails_only_after_the_pass_is_not_blamed_on_it(tmp_path):
+    source = """
+        __attribute__((error("too large"))) void refuse(void);
+        void f(void) { int size = 9; if (__builtin_constant_p(size)) refuse(); }
+    """
+    result = search(tmp_path, {"x.c": source}, "clang-19 -O1 {flags} -c x.c -o {build}/x.o")
+    (link,) = result.chain
+    assert (link.name, link.unit, link.relation) == ("SROAPass", "f", "exposes")
+    assert outcomes_of(result)["crash-in-pass"] == "failed"
+
+
+def test_a_kernel_condition_that_comes_and_goes_is_found_with_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(cross_checks, "_SAMPLES", 2)
     build = f"{HIP} {{flags}} -c k.hip -o {{build}}/k.o"
     result = search(tmp_path, {"k.hip": HIP_KERNEL}, build, kernel="blur", when="registers>16")
     (link,) = result.chain
@@ -55,16 +85,12 @@ def test_nvcc_lists_its_passes_and_without_that_option_ptxas_is_searched(tmp_pat
         exec nvcc "${words[@]}"
     """
     write_files(tmp_path, {"k.cu": CUDA_KERNEL, "old-nvcc": old_nvcc})
-    options = {"kernel": "blur", "when": "registers>16"}
-    kinds = [
-        passes_settings(
-            tmp_path,
-            {"build": f"{nvcc} -cubin {{flags}} k.cu -o {{build}}/k.cubin", **options},
-            dry_run=False,
-        ).kind
-        for nvcc in ("nvcc", "./old-nvcc")
-    ]
-    assert kinds == ["passes", "ptxas"]
+    build = "nvcc -arch=sm_75 -cubin {flags} k.cu -o {build}/k.cubin"
+    options = {"kernel": "blur", "when": "registers>34"}
+    listed = passes_settings(tmp_path, {"build": build, **options}, dry_run=False)
+    assert len(space_for(listed).line(whole=True).points) > 50
+    (link,) = search(tmp_path, {}, f"./old-{build}", **options).chain
+    assert (link.name, link.before, link.relation) == ("ptxas -O1", "-O0", "exposes")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +99,7 @@ def test_nvcc_lists_its_passes_and_without_that_option_ptxas_is_searched(tmp_pat
         ("clang-19 -O2 -c x.c -o {build}/x", "No build command has {flags}"),
         ("gcc -O2 {flags} -c x.c -o {build}/x", "refuses the limit"),
         (": {flags}; clang-19 -O2 -c x.c -o {build}/x", "ignores the limit"),
+        ("test -e x.o || clang-19 -O2 {flags} -c x.c", "with a limit of 0, it skipped none"),
         ("clang-19 -O2 {flags} -c missing.c", "The build fails: .*missing.c"),
     ],
 )

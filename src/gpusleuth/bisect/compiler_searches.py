@@ -60,7 +60,8 @@ def passes_settings(
     folder: str | Path | None, options: SearchOptions, *, dry_run: bool
 ) -> Settings:
     """Unless `dry_run`, this builds once to count the passes."""
-    if not any(PLACEHOLDER in (options.get(key) or "") for key in ("configure", "build")):
+    commands = [options.get("configure"), options.get("build")]
+    if not any(PLACEHOLDER in (command or "") for command in commands):
         raise InputError(
             f"No build command has {PLACEHOLDER}, so no pass could be left out.",
             f"Put it among the compiler's flags: 'clang -O2 {PLACEHOLDER} x.c -o {_OUTPUT}/x'.",

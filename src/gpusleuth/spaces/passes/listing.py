@@ -56,17 +56,19 @@ class Listing(Record, frozen=True):
     version: str
     compilations: tuple[Compilation, ...]
     has_ptxas: bool
+    has_skipped: bool
 
 
 def read_listing(lines: Iterable[str]) -> Listing:
     """From the log of a build with `-v`, and with no limit on its passes."""
-    version, has_ptxas = "", False
+    version, has_ptxas, has_skipped = "", False, False
     command = ""
     started: list[tuple[str, list[PassRun]]] = []
     for line in lines:
         if run := _PASS.search(line):
             if run[2] == "1" or not started:
                 started.append((command, []))
+            has_skipped |= bool(run[1])
             passes = started[-1][1]
             passes.append(_pass_run(run[3].strip(), passes))
         elif _CLANG_STEP.match(line) or _NVCC_STEP.match(line):
@@ -77,7 +79,7 @@ def read_listing(lines: Iterable[str]) -> Listing:
             version = line.strip()
         has_ptxas |= bool(_PTXAS.match(line))
     compilations = tuple(_compilation(*each) for each in started)
-    return Listing(version, compilations, has_ptxas)
+    return Listing(version, compilations, has_ptxas, has_skipped)
 
 
 def is_interleaved(lines: Iterable[str]) -> bool:

@@ -25,6 +25,10 @@ from gpusleuth.workspace.setup import Setup
 
 KIND, PTXAS_KIND = "passes", "ptxas"
 _LIST_ALL = f"-opt-bisect-limit={NO_LIMIT}"
+_WHAT_IT_TAKES = (
+    f"The compiler must be clang, hipcc or nvcc, get {PLACEHOLDER}, and have its messages shown. "
+    "It must also run in every build, so build in {build}, or use `make -B`."
+)
 _SLOW_BUILD_SECONDS = 20
 _MOST_OTHER_COMPILERS = 2
 
@@ -70,6 +74,8 @@ def surveyed(
         other_compilers=_other_clangs(pipeline.version),
         asan_library=max(glob.glob("/usr/lib*/gcc/*/*/libasan.so"), default=None),
     )
+    if not shown_command:
+        _require_limit_to_hold(pipeline, settings)
     if any(each.is_device for each in pipeline.compilations) and not settings.recipe.artifacts:
         settings = replace(settings, recipe=replace(settings.recipe, artifacts=("{build}/**/*",)))
     return in_settings(pipeline, settings)
@@ -93,9 +99,9 @@ def _listed(settings: Settings, base: Setup, command: str) -> Pipeline:
         if at_link := _flags_for_linker(pipeline, listing):
             with_link, link_failure = _build(settings, base, [*flags, *at_link])
             listing = listing if link_failure and not failure else with_link
-        if failure and settings.goal != "build":
-            failures.append(failure)
-        elif listing.compilations or listing.has_ptxas:
+        failures += [failure] if failure else []
+        is_usable = not failure or settings.goal == "build"
+        if is_usable and (listing.compilations or listing.has_ptxas):
             commands = [each.command for each in listing.compilations]
             return replace(
                 pipeline,
@@ -113,11 +119,26 @@ def _listed(settings: Settings, base: Setup, command: str) -> Pipeline:
             f"The build fails: {failure}",
             "Fix --build. To find the pass in which the compiler crashes, leave out --test.",
         )
+    if failure:
+        raise InputError(
+            f"The build fails before any pass is listed: {failure}",
+            f"The fault may be in the front end or the source. {_WHAT_IT_TAKES}",
+        )
     how = "refuses" if len(failures) == len(drivers) else "ignores"
     raise InputError(
         f"The compiler {how} the limit on its passes: the build listed none.",
-        f"It must be clang, hipcc or nvcc, get {PLACEHOLDER}, and have its messages shown.",
+        _WHAT_IT_TAKES,
     )
+
+
+def _require_limit_to_hold(pipeline: Pipeline, settings: Settings) -> None:
+    """Otherwise every limit would fail alike, and no pass would seem to be to blame."""
+    listing, failure = _build(settings, pipeline.base, [*pipeline.flags(0), *pipeline.usual_flags])
+    if not listing.has_skipped and not failure:
+        raise InputError(
+            "The compiler ignores the limit on its passes: with a limit of 0, it skipped none.",
+            _WHAT_IT_TAKES,
+        )
 
 
 def _flags_for_linker(pipeline: Pipeline, listing: Listing) -> list[str]:
@@ -163,8 +184,10 @@ def _build(settings: Settings, base: Setup, flags: Sequence[str]) -> tuple[Listi
         )
         for each in listing.compilations
     )
-    failure = reply.failure and (reply.failure.diagnostic or f"status {reply.failure.status}")
-    return replace(listing, compilations=tuple(moved)), failure
+    listing = replace(listing, compilations=tuple(moved))
+    if reply.failure is None:
+        return listing, None
+    return listing, reply.failure.diagnostic or f"exit status {reply.failure.status}"
 
 
 def _searchable(pipeline: Pipeline, kernel: str | None) -> tuple[Compilation, ...]:
