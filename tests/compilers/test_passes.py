@@ -86,11 +86,11 @@ def test_nvcc_lists_its_passes_and_without_that_option_ptxas_is_searched(tmp_pat
     """
     write_files(tmp_path, {"k.cu": CUDA_KERNEL, "old-nvcc": old_nvcc})
     build = "nvcc -arch=sm_75 -cubin {flags} k.cu -o {build}/k.cubin"
-    options = {"kernel": "blur", "when": "registers>34"}
+    options = {"kernel": "blur", "when": "registers>55"}
     listed = passes_settings(tmp_path, {"build": build, **options}, dry_run=False)
     assert len(space_for(listed).line(whole=True).points) > 50
     (link,) = search(tmp_path, {}, f"./old-{build}", **options).chain
-    assert (link.name, link.before, link.relation) == ("ptxas -O1", "-O0", "exposes")
+    assert (link.name, link.before, link.relation) == ("ptxas -O2", "-O1", "exposes")
 
 
 @pytest.mark.parametrize(

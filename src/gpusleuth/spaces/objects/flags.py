@@ -39,7 +39,7 @@ class FlagSpace(SetSpace):
                 old, new = (
                     shlex.join(flag) or None for flag in (parts[name].good, parts[name].bad)
                 )
-                links.append(Link("flag", new or old, old, new, end.conclusion.confidence))
+                links.append(Link("flag", name, old, new, end.conclusion.confidence))
         if others := " and ".join(name for name in found if name in (COMPILER, SOURCES)):
             warnings.append(
                 f"The failure in {source} needs {others} of the bad build as well as the flag."
