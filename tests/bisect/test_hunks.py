@@ -120,6 +120,9 @@ def test_code_comes_before_unread_files_tests_and_comments(repo):
         ("a.h", "struct A {\n  int f() { return 1; }\n  int g() {\n    HERE;\n  }\n};", "g"),
         ("a.h", "int declared(void);\nint f() {\n}\nint HERE;", ""),
         ("a.h", "#define ROUND(x) \\\n  HERE\n", "ROUND"),
+        ("a.h", "#define A \\\n  1\n  int f() {\n    HERE;", "f"),
+        ("a.h", "PRAGMA(x)\nclass A {\n  template <IF(a)>\n  int f() {\n    HERE;", "f"),
+        ("a.cu", "__global__ void __launch_bounds__(64)\nscale(int a) {\n  HERE;", "scale"),
         ("a.py", "class A:\n    def f(\n        self,\n    ):\n        HERE", "f"),
     ],
 )

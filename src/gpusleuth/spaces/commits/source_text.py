@@ -16,6 +16,7 @@ _CALLED = re.compile(r"([A-Za-z_]\w*)\s*\(")
 _NOT_A_DEFINITION = re.compile(
     r"\s*(?:[#:,)}]|(?:if|else|elif|for|while|do|switch|case|catch|return|with|except)\b)"
 )
+_SCOPE = re.compile(r"\s*(?:(?:inline )?namespace\b|class\b|template\s*<.*>$|struct [^(]*$|$)")
 _MACRO = re.compile(r"\s*#\s*define\s+(\w+)")
 _MOST_HEADING_LINES = 12
 
@@ -39,6 +40,7 @@ class SourceText:
     def owners(self) -> list[str]:
         """For each line, the function or macro that it belongs to. Indentation decides."""
         owners, name, depth, body_start = [], "", 0, 0
+        is_in_macro = False
         for index, line in enumerate(self.code):
             indent = len(line) - len(line.lstrip())
             is_statement = bool(line) and not re.match(r"\s*(?:[#{]|\w+:$)", line)
@@ -46,11 +48,13 @@ class SourceText:
             is_closing = line.lstrip().startswith("}")
             if has_left and not is_closing:
                 name = ""
+            if is_in_macro and not self.code[index - 1].endswith("\\"):
+                name, is_in_macro = "", False
             if not name and (defined := self._definition_at(index)):
                 (name, body_start), depth = defined, indent
+                is_in_macro = _MACRO.match(line) is not None
             owners.append(name)
-            is_macro_over = index == body_start and line.lstrip().startswith("#")
-            if (has_left and is_closing) or (is_macro_over and not line.endswith("\\")):
+            if has_left and is_closing:
                 name = ""
         return owners
 
@@ -67,19 +71,21 @@ class SourceText:
         line = self.code[index]
         if macro := _MACRO.match(line):
             return macro[1], index
-        called = _CALLED.findall(line)
-        if not called or _NOT_A_DEFINITION.match(line):
+        if not _CALLED.search(line) or _NOT_A_DEFINITION.match(line):
             return None
-        # Attributes and export macros come first, and are written in capitals or underscores.
-        name = next((n for n in called if not n.isupper() and not n.startswith("__")), called[0])
         if self.path.endswith(".py"):
             is_definition = bool(re.match(r"\s*(?:async )?def ", line))
             opening = r":$"
         else:
             is_definition, opening = True, r"\{"
         for last, text in enumerate(self.code[index : index + _MOST_HEADING_LINES], index):
+            if _SCOPE.match(text):
+                break
             if is_definition and re.search(opening, text):
-                return name, last
+                called = _CALLED.findall(" ".join(self.code[index : last + 1]))
+                # Attributes and export macros come first, in capitals or with underscores.
+                plain = (name for name in called if not name.isupper() and name[:2] != "__")
+                return next(plain, called[0]), last
             # C of the old style declares its parameters after the parenthesis.
             if text.endswith(";") and (last == index or text.endswith(");")):
                 break
