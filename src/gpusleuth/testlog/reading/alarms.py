@@ -36,7 +36,8 @@ _NO_ALARM = re.compile(
     r"\b0 (?:tests? )?FAIL"
     # The closing lines of known runners.
     r"|\[ +FAILED +\]|\d FAILED TEST|tests FAILED:|% tests passed|^test cases:|^assertions:"
-    r"|^\[doctest\]"
+    r"|^\[doctest\]|^FAILED \((?:failures|errors|skipped|expected|unexpected)"
+    r"|^INFO: Build completed"
 )
 _REPORT_LINES = 60
 

@@ -44,6 +44,7 @@ class UnittestReader(RunnerReader):
         if (headline := _HEADLINE.match(text)) and _above(line).startswith("=" * 70):
             self.running = None
             self._headlines += 1
+            self.expect_summary()
             test = _name(*headline.groups())
             self._failures[test] = self._failures.get(test) or _message_below(line)
         elif ran := _RAN.match(text):
