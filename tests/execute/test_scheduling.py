@@ -60,3 +60,8 @@ def test_the_deadline_ends_the_wait():
     job = Job(repeat(lambda request, stop: stop.wait(), None, 1, []))
     with open_pool() as pool, pytest.raises(OutOfTime):
         run_jobs(pool, [job], deadline=time.monotonic() + 0.05)
+
+
+def test_a_comma_after_the_last_gpu_adds_none(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,")
+    assert [gpu["CUDA_VISIBLE_DEVICES"] for gpu in gpus_for(4)] == ["0", "1"]

@@ -5,6 +5,8 @@ from flake.programs import LIT_SUITE, needs_gtest, shell
 from support import gpusleuth
 from testlog.samples import outcomes, read
 
+from gpusleuth.errors import InputError
+from gpusleuth.git import Repository
 from gpusleuth.testlog.finding import sources
 from gpusleuth.testlog.finding.search import find_tests
 
@@ -106,3 +108,14 @@ def test_with_no_build_folder_ctest_entries_come_from_the_cmake_files(repo):
     (found,) = find_tests("fft", repo=repo.root).tests
     assert (found.name, found.runner, found.line) == ("fft.large", "ctest", 1)
     assert found.command.startswith("ctest --test-dir build")
+
+
+def test_gits_colours_and_its_doubt_about_the_owner(repo, monkeypatch):
+    repo.commit("Add a test", {"a_test.cpp": "TEST(Fft, Inverse) {}\n"})
+    repo.git("config", "color.grep", "always")
+    monkeypatch.chdir(repo.root)
+    assert [test.name for test in find_tests("inverse").tests] == ["Fft.Inverse"]
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    with pytest.raises(InputError) as refusal:
+        Repository.around()
+    assert "safe.directory" in refusal.value.remedy

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import histories
 import pytest
 from support import write_files
 
@@ -141,3 +142,20 @@ def test_status_125_may_be_catch2s_count_of_failures(run):
 )
 def test_a_mistyped_command_is_known_in_any_language(run, complaint):
     assert run(f"echo '{complaint}'; exit 127").command_missing
+
+
+def test_a_test_renamed_after_the_culprit_does_not_hide_it(repo):
+    def files_at(number):
+        tag, status = ("  FAILED  ", 1) if number >= 2 else ("       OK ", 0)
+        name = "Ops.Total" if number >= 4 else "Ops.Sum"
+        return {"test.sh": f"echo '[{tag}] {name} (0 ms)'; exit {status}", "n": str(number)}
+
+    shas = histories.write(repo, 6, files_at)
+    ran = histories.bisect(repo, shas[0], build=None, test="sh test.sh")
+    assert histories.culprit_of(ran) == shas[2]
+
+
+def test_a_pipe_that_hides_the_exit_status_is_pointed_out(repo):
+    shas = histories.write(repo, 2, lambda number: {"status": str(number)})
+    ran = histories.bisect(repo, shas[0], build=None, test="grep 0 status | tee /dev/null")
+    assert any("pipefail" in step for step in ran.json["next_steps"])

@@ -38,10 +38,11 @@ class Signature(Record, frozen=True, omit_defaults=True):
         return bool(self.frames or self.last_line or _how_telling(self.key_lines))
 
     def is_close(self, outcome: Outcome) -> bool:
-        """Whether the same test fails, or the process ends in the same way or the same words."""
+        """Whether it has the same test, the same words or the same signal."""
         if self.tests:
             names = {test.name for test in self.tests}
-            return any(test.name in names for test in outcome.failing)
+            causes = {test.lines for test in self.tests if _how_telling(test.lines)}
+            return any(test.name in names or test.lines in causes for test in outcome.failing)
         shares_words = self.is_specific and not set(self.key_lines).isdisjoint(outcome.lines)
         return shares_words or (self.signal is not None and self.signal == outcome.signal)
 
