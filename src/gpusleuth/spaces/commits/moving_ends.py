@@ -16,7 +16,7 @@ from gpusleuth.search.points import Point
 from gpusleuth.search.verdicts import signature
 from gpusleuth.spaces.settings import Asked, Settings
 from gpusleuth.testlog.outcome import Outcome
-from gpusleuth.units import short_id
+from gpusleuth.units import count, short_id
 
 _FIRST_DISTANCE = 8
 _MOST_TRIED = 12
@@ -107,6 +107,9 @@ class MovingEnds:
         good, start = short_id(asked.good), short_id(self._start)
         if settings.old != self._start:
             return f"{start} does not pass, so the search goes back to {old}."
+        others = {seen.point.id for seen in self._seen} - {self._start, asked.good, asked.bad}
+        if others and self._failures(self._start) and not self._has_passed_anywhere():
+            return f"{count(len(others), 'other commit')} did not pass either."
         if self._start == asked.good:
             return None
         parting = f"{good} and {bad} are on different branches, which part at {start}."
@@ -176,6 +179,9 @@ class MovingEnds:
 
     def _outcomes(self, commit: str) -> list[Outcome]:
         return [seen.outcome for seen in self._at(commit) if isinstance(seen, Ran)]
+
+    def _has_passed_anywhere(self) -> bool:
+        return any(isinstance(seen, Ran) and seen.outcome.succeeded for seen in self._seen)
 
     def _passes(self, commit: str) -> bool:
         return any(outcome.succeeded for outcome in self._outcomes(commit))
