@@ -93,6 +93,9 @@ class Graph:
     def bumps(self, previous, point):
         return []
 
+    def imports_subtree(self, previous, merge):
+        return False
+
     def touching(self, chain, paths):
         return set(chain)
 
