@@ -1,6 +1,7 @@
 """Bisect over histories that hold LLVM's TableGen hazard, beside `git bisect run`."""
 
 import json
+import os
 import random
 import re
 import shutil
@@ -11,7 +12,9 @@ from pathlib import Path
 import harness
 
 SOURCES = Path(__file__).parent.parent / "tests/stale/cases/tblgen-flat-glob/src"
-HISTORIES, COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 3, 64, 8, 80, 6
+#: Each takes about a minute of CPU time.
+HISTORIES = int(os.environ.get("HISTORIES", "10"))
+COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 48, 8, 60, 6
 
 CONFIGURE = "cmake -S . -B build -G Ninja -DCMAKE_C_FLAGS=-O2"
 BUILD, TEST = "ninja -C build", "build/app | grep -x 1"
@@ -99,7 +102,8 @@ def section(scratch: Path) -> str:
     ]
     return (
         "## stale: bisect over the TableGen hazard\n\n"
-        f"Each of {HISTORIES} seeded histories has {COMMITS} commits on a target with real"
+        f"Seeded histories in this run (set by `HISTORIES`): {HISTORIES}."
+        f" Each has {COMMITS} commits on a target with real"
         f" llvm-tblgen and {PASSES} more C files. One commit breaks it, {INTRINSICS_ADDED} add an"
         " intrinsic that the selector's rule does not see, and each of the rest edits one C file."
         " The time is the mean for one history, starting with no build and an empty ccache."
