@@ -49,7 +49,8 @@ def test_no_harmless_edit_is_called_worse(arch):
 
 
 def test_undoing_a_slowdown_is_better():
-    assert planted.missed(planted.compared("slowdowns", "gfx942", undone=True), "better") == []
+    # This GPU also differs from gfx942 in reaching its stack through buffer instructions.
+    assert planted.missed(planted.compared("slowdowns", "gfx90a", undone=True), "better") == []
 
 
 @ON_BOTH_VENDORS

@@ -33,7 +33,7 @@ __device__ inline void multiply_tiles(float (&sums)[4], float a, float b) {
 #define LANE int(threadIdx.x)
 #define BLOCK int(blockIdx.x)
 #define THREADS int(blockDim.x)
-#define FEW_REGISTERS __launch_bounds__(1024, 2)
+#define FEW_REGISTERS __maxnreg__(32)
 #define BOUND(threads) __launch_bounds__(threads)
 #define FAST_DIVIDE(a, b) __fdividef(a, b)
 

@@ -38,9 +38,9 @@ class Profile:
         self.works = list(map(work_of.__getitem__, body.forms))
         self.code = tracing.Code(instructions, self.works, vocabulary, {})
         self.notable = [index for index, work in enumerate(self.works) if work is not OTHER]
-        if self.function.module.isa == "amdgcn" and self.function.resources.local_memory:
-            for index in self.notable:
-                if self.works[index].space and amd.uses_stack_descriptor(instructions[index]):
+        if self.function.module.isa == "amdgcn" and self.function.resources.local_memory != 0:
+            for index in amd.stack_buffer_accesses(instructions):
+                if self.works[index].space:
                     self.works[index] = self.works[index]._replace(space="local")
         self.marks: dict[int, str] = {index: self.works[index].kind for index in self.notable}
         self._mark_local_accesses()

@@ -17,8 +17,7 @@ _SPACES: dict[str, Space] = {
     "s": "scalar",
     "s_buffer": "scalar",
 }
-# Before gfx940, a kernel reaches its stack through the buffer descriptor in these registers.
-_STACK_DESCRIPTOR = "s[0:3]"
+_DESCRIPTOR = re.compile(r"s\[\d+:\d+\]")
 #: The first pattern that matches the start of an instruction decides.
 _PATTERNS = {
     # The constant scales a reciprocal to 64 bits.
@@ -36,7 +35,7 @@ _PATTERNS = {
     r"[sv]_cmp[kx]?_\w+_[iu](32|64)": Work("comparison"),
     r"s_wait|s_nop": Work("wait"),
 }
-_REGISTER = re.compile(r"\b[sv](\d+|\[[\d:]+\])")
+_REGISTER = re.compile(r"\b[sv]\d+")
 _UPDATES_FIRST = re.compile(r"v_(?!cmp)|s_(addk|mulk|cmov|bitset)|\w+_(load|read|atomic)")
 _READS_CONDITION = re.compile(r"cndmask|cselect|cmov|exec")
 _SUM = re.compile(r"[sv]_(mov|add3?|addk|sub|subrev|lshl_add|mad)(?:_co|_nc|_lo)?_[biu](?:32|64)")
@@ -49,14 +48,21 @@ def _work(form: Form) -> Work:
         size = {"byte": 1, "short": 2}.get(part) or (
             int(bits) // 8 if bits else 4 * int(words or 1)
         )
-        space = "local" if form.category == "spills" else _SPACES.get(unit, "global")
+        space = _SPACES.get(unit, "global")
         size *= 2 if is_pair else 1
         return Work("load" if verb in ("load", "read") else "store", space, size)
     return next((work for start, work in _PATTERNS.items() if re.match(start, form.shape)), OTHER)
 
 
-def uses_stack_descriptor(item: Instruction) -> bool:
-    return item.text.startswith("buffer_") and _STACK_DESCRIPTOR in item.names
+def stack_buffer_accesses(instructions: Sequence[Instruction]) -> list[int]:
+    """Before gfx940, the stack is a buffer. Its descriptor is that of the fixed accesses."""
+    buffers = {
+        index: found[0]
+        for index, item in enumerate(instructions)
+        if item.text.startswith("buffer_") and (found := _DESCRIPTOR.search(item.text))
+    }
+    stack = {name for at, name in buffers.items() if instructions[at].form.category == "spills"}
+    return [index for index, name in buffers.items() if name in (stack or {"s[0:3]"})]
 
 
 def _address(item: Instruction) -> str:
@@ -70,8 +76,7 @@ def _address(item: Instruction) -> str:
 
 def _is_stack_slot(item: Instruction) -> bool:
     """s32 and s33 are the stack and frame pointers."""
-    names = {found[0] for found in _REGISTER.finditer(_address(item))}
-    return names <= {_STACK_DESCRIPTOR, "s32", "s33"}
+    return set(_REGISTER.findall(_address(item))) <= {"s32", "s33"}
 
 
 def _terms(item: Instruction) -> Terms | None:
