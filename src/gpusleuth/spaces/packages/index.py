@@ -7,7 +7,8 @@ import http.client
 import json
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -24,6 +25,7 @@ from gpusleuth.workspace.installing.packages import Sources
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 _TIMEOUT_SECONDS = 30
+_QUESTIONS_AT_ONCE = 16
 
 
 class Release(Record, frozen=True, omit_defaults=True):
@@ -51,6 +53,11 @@ def releases_of(name: str, sources: Sources) -> list[Release]:
     for version, release in _releases_in(files, name, sources):
         best[version] = min(best.get(version, release), release, key=_drawbacks)
     return [best[version] for version in sorted(best)]
+
+
+def releases_of_each(names: Collection[str], sources: Sources) -> dict[str, list[Release]]:
+    with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as pool:
+        return dict(zip(names, pool.map(lambda n: releases_of(n, sources), names), strict=True))
 
 
 def _drawbacks(release: Release) -> tuple[bool, bool, str]:

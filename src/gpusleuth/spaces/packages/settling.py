@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +16,6 @@ from gpusleuth.workspace.installing import conda, downloads, uv
 from gpusleuth.workspace.installing.installer import NotInstallable, scratch_installer
 from gpusleuth.workspace.installing.packages import Sources, name_in
 
-_QUESTIONS_AT_ONCE = 16
 _UNKNOWN = "no index has it"
 
 
@@ -150,9 +148,7 @@ class Settling:
             for name, held in side.packages.items()
             if "===" in held.pin and not held.copy
         }
-        with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as pool:
-            answers = pool.map(lambda name: index.releases_of(name, self.sources), wanted)
-            known = dict(zip(wanted, answers, strict=True))
+        known = index.releases_of_each(wanted, self.sources)
         return [
             {
                 n: why

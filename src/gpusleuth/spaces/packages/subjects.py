@@ -1,15 +1,17 @@
 """Work out what `bisect versions` installs beside each release."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
-from gpusleuth.spaces.packages import releases
+from gpusleuth.spaces.packages import index, releases
 from gpusleuth.spaces.packages.request import Request, conda_channels, python_sources, requirement
 from gpusleuth.spaces.packages.versions import Subject
-from gpusleuth.workspace.installing import uv
-from gpusleuth.workspace.installing.installer import NotInstallable, scratch_installer
+from gpusleuth.workspace.installing import conda, uv
+from gpusleuth.workspace.installing.installer import Installer, NotInstallable, scratch_installer
 from gpusleuth.workspace.installing.packages import Packages, Sources, name_in
 
 #: These wheels ask for any version of their parts, but work only with those of their own release.
@@ -43,7 +45,7 @@ def subject_for(package: str, good: str, bad: str, request: Request, *, is_conda
     subject = Subject(
         span, beside, is_conda, parts[2] or "", tuple(sorted(together)), source=source
     )
-    return subject if is_conda else _holding_others(subject)
+    return _sized_by_conda(subject) if is_conda else _holding_others(subject)
 
 
 def _holding_others(subject: Subject) -> Subject:
@@ -52,18 +54,34 @@ def _holding_others(subject: Subject) -> Subject:
     at_bad = _dependencies(subject, bad, {})
     at_good = _dependencies(subject, good, at_bad)
     beside = replace(subject.beside, preferred=tuple((at_good | at_bad).values()))
-    return replace(subject, beside=beside, moves_others=at_good != at_bad)
+    size = subject.span.releases[-1].size
+    for name, known in index.releases_of_each(at_bad, beside.sources).items():
+        size += sum(r.size for r in known if at_bad[name] == f"{name}=={r.version}")
+    return replace(subject, beside=beside, moves_others=at_good != at_bad, size=size)
+
+
+def _sized_by_conda(subject: Subject) -> Subject:
+    bad = subject.span.releases[-1].version
+    with _installer_for(subject, bad) as installer:
+        solved = conda.solve(installer, subject.beside.sources, subject.packages_at(bad).conda)
+    return replace(subject, size=sum(package.size for package in solved))
 
 
 def _dependencies(subject: Subject, version: str, preferred: dict[str, str]) -> dict[str, str]:
     wanted = subject.packages_at(version)
+    with _installer_for(subject, version) as installer:
+        pins = uv.resolve(installer, wanted.sources, wanted.requirements, [*preferred.values()])
+    moving = (subject.name, *subject.together)
+    return {name_in(pin): pin for pin in pins if name_in(pin) not in moving}
+
+
+@contextlib.contextmanager
+def _installer_for(subject: Subject, version: str) -> Iterator[Installer]:
     try:
         with scratch_installer() as installer:
-            pins = uv.resolve(installer, wanted.sources, wanted.requirements, [*preferred.values()])
+            yield installer
     except NotInstallable as error:
         raise InputError(
             f"{subject.name} {version} cannot be installed: {error.message}",
             "Check --with and --python. If a dependency is elsewhere, add its --index.",
         ) from None
-    moving = (subject.name, *subject.together)
-    return {name_in(pin): pin for pin in pins if name_in(pin) not in moving}

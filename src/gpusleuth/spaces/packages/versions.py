@@ -43,6 +43,8 @@ class Subject(Record, frozen=True, omit_defaults=True):
     moves_others: bool = False
     env: dict[str, str] = {}
     source: Source | None = None
+    #: Of the downloads for the bad end, as far as the index says.
+    size: int = 0
     #: Whether a search of two environments led here.
     is_chained: bool = False
 
@@ -145,7 +147,7 @@ class VersionSpace(Space):
             yield f"These releases of {subject.name} cannot be tried: {_with_reasons(gaps)}."
 
     def bytes_per_slot(self) -> int:
-        return installed.UNPACKED * max(release.size for release in self.subject.span.releases)
+        return installed.UNPACKED * self.subject.size
 
     def download_bytes(self) -> int:
         return downloads.limit_bytes()
