@@ -22,13 +22,13 @@ def search(folder, files, build, **options):
     return api.bisect_passes(repo=folder, build=build, skip_checks=["shared-files"], **options)
 
 
-def test_among_several_files_undefined_behaviour_is_only_exposed(tmp_path):
-    files = {
-        "main.c": "int wraps(int);\nint main(void) { return !wraps(2147483647); }",
-        "wraps.c": "int wraps(int x) { return x + 1 < x; }",
-    }
-    build = "clang-19 -O1 -Werror {flags} main.c wraps.c -o {build}/x"
-    result = search(tmp_path, files, build, test="{build}/x")
+def test_undefined_behaviour_is_only_exposed(tmp_path):
+    source = """
+        int wraps(int x) { return x + 1 < x; }
+        int main(void) { return !wraps(2147483647); }
+    """
+    build = "clang-19 -O1 {flags} x.c -o {build}/x"
+    result = search(tmp_path, {"x.c": source}, build, test="{build}/x")
     (link,) = result.chain
     assert (link.unit, link.relation) == ("wraps", "exposes")
     assert outcomes_of(result)["sanitizers"] == "failed"
@@ -38,8 +38,11 @@ def test_among_several_files_undefined_behaviour_is_only_exposed(tmp_path):
     assert subprocess.run(f"{avoiding} && ./x", shell=True, cwd=tmp_path).returncode == 0
 
 
-@pytest.mark.parametrize("sources", ["both.c", "main.c edge.c"])
-def test_the_ir_at_a_limit_can_go_through_another_back_end(tmp_path, sources):
+@pytest.mark.parametrize(
+    ("sources", "back_end"),
+    [("both.c", ["clang-19"]), ("main.c edge.c", []), ("main.c edge.c", ["clang-19"])],
+)
+def test_each_file_can_have_its_own_limit_and_another_back_end(tmp_path, sources, back_end):
     write_files(tmp_path, {"both.c": MISCOMPILED + CALLER, "main.c": CALLER, "edge.c": MISCOMPILED})
     build = f"clang-19 -O2 -g {{flags}} {sources} -o {{build}}/x"
     settings = passes_settings(tmp_path, {"build": build, "test": "{build}/x"}, dry_run=False)
@@ -47,7 +50,7 @@ def test_the_ir_at_a_limit_can_go_through_another_back_end(tmp_path, sources):
     guilty = ("ConstraintEliminationPass", "is_past_edge", False)
     found = next(n for n in range(1, pipeline.length) if astuple(pipeline.step(n).run) == guilty)
     for position, status in ((found - 1, 0), (found, 1)):
-        flags = shlex.join(pipeline.flags(position, back_end=["clang-19", "-O0"]))
+        flags = shlex.join(pipeline.flags(position, back_end))
         command = f"{build.format(flags=flags, build='.')} || exit 9; ./x"
         ended = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True)
         assert ended.returncode == status

@@ -22,7 +22,7 @@ _LIBERTIES = {
     "depends on how floating-point sums are rounded": ("-fno-fast-math", "-ffp-contract=off"),
     "has an endless loop with no effect": ("-fno-finite-loops",),
 }
-_GLOBAL_ISEL = ("-mllvm", "-global-isel", "-mllvm", "-global-isel-abort=1")
+_GLOBAL_ISEL = ("-global-isel", "-global-isel-abort=1")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class CrossChecks:
         self._goal = goal
         self._experiments = experiments
         self._step = pipeline.step(position)
-        self._is_on_host = self._step.compilation.target == HOST and not pipeline.is_offloading
+        self._is_on_host = self._step.compilation.target == HOST
 
     def findings(self, crash: Check | None = None) -> Findings:
         """`crash` says where the compiler was when it crashed, if that is the failure."""
@@ -125,32 +125,43 @@ class CrossChecks:
         return Check("steady", "failed", why)
 
     def _other_back_end(self) -> Check:
-        pipeline, name = self._pipeline, self._step.run.name
-        compilers = dict.fromkeys([*self._good_clang(), *pipeline.other_compilers])
-        around = (self._position - 1, self._position)
-        routes = {
-            f"the back end of {Path(compiler).name}": [
-                Variant(n, back_end=(compiler, "-O0", "-Xclang", "-disable-llvm-passes"))
-                for n in around
-            ]
-            for compiler in compilers
-        }
-        routes["GlobalISel"] = [Variant(n, _GLOBAL_ISEL) for n in around]
-        for route, (before, after) in routes.items() if self._is_on_host else ():
+        name, agreeing = self._step.run.name, []
+        for route, (before, after) in self._back_ends().items():
             if self._experiments.outcome(before.point) != "passes":
                 continue
             seen = self._experiments.outcome(after.point)
-            if seen == "fails":
-                why = f"Through {route}, the IR before {name} passes and the IR after it fails."
-                return Check("other-back-end", "passed", why)
-            if seen != "unbuilt":
+            if seen in ("passes", "differs"):
                 why = (
                     f"Through {route}, the IR after {name} does not show the failure, so the fault "
                     "is likely in the back end."
                 )
                 return Check("other-back-end", "failed", why)
-        why = "No other back end could run the IR, so a fault in the back end is not ruled out."
-        return Check("other-back-end", "impossible", why)
+            agreeing += [route] if seen == "fails" else []
+            # Any but the good compiler's may have the same fault, so all of those are asked.
+            if agreeing and after.back_end[:1] == (self._pipeline.good_compiler,):
+                break
+        if not agreeing:
+            why = "No other back end could run the IR, so a fault in the back end is not ruled out."
+            return Check("other-back-end", "impossible", why)
+        routes = " and ".join(agreeing)
+        why = f"Through {routes}, the IR before {name} passes and the IR after it fails."
+        return Check("other-back-end", "passed", why)
+
+    def _back_ends(self) -> dict[str, list[Variant]]:
+        """For each, the builds that stop before and after the pass."""
+        if not self._is_on_host:
+            return {}
+        pipeline, around = self._pipeline, (self._position - 1, self._position)
+        compilers = (
+            [] if pipeline.is_offloading else [*self._good_clang(), *pipeline.other_compilers]
+        )
+        routes: dict[str, list[Variant]] = {}
+        for compiler in compilers:
+            back_end = (compiler, "-O0", "-Xclang", "-disable-llvm-passes")
+            variants = [Variant(position, back_end=back_end) for position in around]
+            routes.setdefault(f"the back end of {Path(compiler).name}", variants)
+        flags = tuple(word for each in _GLOBAL_ISEL for word in pipeline.llvm_option(HOST, each))
+        return routes | {"GlobalISel": [Variant(position, flags) for position in around]}
 
     def _good_clang(self) -> list[str]:
         pipeline = self._pipeline
@@ -160,7 +171,8 @@ class CrossChecks:
 
     def _good_optimiser(self) -> list[Check]:
         """An earlier pass may have left a false promise in the IR, which this one only believed."""
-        for compiler in self._good_clang() if self._is_on_host else ():
+        is_plain = self._is_on_host and not self._pipeline.is_offloading
+        for compiler in self._good_clang() if is_plain else ():
             variant = Variant(self._position - 1, back_end=(compiler, "-O2"))
             seen = self._experiments.outcome(variant.point)
             if seen == "passes":
@@ -175,16 +187,18 @@ class CrossChecks:
         return []
 
     def _sanitizers(self) -> Check:
-        ways = [("-fsanitize=address", *_UBSAN), _UBSAN]
+        side = ("-Xarch_host",) * self._pipeline.is_offloading
+        ubsan = tuple(word for flag in _UBSAN for word in (*side, flag))
+        ways = [(*side, "-fsanitize=address", *ubsan), ubsan]
         if library := self._pipeline.asan_library:
             # clang's own is packaged apart, and the link may be another compiler's.
             linking = ("-fno-sanitize-link-runtime", f"-Wl,{library},--allow-shlib-undefined")
             ways.insert(0, (*ways[0], *linking))
         for flags in ways if self._is_on_host else ():
             seen = self._seen(0, *flags)
-            which = "UBSan" if flags == _UBSAN else "ASan and UBSan"
+            which = "UBSan" if flags == ubsan else "ASan and UBSan"
             if seen == "passes":
-                unseen = " ASan could not be linked." * (flags == _UBSAN)
+                unseen = " ASan could not be linked." * (flags == ubsan)
                 return Check("sanitizers", "passed", f"The test passes under {which}.{unseen}")
             if seen != "unbuilt":
                 why = (

@@ -188,6 +188,10 @@ class PtxasSpace(_CompilerSpace):
             (link,), warnings=(warning,), next_steps=(f"To avoid it, add `{flags}`.",)
         )
 
+    def next_steps(self, status: str) -> Iterator[str]:
+        if status == "good-fails":
+            yield "It is there with `ptxas -O0` too, so ptxas's optimiser is not to blame."
+
     def warnings(self) -> Iterator[str]:
         if not self.pipeline.compilations:
             yield "This compiler takes no limit on its passes, so only ptxas is searched."
