@@ -131,8 +131,8 @@ class Search:
                 # The runs have contradicted each other, so the narrower range is no surer.
                 return self._whole_range(reason)
             return Conclusion("ambiguous", reason, answer)
-        if reason := self._doubt_about_rename(answer):
-            return self._whole_range(reason)
+        if doubt := self._doubt_about_rename(answer):
+            return self._whole_range(doubt)
         if not answer.candidates:
             answer = self._space.to_prove(answer)
         test = SequentialTest(levels[0].posterior, self._settings.confidence)
