@@ -12,7 +12,7 @@ from gpusleuth import api
 from gpusleuth.bisect.compiler_searches import passes_settings
 from gpusleuth.diff.files import kernel_resources
 from gpusleuth.spaces.kinds import space_for
-from gpusleuth.spaces.passes import cross_checks
+from gpusleuth.spaces.passes import cross_checks, replay
 
 pytestmark = pytest.mark.needs("clang-19")
 
@@ -79,6 +79,17 @@ def test_a_kernel_condition_that_comes_and_goes_is_found_with_a_warning(tmp_path
         command = build.format(flags=f"-mllvm -opt-bisect-limit={limit}", build=".")
         subprocess.run(shlex.split(command), cwd=tmp_path, check=True, capture_output=True)
         assert (kernel_resources(tmp_path / "k.o")[0].resources.registers > 16) == holds
+
+
+def test_a_pass_of_the_back_end_has_its_code_before_and_after(tmp_path):
+    write_files(tmp_path, {"k.hip": HIP_KERNEL})
+    options = {"build": f"{HIP} {{flags}} -c k.hip -o {{build}}/k.o", "test": "true"}
+    (gfx942,) = space_for(passes_settings(tmp_path, options, dry_run=False)).pipeline.compilations
+    names = [run.name for run in gfx942.passes]
+    starts = {"Loop Strength Reduction": "; ModuleID", "Machine Instruction Scheduler": "# Machine"}
+    for name, start in starts.items():
+        before, after = replay.code_around(gfx942, names.index(name) + 1, tmp_path)
+        assert before.startswith(start) and after.startswith(start) and before != after
 
 
 @pytest.mark.needs("nvcc")
