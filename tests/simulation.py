@@ -123,7 +123,10 @@ class World:
 
     def outcome_at(self, point, clean, seed):
         """Without the culprit, a commit behaves like the first."""
-        is_mended = any(revert.culprit == self.culprit for revert in point.reverted)
+        is_mended = any(
+            revert.culprit in self.affected and revert.before not in self.affected
+            for revert in point.reverted
+        )
         return self.outcome("0" if is_mended else point.inner_id, clean, seed)
 
     def note_build(self, point):

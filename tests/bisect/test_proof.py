@@ -99,6 +99,22 @@ def test_a_fault_that_was_fixed_after_a_rename_and_rewrites_is_not_blamed(repo):
     assert culprit_of(hunt(repo, shas, test="[ $(($(cat s*e))) = 1 ]")) == shas[15]
 
 
+def test_a_fixed_fault_that_hides_among_skipped_commits_is_not_blamed(repo):
+    changes = {3: {"skip": ""}, 4: {"skip": None, "scale": "2\n"}}
+    shas = history(repo, 8, changes | {7: {"scale": " 1\n"}, 8: {"offset": "2\n"}})
+    assert culprit_of(hunt(repo, shas, test=f"[ -e skip ] && exit 125; {SUM}")) == shas[8]
+
+
+def test_a_retry_does_not_pass_on_cached_code_of_the_users_checkout(repo, tmp_path):
+    programs = {n: {"kernel.sh": REGRESSED if n >= 2 else WORKS} for n in (0, 2)}
+    shas = history(repo, 3, programs)
+    (tmp_path / "where").write_text(str(repo.root))
+    fill = f"[ -e cached ] || cp $(cat {tmp_path}/where)/kernel.sh cached"
+    ran = hunt(repo, shas, test=f"{fill}; sh cached")
+    assert ran.json["status"] == "no-tests"
+    assert "your checkout" in ran.json["reason"]
+
+
 def test_a_fault_that_was_fixed_after_the_next_one_came_is_not_blamed(repo):
     shas = history(repo, 10, {2: {"scale": "2\n"}, 6: {"offset": "2\n"}, 8: {"scale": "+1\n"}})
     ran = hunt(repo, shas, test="[ $(($(cat scale)))$(cat offset) = 11 ]")

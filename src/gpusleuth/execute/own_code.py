@@ -71,9 +71,11 @@ def variables_leading_to(
 
 
 def objection_to_leftover(path: str, variables: Iterable[str]) -> str:
+    names = ", ".join(sorted(variables))
+    remedy = f"In the test, set {names} from $GPUSLEUTH_SOURCE, or use --in-place"
     return (
         f"it used {path}, which an earlier run made with your checkout's code. "
-        f"In the test, set {', '.join(sorted(variables))} from $GPUSLEUTH_SOURCE, or use --in-place"
+        f"{remedy if names else _REMEDY}"
     )
 
 

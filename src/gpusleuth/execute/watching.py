@@ -47,7 +47,7 @@ class _Watch(msgspec.Struct):
     straying: set[str] = set()
     #: The variables that led a test to the user's checkout, and now point at the worktree.
     variables: set[str] = set()
-    #: What a test wrote before they did, and so perhaps made from the user's code.
+    #: What a test wrote while it ran other code, and so perhaps made from the user's code.
     tainted: set[str] = set()
 
 
@@ -186,7 +186,7 @@ class Watcher:
             return False
         with self._watch() as watch:
             watch.variables |= names
-            watch.tainted |= {p for p in seen.written if os.path.isfile(p) and p[-4:] != ".pyc"}
+            watch.tainted |= _lasting_files(seen)
         caches.empty(caches.beside(slot.prefix), fresh=slot.state.fresh)
         return True
 
@@ -219,7 +219,10 @@ class Watcher:
             if counts:
                 watch.tainted.difference_update(seen.written)
                 objection = own_code.objection_to_files(elsewhere, slot.redirection)
-                if left := watch.tainted & {*seen.read, *seen.executed}:
+                if objection and self._author.is_test:
+                    # A retry would find that code in a cache, and seem to be clean.
+                    watch.tainted |= _lasting_files(seen)
+                elif left := watch.tainted & {*seen.read, *seen.executed}:
                     objection = own_code.objection_to_leftover(min(left), watch.variables)
                 self._objection = self._objection or objection
             if self._author.is_test:
@@ -275,6 +278,10 @@ def _decoded(stored: bytes) -> _Watch:
 @functools.cache
 def _machine_obstacle(search_path: str | None) -> str | None:
     return trace.obstacle()
+
+
+def _lasting_files(seen: trace.Trace) -> set[str]:
+    return {path for path in seen.written if os.path.isfile(path) and not path.endswith(".pyc")}
 
 
 def _disturbance(ended: process.Exit, seen: trace.Trace, log: Path) -> str | None:

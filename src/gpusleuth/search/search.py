@@ -147,7 +147,7 @@ class Search:
         if answer.candidates and state.reverted:
             return RevertCheck(state, test).without_further_culprit(answer)
         if answer.candidates:
-            return Conclusion("ambiguous", "", answer, confidence, checks)
+            return RevertCheck(state, test).for_candidates(Proved(answer, confidence, checks))
         if confidence < self._settings.confidence and not with_confirmation:
             # The proof's runs agreed on the whole, but raised a doubt about a neighbour.
             return self._answer(built, with_confirmation=True)

@@ -67,8 +67,8 @@ class SetLines(SearchSpace):
         old = tuple(map(Point, without_each))
         return Answer(Point(self._id_of(needed)), old, via=answer.via or (answer.new,))
 
-    def undoing(self, culprit: Answer) -> Undoing:
-        return Undoing(changes_something=True)
+    def undoing(self, culprit: Answer) -> Undoing | None:
+        return None if culprit.candidates else Undoing(changes_something=True)
 
     def rest(self, start: Point, reverted: Sequence[Answer]) -> SearchSpace:
         if not reverted and start == self.old:

@@ -40,6 +40,8 @@ class OpenCheck:
     held: dict[int, Ran] = field(default_factory=dict)
     #: Whether a hang or a GPU fault opened it.
     is_after_fault: bool = False
+    #: Each control may then take a whole time-out, so few are tried.
+    is_after_hang: bool = False
     has_passed_own_command: bool = False
     #: Since the last rebuild.
     failed_controls: int = 0
@@ -85,7 +87,7 @@ class Health:
     def patience(self, check: OpenCheck) -> Patience:
         controls = self._most_failed_controls(check)
         one_round = self._durations.build_seconds(True) + controls * self._durations.costs().run
-        can_wait = not check.is_after_fault and self._settings.goal != "metric"
+        can_wait = not check.is_after_hang and self._settings.goal != "metric"
         if can_wait and one_round < _QUICK_BUILD_SECONDS:
             return Patience(controls, _REBUILDS_IN_A_BAD_SPELL)
         could_be_sharing = not (self.are_builds_separate or self.one_at_a_time)
@@ -116,6 +118,7 @@ class Health:
         check.held[number] = ran
         if ran.outcome.casts_doubt_on_machine:
             check.is_after_fault = self.has_seen_fault = True
+            check.is_after_hang |= ran.outcome.gpu_trouble is None or ran.outcome.timed_out
         return {}
 
     def note_pass(self, number: int, ran: Ran) -> None:
@@ -156,7 +159,9 @@ class Health:
             self._seen.void.update(self.checks.pop(worker, OpenCheck()).held)
         if self.unhealthy and not lost_worker:
             worker, failed = self.unhealthy
-            self.checks[worker] = OpenCheck(is_after_fault=failed.is_after_fault)
+            self.checks[worker] = OpenCheck(
+                is_after_fault=failed.is_after_fault, is_after_hang=failed.is_after_hang
+            )
             self.unhealthy = None
 
     def _check_of(self, worker: str) -> OpenCheck:
@@ -169,7 +174,7 @@ class Health:
         if failures or not self._is_steady():
             rate = (failures + 2) / (len(at_good) + 4)
             return min(math.ceil(math.log(_FALSE_ALARMS, rate)), _MOST_CONTROLS)
-        if check.is_after_fault:
+        if check.is_after_hang:
             return 2
         return 6 if self._durations.are_runs_cheap() else 3
 

@@ -74,6 +74,30 @@ class RevertCheck:
         line = self._space.line(whole=True)
         return SearchedOn(line.points[line.positions[entrance] - 1], proved, is_reverted=True)
 
+    def for_candidates(self, proved: Proved) -> Action:
+        """The fault that came in among them may have been fixed since, like any other."""
+        answer, checks = proved.answer, proved.checks
+        undoing = None if answer.new == self._end else self._space.undoing(answer)
+        if undoing and not self._reason_to_leave_out(answer):
+            without = self._end.reverting(answer.removal())
+            behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
+            if isinstance(behaviour, Batch):
+                return behaviour
+            if action := self._look_for_fix(proved, undoing, is_explained=behaviour == "old"):
+                return action
+            checks += (self._check_of_candidates(behaviour, undoing),)
+        return Conclusion("ambiguous", "", answer, proved.confidence, checks)
+
+    def _check_of_candidates(self, behaviour: Behaviour, undoing: Undoing) -> Check:
+        if behaviour == "old":
+            return Check("revert", "passed", f"With all candidates reverted, {self._is_undone}.")
+        if behaviour == "neither" or undoing.conflicts:
+            return Check(
+                "revert", "impossible", "The candidates do not revert, or give no verdict."
+            )
+        why = f"With all candidates reverted, {self._is_not_undone}. There is another culprit."
+        return Check("revert", "failed", why)
+
     def without_further_culprit(self, hidden: Answer) -> Action:
         """The search after a revert ended among `hidden`. Did the first culprit last that long?"""
         state, last_passing = self._state, hidden.old[0]
