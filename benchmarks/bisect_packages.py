@@ -42,7 +42,7 @@ ENVIRONMENTS = {
     "good.txt": "triton==3.5.1 numpy==2.3.3 filelock==3.18.0 packaging==24.2 setuptools==79.0.1",
     "bad.txt": "triton==3.6.0 numpy==2.4.2 filelock==3.20.0 packaging==25.0 setuptools==80.9.0",
 }
-#: Each public report, the words of the search, and the release that the report blames.
+#: Each public report, the words of the search, and the known first bad release.
 REAL = {
     "triton-lang/triton issue 9171": (
         ["envs", "good.txt", "bad.txt", "--test", f"python {PROGRAMS}/triton_loop.py"],
