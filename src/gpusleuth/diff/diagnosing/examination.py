@@ -101,9 +101,15 @@ def examine(before: Body, after: Body, *, is_code_same: bool) -> Examination:
 
 def _apply_rules(root: Match) -> Iterator[tuple[Conclusion, Stretch]]:
     """One conclusion of each kind at most: that of the deepest loop."""
-    backwards = root.reversed()
+    backwards, is_doubtful = root.reversed(), root.may_be_mispaired
+
+    def weightiest(findings: Iterator[Finding]) -> Finding | None:
+        if is_doubtful:
+            findings = (f._replace(is_clear=f.is_clear and f.is_overall) for f in findings)
+        return max(findings, key=_weight, default=None)
+
     for kind, rule in RULES.items():
-        loss, gain = (max(rule(match), key=_weight, default=None) for match in (root, backwards))
+        loss, gain = weightiest(rule(root)), weightiest(rule(backwards))
         if loss and (not gain or _weight(loss)[:2] >= _weight(gain)[:2]):
             conclusion = _conclusion(kind, loss, "worse")
             if gain and _weight(loss)[:2] == _weight(gain)[:2]:

@@ -9,6 +9,7 @@ from gpusleuth.diff.diagnosing.stretches import Stretch, common_ratio, ratios
 
 #: How alike two loops must be where either side has others to choose from.
 _LEAST_LIKENESS = 0.3
+_FEW_LOOPS = 8
 
 
 @dataclass(eq=False)
@@ -76,6 +77,12 @@ class Match:
             return Fraction(self.copies[1], self.copies[0])
         by_work = ratios(self.new.work, self.old.work)
         return min(by_work, key=lambda r: (-by_work.count(r), max(r, 1 / r)), default=Fraction(1))
+
+    @property
+    def may_be_mispaired(self) -> bool:
+        """Among many loops, one without a partner suggests that others have the wrong one."""
+        is_crowded = max(len(self.old.parts), len(self.new.parts)) > _FEW_LOOPS
+        return is_crowded and any(match.only_old or match.only_new for match in self.walk())
 
     @property
     def is_comparable(self) -> bool:

@@ -21,6 +21,7 @@ _NARROWER = Fraction(2, 3)
 _FEWEST_UNROLLED = 3
 _CLEAR_UNROLLING = 3
 _LONG_BODY = 120
+_FEW_INNER_LOOPS = 4
 
 Select = Callable[[Stretch], Sequence[int]]
 
@@ -36,6 +37,8 @@ class Finding(NamedTuple):
     in_old: Sequence[int] = ()
     in_new: Sequence[int] = ()
     is_clear: bool = True
+    #: Whether the whole function's counts show it too, however its loops were paired.
+    is_overall: bool = False
 
 
 class Growth(NamedTuple):
@@ -46,6 +49,7 @@ class Growth(NamedTuple):
     in_old: Sequence[int]
     in_new: Sequence[int]
     match: Match | None
+    is_overall: bool
 
     def finding(self, came: str, went: str, noun: str, *, is_clear: bool = True) -> Finding:
         """`came` and `went` are for instructions that one side has none of."""
@@ -61,7 +65,9 @@ class Growth(NamedTuple):
             better = f"has fewer {noun}: {_number(after)} → {_number(before)}{per}"
         else:
             worse, better = (text.format(f"{_number(after)}{per}") for text in (came, went))
-        return Finding(self.old, self.new, worse, better, self.in_old, self.in_new, is_clear)
+        return Finding(
+            self.old, self.new, worse, better, self.in_old, self.in_new, is_clear, self.is_overall
+        )
 
 
 def _marked(*marks: str) -> Select:
@@ -81,18 +87,21 @@ def _growths(root: Match, select: Select) -> Iterator[Growth]:
         for side in (root.old, root.new)
     )
     is_new = not _total(root.old, select)
+    is_overall = _total(root.new, select) >= _total(root.old, select) * _CLEAR_RISE
     for match in root.walk():
         old, new = select(match.old), select(match.new)
         if new and not _total(match.old, select):
             # Loops that were fused, split or paired wrongly only move it about.
             if after > before or not match.new.depth:
-                yield Growth(match.old, match.new, old, new, match)
+                yield Growth(match.old, match.new, old, new, match, is_overall)
         elif old and match.is_comparable and len(new) >= len(old) * match.scale * _CLEAR_RISE:
             is_moved = _total(match.new, select) <= _total(match.old, select) * match.scale
-            yield from [] if is_moved else [Growth(match.old, match.new, old, new, match)]
+            yield from (
+                [] if is_moved else [Growth(match.old, match.new, old, new, match, is_overall)]
+            )
         for loop in (part for outer in match.only_new for part in outer.parts) if is_new else ():
             if select(loop):
-                yield Growth(match.old, loop, (), select(loop), None)
+                yield Growth(match.old, loop, (), select(loop), None, is_overall)
 
 
 def spills(root: Match) -> Iterator[Finding]:
@@ -101,7 +110,8 @@ def spills(root: Match) -> Iterator[Finding]:
             "now spills registers to local memory (loads and stores: {})",
             "no longer spills registers to local memory",
             "loads and stores of spilled registers",
-            is_clear=len(growth.in_new) > len(growth.in_old) + 2 or not growth.in_old,
+            is_clear=len(growth.in_new) > len(growth.in_old) + 2
+            or (growth.is_overall and not growth.in_old),
         )
 
 
@@ -252,7 +262,9 @@ def _narrowed(
         "shared",
         2 * now,
     ) and new_part.profile.function.module.isa == "amdgcn"
-    yield Finding(old_part, new_part, worse, better, in_old, in_new, not is_chance)
+    # What an outer loop reads to set up its inner ones is seldom where the bytes are.
+    is_clear = not is_chance and len(new_part.parts) <= _FEW_INNER_LOOPS
+    yield Finding(old_part, new_part, worse, better, in_old, in_new, is_clear)
 
 
 def _bytes(widths: Counter[int]) -> int:
@@ -338,7 +350,14 @@ def matrix_units(root: Match) -> Iterator[Finding]:
         for growth in _growths(root.reversed(), _marked(*marks)):
             if not growth.in_old:
                 worse, better = f"no longer uses {what}", f"now uses {what}"
-                yield Finding(growth.new, growth.old, worse, better, growth.in_new)
+                yield Finding(
+                    growth.new,
+                    growth.old,
+                    worse,
+                    better,
+                    growth.in_new,
+                    is_overall=growth.is_overall,
+                )
 
 
 def barriers(root: Match) -> Iterator[Finding]:
