@@ -105,7 +105,8 @@ def test_an_output_that_is_never_rebuilt_is_caught_from_clean(repo):
 def test_a_changed_option_default_gets_a_fresh_cache(repo):
     shas = histories.write(repo, 16, histories.option_default_changes_at(6))
     ran = bisect(repo, shas[0], *CONFIGURE, **CMAKE)
-    assert (culprit_of(ran), ran.json["warnings"]) == (shas[6], [])
+    [about_a_silent_test] = ran.json["warnings"]
+    assert (culprit_of(ran), "cannot be told apart" in about_a_silent_test) == (shas[6], True)
 
 
 @pytest.fixture
