@@ -40,12 +40,15 @@ CASES = {
         KERNEL % "for (int i = «tid¦0»; i < rows; i += 64) { __syncthreads(); }",
         KERNEL % "for (int i = 0; i < rows; ++i) { __syncthreads(); if (in[«tid¦i»] == 0) break; }",
         KERNEL % "auto all = cg::this_thread_block(); «if (tid < rows)¦» all.sync();",
+        KERNEL % "CUDA_KERNEL_LOOP(i, rows) { f(i); «__syncthreads(); }¦} __syncthreads();»",
         "__device__ void wait() { __syncthreads(); }\n" + KERNEL % "«if (tid / 32 == 0)¦» wait();",
     ],
     "missing-sync": [
         KERNEL % "tile[tid] = in[tid]; «¦__syncthreads();» out[tid] = tile[tid + 1];",
         KERNEL
         % "for (;;) { tile[tid] = 1; __syncthreads(); out[tid] = tile[0]; «¦__syncthreads();» }",
+        KERNEL % "out[tid] = 1; «¦__syncthreads();» float next = out[tid + 1];",
+        KERNEL % "fill(tid); «¦__syncthreads();» drain(tid);",
         KERNEL % "«out[rows] += in[tid]¦atomicAdd(&out[rows], in[tid])»;",
         KERNEL % "out[1] = 1; «¦__threadfence();» out[2] = 1;",
         HOST % "cudaMemcpyAsync(out, in, 4, kind, stream); «¦cudaStreamSynchronize(stream);»",
@@ -53,6 +56,7 @@ CASES = {
     "index-overflow": [
         KERNEL % "out[«blockIdx.y¦static_cast<int64_t>(blockIdx.y)» * rows] = 1;",
         KERNEL % "const «int¦int64_t» row = blockIdx.x; out[row * rows + tid] = 1;",
+        KERNEL % "out += static_cast<int64_t>(blockIdx.x« * rows)¦) * rows»;",
         KERNEL % "size_t i = «¦(size_t)»blockIdx.x * blockDim.x + tid;",
         KERNEL % "«int i = ¦size_t i = 1ull * »blockIdx.x * blockDim.x + tid; if (i < n) f();",
         KERNEL % "«lib::size_type¦int64_t» row = blockIdx.x; out[row * rows] = 1;",
@@ -65,6 +69,9 @@ CASES = {
     "grid-limit": [
         HOST % f"dim3 grid(1, «rows¦std::min(rows, 65535)»); {LAUNCH}",
         HOST % f"dim3 grid(«4, rows¦rows, 4»); {LAUNCH}",
+        HOST % f"dim3 grid(«x.size(1), x.size(0)¦x.size(0) * x.size(1)»); {LAUNCH}",
+        HOST % f"«dim3 grid(cols, rows)¦int grid = cols * rows»; {LAUNCH}",
+        HOST % f"dim3 grid(«num_heads, num_tokens¦num_tokens, num_heads»); {LAUNCH}",
         HOST % "int threads = «cols¦std::min(cols, 512)»; scale<<<1, threads, 0, stream>>>(out);",
         KERNEL % "«int y = blockIdx.y;¦for (int y = blockIdx.y; y < rows; y += gridDim.y)» f(y);",
     ],
@@ -78,11 +85,13 @@ CASES = {
         HOST % "hipLaunchKernelGGL((scale<8, 2>), dim3(1), dim3(64), 0, «0¦stream», out);",
         HOST % "cudaMemset«(out, 0, 4)¦Async(out, 0, 4, stream)»;",
         HOST % "thrust::sort(«thrust::device¦thrust::cuda::par.on(stream)», out, out + rows);",
+        HOST % "auto zero = make_scalar(0«¦, stream»);",
         "#define RUN(T) \\\n  scale<T><<<1, 1«¦, 0, stream»>>>(out)\n",
     ],
     "wrong-device": [
         HOST % f"«¦const c10::cuda::CUDAGuard guard(device);» {GRID}",
         HOST % "cudaGetDeviceProperties(&properties, «0¦device»);",
+        HOST % "auto y = at::empty(4, at::device(«at::kCUDA¦x.device()»));",
         HOST % "auto queue = getCurrentCUDAStream(«¦device»);",
     ],
     "warp-size": [
@@ -90,9 +99,21 @@ CASES = {
         KERNEL % "for (int by = «16¦warpSize / 2»; by > 0; by >>= 1) sum += __shfl_down(sum, by);",
         KERNEL % "«unsigned¦uint64_t» mask = __ballot(tid < rows);",
         "«#define WARP_SIZE 32¦»\n",
+        "«¦#ifdef USE_ROCM\n#define WARP_SIZE warpSize\n#else\n»#define WARP_SIZE 32\n«¦#endif\n»",
     ],
 }
+ROUNDS = "for (int t = 0; t < rows; ++t) { %s = in[t]; __syncthreads(); %s }"
+SUM = "for (int k = 0; k < TILE; ++k) sum += %s;"
+NEW_BUGS = [
+    ("missing-sync", KERNEL % ROUNDS % ("tile[tid]", SUM % "tile[k]")),
+    ("missing-sync", KERNEL % "__syncthreads(); for (; o; o /= 2) tile[tid] += tile[tid + o];"),
+    ("grid-limit", HOST % f"dim3 grid(4, num_tokens); {LAUNCH}"),
+    ("wrong-stream", HOST % "cub::DeviceScan::ExclusiveSum(space, bytes, in, out, rows);"),
+]
 SOUND = [
+    KERNEL % ROUNDS % ("tile[tid]", SUM % "tile[k]" + " __syncthreads();"),
+    KERNEL % ROUNDS % ("tile[t % 2][tid]", SUM % "tile[t % 2][k]"),
+    HOST % "cub::DeviceScan::ExclusiveSum(nullptr, bytes, in, out, rows);",
     KERNEL % "if (blockIdx.x >= rows) return; __syncthreads();",
     KERNEL % "for (int i = tid; i < rows; i += 64) { if (in[i] < 0) continue; } __syncthreads();",
     KERNEL % "for (int i = tid; i < TILE; i += 64) { __syncthreads(); }",
@@ -106,6 +127,15 @@ SOUND = [
     "void demo(float *out) { scale<<<1, 1>>>(out); }\n",
 ]
 HARMLESS_CHANGES = [
+    KERNEL % "tile[tid] = 1; «¦__syncthreads();» out[tid] = tile[tid];",
+    KERNEL % "tile[tid] = 1; __syncthreads(); int a = 2; «¦__syncthreads();» out[tid] = tile[a];",
+    "__device__ void load(int *smem) { f(smem); __syncthreads(); }\n"
+    + KERNEL % "load(tile); «¦__syncthreads();» scan(tile);",
+    KERNEL
+    % "__shared__ «struct¦union» { A a; B b; } smem; f(smem.a); «¦__syncthreads();» g(smem.b);",
+    KERNEL % "«int flag = atomicAdd(flags, 0)¦__threadfence(); int flag = *flags»;",
+    HOST % "«¦if (rows == 0) return;» scale<<<1, 256, 0, stream>>>(out);",
+    HOST % "«int¦size_t» total = std::min<size_t>(size - offset, cols);",
     KERNEL % "tile[tid] = 1; __syncthreads(); «¦__syncthreads();» out[tid] = tile[0];",
     KERNEL % "tile[tid] = 1; «block.sync()¦__syncthreads()»; out[tid] = tile[0];",
     KERNEL % "tile[tid] = 1; «team_barrier()¦__syncthreads()»; out[tid] = tile[0];",
@@ -117,17 +147,17 @@ HARMLESS_CHANGES = [
 
 
 def sides(case):
-    return [re.sub("«(.*?)¦(.*?)»", side, case) for side in (r"\1", r"\2")]
+    return [re.sub("«(.*?)¦(.*?)»", side, case, flags=re.DOTALL) for side in (r"\1", r"\2")]
 
 
-def comments(before, after, path="scale.hip"):
+def comments(before, after, path="scale.hip", title=""):
     """As if every line had been rewritten, which spares a repository for each case."""
     old, new = before.encode(), after.encode()
     lines = new.splitlines(keepends=True)
     file = SimpleNamespace(path=path, text=new, old_text=old, edits=[Edit(1, lines, [old])])
     file.added = file.anchors = range(1, len(lines) + 2)
     head = SimpleNamespace(entries=[path], grep=lambda *_: [("types.h", b"using size_type = int;")])
-    around = Surroundings(SimpleNamespace(files={path: file}, head=head))
+    around = Surroundings(SimpleNamespace(files={path: file}, head=head, title=title, commits=[]))
     reported = findings_in(file, SourceFile(path, new), RULES, around)
     return {finding.rule for finding, is_doubtful in reported if not is_doubtful}
 
@@ -137,6 +167,19 @@ def test_the_bug_is_named_and_its_fix_is_not(rule, case):
     bug, fix = sides(case)
     assert comments(fix, bug) == {rule}
     assert comments(bug, fix) == set()
+
+
+@pytest.mark.parametrize(("rule", "code"), NEW_BUGS)
+def test_a_bug_in_new_code_is_named(rule, code):
+    assert comments("", code) == {rule}
+
+
+def test_the_authors_word_excuses_a_removal_but_not_a_race_in_plain_sight():
+    title = "Remove a redundant __syncthreads"
+    unseen = sides(KERNEL % "fill(tid); «¦__syncthreads();» drain(tid);")[::-1]
+    assert comments(*unseen, title=title) == set()
+    assert comments(*unseen, title="Revert the extra barrier") == {"missing-sync"}
+    assert comments(*sides(CASES["missing-sync"][0])[::-1], title=title) == {"missing-sync"}
 
 
 @pytest.mark.parametrize("code", SOUND)

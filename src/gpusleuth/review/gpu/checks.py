@@ -26,7 +26,9 @@ CHECKS: dict[str, Check] = {
 }
 #: For each rule and file. Further cases are named in the summary.
 _MOST_COMMENTS = 3
-_GPU_CODE = re.compile(rb"(?i)cuda|\bhip|rocm|rocprim|cub::|thrust|__(?:global|device)__|_DEVICE\b")
+_GPU_CODE = re.compile(
+    rb"(?i)cuda|\bhip|rocm|rocprim|cub::|thrust|__(?:global|device|restrict)__|_DEVICE\b"
+)
 
 
 def findings_in(

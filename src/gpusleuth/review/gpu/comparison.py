@@ -176,6 +176,15 @@ def changes_in(file: ChangedFile, source: SourceFile, around: Surroundings) -> I
             earlier[function] = was
     for function in after:
         yield Change(Side(earlier.get(function, Function("")), old), Side(function, new), around)
+    # Where an `#if` chose between two values of a macro, the one that is left now serves for both.
+    for was in (each for each in before if each not in earlier.values() and _is_value(each)):
+        left = new.named.get(was.name, [])
+        if len(left) == 1 and left[0] not in after and _is_value(left[0]):
+            yield Change(Side(was, old), Side(left[0], new), around)
+
+
+def _is_value(macro: Function) -> bool:
+    return not macro.head and bool(re.fullmatch(r"\s*\w+\s*", macro.source))
 
 
 def _differing(version: Version, other: Version) -> list[Function]:

@@ -80,6 +80,8 @@ class Divergence:
                 self.splits[inner] += [s for s in left if s not in self.splits[inner]]
 
     def _assign(self, statement: Statement, *, is_conditional: bool) -> None:
+        if "KERNEL_LOOP" in statement.keyword:
+            self._set(statement.text.partition(",")[0].strip(), differs=True)
         declared = list(declared_by(statement))
         for each in declared:
             self._set(each.name, _differs(each.value, self._differing))

@@ -126,6 +126,8 @@ class Arithmetic:
     expression: str
     width_of_name: Callable[[str], Width]
     products: list[Product] = field(default_factory=list)
+    #: Those that are cast to 64 bits only after they are computed.
+    widened: list[Product] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         marked = _CAST.sub(self._mark_cast, self.expression)
@@ -181,7 +183,10 @@ class Arithmetic:
             return _Operand("", Width.UNKNOWN)
         self._tokens.pop()
         if token.startswith("@") and token[1:]:
-            return _Operand(self._operand(depth + 1).text, Width(int(token[1])), has_cast=True)
+            known, inner = len(self.products), self._operand(depth + 1)
+            if int(token[1]) == Width.WIDE and inner.width == Width.NARROW:
+                self.widened += self.products[known:]
+            return _Operand(inner.text, Width(int(token[1])), has_cast=True)
         if token[0].isdigit():
             width = Width.WIDE if token[-1] in "lL" or token[-2:-1] in ("l", "L") else Width.NARROW
             return _Operand(token.rstrip("uUlL"), Width.NOT_AN_INTEGER if "." in token else width)

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 from gpusleuth.review.answering.sanitiser import quote
 from gpusleuth.review.gpu.comparison import Bug, Change, Side
-from gpusleuth.review.gpu.expressions import Product, Variable, Width, names_in, without_casts
+from gpusleuth.review.gpu.expressions import (
+    Product,
+    Variable,
+    Width,
+    calls_in,
+    names_in,
+    without_casts,
+)
 from gpusleuth.review.gpu.outline import Statement
 
 _BLOCK_INDEX = r"[bB]lockIdx|block_id"
@@ -164,7 +171,9 @@ def _holds_an_extent(variable: Variable, side: Side) -> bool:
     if not variable.value:
         is_count = side.function.is_kernel and variable.name.lower() in ("n", "size", "count")
         return is_count or bool(_EXTENT.search(variable.name))
-    if not side.grows_with_input(variable.value, at):
+    bounds = next((given for name, given in calls_in(variable.value) if name == "min"), [])
+    fits = any(side.arithmetic(bound, at).width == Width.NARROW for bound in bounds)
+    if (fits and "*" not in variable.value) or not side.grows_with_input(variable.value, at):
         return False
     products = side.arithmetic(variable.value, at).products
     is_named = _EXTENT.search(f"{variable.name} {variable.value}")
@@ -206,7 +215,19 @@ def _overflows(side: Side) -> Iterator[Bug]:
         elif side.width(variable) == Width.NARROW and (bound := _wide_bound(variable, side)):
             problem = f"{quote(variable.name)} has 32 bits, but counts up to the 64-bit"
             yield Bug((at,), f"{problem} {quote(bound)}. {_WRAPS}", f"{fix}, and keep 64 bits.")
+    yield from _late_casts(side)
     yield from _narrow_subscripts(side)
+
+
+def _late_casts(side: Side) -> Iterator[Bug]:
+    for at in side.matching(re.compile(r"\*.*\)")):
+        for product in side.arithmetic(at.text, at).widened:
+            if _spans_the_input(product, at, side):
+                yield Bug(
+                    (at,),
+                    f"{quote(product.text)} is multiplied in 32 bits, and only then cast. {_WRAPS}",
+                    "Cast a factor, as with `static_cast<int64_t>(a) * b`.",
+                )
 
 
 def _spanning_product(variable: Variable, side: Side) -> Product | None:

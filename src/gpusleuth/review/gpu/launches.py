@@ -29,7 +29,11 @@ _SIZE = re.compile(
 )
 _LAUNCH_CHECK = re.compile(
     r"\b\w*(?:GetLastError|PeekAtLastError|LAUNCH_CHECK|CHECK_LAUNCH|CHECK_LAST)\w*"
+    r"|CHECK_CUDA(?=\(\w*stream)"
 )
+#: What a size's name says of it: a model has few of these, and an input has very many of those.
+_FEW = re.compile(r"(?i)head|expert|split|layer")
+_MANY = re.compile(r"(?i)tokens|numel|nnz|num_?(?:items|elem)")
 _FAILS = "the launch fails with an invalid configuration"
 
 
@@ -67,7 +71,8 @@ def _grids(side: Side) -> list[_Grid]:
     written = [entry for entry in written if entry[2].startswith(("dim3", "{"))]
     for variable in side.variables:
         is_named = re.search(r"(?i)grid|blocks|block_?num", variable.name)
-        if "dim3" in variable.type + variable.value and (is_named or variable.name in launched):
+        is_dim3 = "dim3" in variable.type + variable.value
+        if (is_dim3 and is_named) or variable.name in launched:
             written.append((variable.statement, variable.name, variable.value))
     for statement in side.matching(re.compile("= ?dim3")):
         if assigned := re.fullmatch(r"(\w*(?i:grid|blocks)\w*) ?= ?(dim3.*)", statement.text):
@@ -95,9 +100,10 @@ def _is_capped(size: str, at: Statement, side: Side) -> bool:
 
 def _resized_grids(change: Change) -> Iterator[Bug]:
     old, new = change.old, change.new
-    before = _grids(old)
-    for grid in _grids(new):
-        namesakes = [each for each in before if each.name == grid.name]
+    before, after = _grids(old), _grids(new)
+    for grid in sorted(after, key=lambda each: each.statement not in change.kept):
+        namesakes = [each for each in before if each.name == grid.name or len(after) == 1]
+        namesakes.sort(key=lambda e: (e.name != grid.name, e.sizes != grid.sizes))
         if not namesakes:
             continue
         earlier = namesakes[0]
@@ -105,12 +111,12 @@ def _resized_grids(change: Change) -> Iterator[Bug]:
         was_small = {
             name
             for size in earlier.sizes[1:]
-            for name in old.inputs(size, earlier.statement, skip=_CLAMP)
+            for name in old.extents(size, earlier.statement, skip=_CLAMP)
         }
-        was_in_x = old.inputs(earlier.sizes[0], earlier.statement)
-        was_capped = old.inputs(", ".join(earlier.sizes[1:]), earlier.statement)
+        was_in_x = old.extents(earlier.sizes[0], earlier.statement)
+        was_capped = old.extents(", ".join(earlier.sizes[1:]), earlier.statement)
         for axis, size in zip("yz", grid.sizes[1:], strict=False):
-            fresh = new.inputs(size, grid.statement, skip=_CLAMP) - was_small
+            fresh = new.extents(size, grid.statement, skip=_CLAMP) - was_small
             if _is_capped(size, grid.statement, new) or not fresh & (was_in_x | was_capped):
                 continue
             how = "is no longer capped" if fresh & was_capped else "was in x before"
@@ -119,7 +125,8 @@ def _resized_grids(change: Change) -> Iterator[Bug]:
                 f"The grid's {axis} size, {quote(size)}, grows with the input and {how}. "
                 f"Past 65,535 blocks in y or z, {_FAILS}.",
                 "Put the large size in x, or cap it and loop over the rest in the kernel.",
-                doubtful=change.around.is_restructuring,
+                doubtful=change.around.is_restructuring
+                or all(map(_FEW.search, re.findall(r"[a-zA-Z]\w*", size))),
             )
 
 
@@ -200,7 +207,7 @@ def _lost_grid_stride(change: Change) -> Iterator[Bug]:
 
 
 def _unbounded_grids(side: Side) -> Iterator[Bug]:
-    """Heads and batches seldom reach the limit, and nothing here says which sizes do."""
+    """Heads and batches seldom reach the limit, and only a name says which sizes do."""
     for grid in _grids(side):
         for axis, size in zip("yz", grid.sizes[1:], strict=False):
             if not _is_capped(size, grid.statement, side):
@@ -208,13 +215,16 @@ def _unbounded_grids(side: Side) -> Iterator[Bug]:
                     (grid.statement,),
                     f"The grid's {axis} size, {quote(size)}, has no cap. Past 65,535, {_FAILS}.",
                     "If it can be that large, put it in x or loop over it in the kernel.",
-                    doubtful=True,
+                    doubtful=not (_MANY.search(size) and re.fullmatch(r"[\w.* ]+(?:\(\))?", size)),
                 )
 
 
 def empty_launch(change: Change) -> Iterator[Bug]:
     new = change.new
     if new.function.is_device or change.is_rewrite or not new.matching(_STARTS_WORK):
+        return
+    fixed = [e.statement for e in launches_in(new) if re.fullmatch(r"[1-9]\d*", e.settings[0])]
+    if new.matching(_STARTS_WORK) == fixed:
         return
     lost = [*change.dropped(_IS_EMPTY), *change.dropped(_HAS_ITEMS)]
     guards = [gone for gone in lost if _guards_launch(gone, change.old)]

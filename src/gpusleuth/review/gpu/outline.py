@@ -44,6 +44,8 @@ class Statement:
     text: str
     body: list["Statement"] = field(default_factory=list)
     otherwise: list["Statement"] = field(default_factory=list)
+    #: What stands before a head's brackets, such as `for` or `CUDA_KERNEL_LOOP`.
+    keyword: str = ""
 
     @functools.cached_property
     def spelling(self) -> str:
@@ -234,6 +236,7 @@ class _Reader:
         kinds: dict[str, Kind] = {"if": "if", "switch": "switch"}
         close = self._closing.get(control.end(), control.end())
         statement = self._make(kinds.get(control[1], "loop"), control.end() + 1, close)
+        statement.keyword = control[1]
         inner, after = self._statement(close + 1, end)
         statement.body = [inner]
         if statement.kind == "if" and (otherwise := _ELSE.match(self._code, after, end)):

@@ -1,11 +1,12 @@
 """Work that goes to the wrong stream or the wrong device."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 
 from gpusleuth.review.answering.sanitiser import quote
 from gpusleuth.review.gpu.comparison import Bug, Change, Side
-from gpusleuth.review.gpu.expressions import calls_in
+from gpusleuth.review.gpu.expressions import calls_in, names_in
 from gpusleuth.review.gpu.launches import launches_in
 from gpusleuth.review.gpu.outline import Statement
 
@@ -20,7 +21,12 @@ _TORCH = re.compile(r"\b(?:at|torch|c10)::")
 #: Where the stream goes among the arguments. Without it, each uses the default stream.
 _STREAM_POSITION = {"MemcpyAsync": 4, "MemsetAsync": 3, "Memcpy2DAsync": 7, "EventRecord": 1}
 _HAS_DEFAULT_STREAM = re.compile(r"\b(?:(?:hip)?cub::Device|thrust::|rocprim::|rmm::)")
+_ALGORITHM = re.compile(
+    r"\b(?:hip)?cub::(Device\w+::\w+) ?\((?! ?(?:nullptr|NULL))"
+    r"|\b(thrust::\w+) ?\( ?thrust::device,"
+)
 _BLOCKING = re.compile(r"\b(?:cuda|hip)(Memcpy|Memset)(?:2D)? ?\(")
+_QUEUES = re.compile(rf"(?i)<<<|async|stream|launch|{_TORCH.pattern}")
 _SETS_STREAM = re.compile(r"\b\w*(?:[sS]et_?[sS]tream ?\(|StreamGuard\b)")
 _SETS_DEVICE = re.compile(
     r"\b\w*(?:(?:CUDA|HIP|Device)Guard\w*|(?i:device_guard)"
@@ -46,6 +52,19 @@ def _streams_used(side: Side) -> Iterator[tuple[Statement, str, str]]:
                 yield statement, name, "".join(given[position:]) or "0"
 
 
+def _algorithms_without_stream(side: Side, streams: list[str]) -> Iterator[tuple[Statement, str]]:
+    """CUB is called twice, and the first call only asks how much memory the second needs."""
+    last = {
+        found[1] or found[2]: statement
+        for statement in side.statements
+        if (found := _ALGORITHM.search(statement.text))
+    }
+    for name, statement in last.items():
+        is_given = _NAMES_A_STREAM.search(statement.text) or "..." in statement.text
+        if not is_given and set(streams).isdisjoint(names_in(statement.text)):
+            yield statement, name
+
+
 def _default_stream_uses(side: Side) -> Iterator[Bug]:
     at_hand = [
         variable.name
@@ -57,6 +76,7 @@ def _default_stream_uses(side: Side) -> Iterator[Bug]:
     others = at_hand + [stream for _, _, stream in uses if not _DEFAULT.fullmatch(stream)]
     if not others and not _TORCH.search(side.function.text):
         return
+    uses += [(at, name, "0") for at, name in _algorithms_without_stream(side, others)]
     expected = quote(others[0]) if others else "PyTorch's current stream"
     for statement, name, stream in uses:
         if _DEFAULT.fullmatch(stream):
@@ -79,7 +99,11 @@ def _lost_streams(change: Change) -> Iterator[Bug]:
     for gone in change.old.matching(_NAMES_A_STREAM):
         for now in change.replacement(gone):
             if lost := _stream_taken_from(gone, now, change):
-                yield _moved(now, *lost)
+                # A blocking call, in a function that queues nothing, is as a rule meant to block.
+                is_alone = _BLOCKING.search(now.text) and not _QUEUES.search(
+                    change.new.function.text
+                )
+                yield dataclasses.replace(_moved(now, *lost), doubtful=bool(is_alone))
     for gone in change.dropped(_SETS_STREAM):
         if not change.may_stand_in(gone, "stream|handle") and change.stood_alone(gone):
             yield Bug(
@@ -101,6 +125,9 @@ def _stream_taken_from(gone: Statement, now: Statement, change: Change) -> tuple
             continue
         is_replaced = len(was) == len(given) and _DEFAULT.fullmatch(given[was.index(streams[0])])
         has_default = is_blocking or _HAS_DEFAULT_STREAM.search(now.text)
+        # What compiles without the argument has a default for it, unless the callee changed too.
+        only_lost_it = given == was[: was.index(streams[0])] and _keeps_its_streams(change)
+        has_default = has_default or (only_lost_it and re.fullmatch(r"_?stream_?", streams[0]))
         is_left_out = len(given) < len(was) or "thrust::device" in given
         if is_replaced or (has_default and is_left_out and not _NAMES_A_STREAM.search(now.text)):
             return name, streams[0]
@@ -109,6 +136,12 @@ def _stream_taken_from(gone: Statement, now: Statement, change: Change) -> tuple
     ):
         return now.text, gone.text.rpartition("=")[2].strip()
     return None
+
+
+def _keeps_its_streams(change: Change) -> bool:
+    gain = change.around.gain
+    has_one = any(_STREAM_TYPE.search(variable.type) for variable in change.new.variables)
+    return has_one and gain(_STREAM_TYPE) == 0 and gain(_SETS_STREAM) <= 0
 
 
 def _moved(statement: Statement, name: str, stream: str) -> Bug:
@@ -154,6 +187,19 @@ def _lost_device_argument(change: Change) -> Iterator[Bug]:
                     f"{quote(earlier[name][0])}. With several GPUs, they can differ.",
                     "Select the data's device first, or name it in the call.",
                 )
+        if re.search(r"\.(?:device|options)\(\)", gone.text) and _on_any_gpu(now, gone):
+            yield Bug(
+                (now,),
+                "`kCUDA` alone means the current device, where this used that of another tensor. "
+                "With several GPUs, they can differ.",
+                "Keep the tensor's device, or select it first.",
+            )
+
+
+def _on_any_gpu(now: Statement, gone: Statement) -> bool:
+    is_same_value = now.text.partition("=")[0] == gone.text.partition("=")[0]
+    is_unnamed = re.search(r"device\(\w*(?:::)?kCUDA\)", now.text) and "kCUDA" not in gone.text
+    return is_same_value and bool(is_unnamed)
 
 
 def _device_zero(side: Side) -> Iterator[Bug]:

@@ -12,6 +12,10 @@ from gpusleuth.review.gpu.outline import Statement
 
 AMD_PATH = re.compile(r"(?i)(?:^|[/._-])(?:hip|hipify|rocm)(?![a-z])")
 _RESTRUCTURING_LINES = 600
+_WAITS_LESS = re.compile(
+    r"(?i)^(?!.*revert).*\b(?:unne(?:cessary|eded)|redundant|needless|superfluous|extra) "
+    r"(?:\S+ ){0,2}\S*(?:(?<!a)sync|barrier|fence)"
+)
 
 
 class Surroundings:
@@ -51,6 +55,12 @@ class Surroundings:
     def is_restructuring(self) -> bool:
         """Among so many changes, what seems to be lost has more often found another form."""
         return sum(side.count("\n") for side in self._code) > _RESTRUCTURING_LINES
+
+    @functools.cached_property
+    def means_to_wait_less(self) -> bool:
+        """Whether the author calls some synchronisation needless, and so has weighed it."""
+        subjects = (self._pull.title, *(commit.subject for commit in self._pull.commits))
+        return any(map(_WAITS_LESS.match, subjects))
 
     def _gain(self, pattern: re.Pattern[str]) -> int:
         added, removed = self._code

@@ -15,6 +15,7 @@ _CONSTANT_NAME = re.compile(
 )
 _WITHIN_A_BLOCK = re.compile(r"(?i)(?:hip)?(?:threadIdx|blockDim)[._].|warp_?size")
 _TEMPLATE_VALUE = re.compile(r"\b(?:int|unsigned|bool|\w+_t) (\w+)")
+_WITH_DIMENSION = re.compile(r"(\w+(?:(?:\.|->)\w+)*)(?:(?:\(\))?[(\[]-?\d[)\]])?")
 ASSIGNMENT = re.compile(r"(\w+) ?(?:([-+*/|&^]|<<|>>)?)=(?!=) ?(.*)")
 
 
@@ -91,6 +92,21 @@ class Values:
         """The values, known only at run time, that the text is computed from."""
         texts = (t for t in self.sources(text, at, skip=skip) if not (skip and re.search(skip, t)))
         return {name for each in texts for name in names_in(each) if self._is_input(name, at)}
+
+    def extents(self, text: str, at: Statement, *, skip: str = "") -> set[str]:
+        """Like `inputs`, but `x.size(0)` and `x.size(1)` are two."""
+        found, waiting, seen = set(), [(text, at)], {text}
+        while waiting:
+            current, place = waiting.pop()
+            names = () if skip and re.search(skip, current) else names_in(current)
+            for each in (e for e in _WITH_DIMENSION.finditer(current) if e[1] in names):
+                is_dimension = each[0] != each[1]
+                if is_dimension or self._is_input(each[1], at):
+                    found.add(each[0])
+                values = [] if is_dimension else self._values_of([each[1]], place)
+                waiting += [value for value in values if value[0] not in seen]
+                seen.update(value for value, _ in values)
+        return found
 
     def _is_input(self, name: str, at: Statement) -> bool:
         variable = self.variable(root_of(name), at)

@@ -11,7 +11,10 @@ from gpusleuth.review.gpu.surroundings import AMD_PATH
 
 _WARP_SIZE = re.compile(r"(?i)\b\w*(?:warp|wave|wavefront)_?(?:size|threads)\w*(?:\(\))?")
 _BUILT_FOR_AMD = re.compile(r"include ?[<\"](?:hip|rocprim)/|__HIP|USE_(?:ROCM|HIP)|hipLaunch")
+#: PyTorch translates its extensions for AMD, and has these names for that purpose.
+_TORCH_WARP_SIZE = re.compile(r"C10_WARP_SIZE|at::cuda::warp_size")
 _CHOOSES_BY_TARGET = re.compile(r"(?i)#\s*(?:el)?if.*(?:hip|rocm|gfx|amd|wave|cuda|nv)")
+_AMD_TARGET = re.compile(r"(?i)gfx\d|[cr]dna")
 _ACROSS_LANES = re.compile(r"__(?:shfl|ballot|any|all)\w*\(")
 _LANE_OF_32 = re.compile(r"(?:[tT]hreadIdx[._]x|\btid) ?(?:[%/] ?32|& ?(?:31|0x1[fF])|>> ?5)\b")
 _HALF_OF_32 = re.compile(r"\w+ ?= ?16 ?;.*(?:>>= ?1|/= ?2)")
@@ -24,9 +27,10 @@ def warp_size(change: Change) -> Iterator[Bug]:
 
 
 def _hard_coded(change: Change) -> Iterator[Bug]:
-    if change.around.gain(_CHOOSES_BY_TARGET) > 0:
+    if change.around.gain(_CHOOSES_BY_TARGET) > 0 or change.around.gain(_AMD_TARGET) > 0:
         return
     for gone in change.old.matching(_WARP_SIZE):
+        is_for_amd = _is_built_for_amd(change.old) or change.around.is_for_amd
         for now in change.replacement(gone):
             if _spells_out(gone, now):
                 yield Bug(
@@ -34,7 +38,7 @@ def _hard_coded(change: Change) -> Iterator[Bug]:
                     f"{quote(now.text)} fixes the warp size, where the code asked for it. "
                     f"{_WAVE_64} and 32 elsewhere, so on one of them the lanes are miscounted.",
                     _FIX,
-                    doubtful=not (_is_built_for_amd(change.old) or change.around.is_for_amd),
+                    doubtful=not (is_for_amd or _TORCH_WARP_SIZE.search(gone.text)),
                 )
 
 
