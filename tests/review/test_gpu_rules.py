@@ -41,6 +41,7 @@ CASES = {
         KERNEL % "for (int i = 0; i < rows; ++i) { __syncthreads(); if (in[«tid¦i»] == 0) break; }",
         KERNEL % "auto all = cg::this_thread_block(); «if (tid < rows)¦» all.sync();",
         KERNEL % "CUDA_KERNEL_LOOP(i, rows) { f(i); «__syncthreads(); }¦} __syncthreads();»",
+        "__device__ void f(int t) { «if (t < 32)¦» __syncthreads(); }\n" + KERNEL % "f(tid);",
         "__device__ void wait() { __syncthreads(); }\n" + KERNEL % "«if (tid / 32 == 0)¦» wait();",
     ],
     "missing-sync": [
@@ -49,6 +50,7 @@ CASES = {
         % "for (;;) { tile[tid] = 1; __syncthreads(); out[tid] = tile[0]; «¦__syncthreads();» }",
         KERNEL % "out[tid] = 1; «¦__syncthreads();» float next = out[tid + 1];",
         KERNEL % "fill(tid); «¦__syncthreads();» drain(tid);",
+        KERNEL % "tile[tid] = 1; «__syncwarp¦__syncthreads»(); out[tid] = tile[0];",
         KERNEL % "«out[rows] += in[tid]¦atomicAdd(&out[rows], in[tid])»;",
         KERNEL % "out[1] = 1; «¦__threadfence();» out[2] = 1;",
         HOST % "cudaMemcpyAsync(out, in, 4, kind, stream); «¦cudaStreamSynchronize(stream);»",
@@ -111,6 +113,10 @@ NEW_BUGS = [
     ("wrong-stream", HOST % "cub::DeviceScan::ExclusiveSum(space, bytes, in, out, rows);"),
 ]
 SOUND = [
+    "__device__ void f(int t) { if (t < 32) __syncthreads(); }\n" + KERNEL % "f(rows);",
+    KERNEL % "for (int i = tid * 4 + 1; i < tid * 4 + 4; ++i) tile[i] += tile[i - 1];",
+    HOST % f"CHECK(num_tokens <= 32); dim3 grid(4, num_tokens); {LAUNCH}",
+    HOST % "cub::DeviceScan::ExclusiveSum(space, bytes, in, out, rows, context.queue);",
     KERNEL % ROUNDS % ("tile[tid]", SUM % "tile[k]" + " __syncthreads();"),
     KERNEL % ROUNDS % ("tile[t % 2][tid]", SUM % "tile[t % 2][k]"),
     HOST % "cub::DeviceScan::ExclusiveSum(nullptr, bytes, in, out, rows);",
@@ -127,6 +133,7 @@ SOUND = [
     "void demo(float *out) { scale<<<1, 1>>>(out); }\n",
 ]
 HARMLESS_CHANGES = [
+    HOST % "«to_host(out, stream)¦cudaMemcpyAsync(out, in, 4, 0, stream); stream.synchronize()»;",
     KERNEL % "tile[tid] = 1; «¦__syncthreads();» out[tid] = tile[tid];",
     KERNEL % "tile[tid] = 1; __syncthreads(); int a = 2; «¦__syncthreads();» out[tid] = tile[a];",
     "__device__ void load(int *smem) { f(smem); __syncthreads(); }\n"
@@ -223,7 +230,7 @@ def test_a_new_kernel_is_blocked_with_a_comment_on_each_bug(repo):
         ("index-overflow", "scale.cu", 5),
     ]
     assert result.answer.verdict == "REQUEST_CHANGES"
-    assert "`i < n`".replace("<", "\u2039") in result.answer.inline_comments[0].body
+    assert "`i < n`" in result.answer.inline_comments[0].body
 
 
 def test_a_removal_is_reported_beside_the_gap(repo):

@@ -48,7 +48,8 @@ _LEAVES_THE_PAGE = re.compile(r"[a-z][a-z0-9+.-]*:(?!:)|[/\\]{2}", re.IGNORECASE
 _HOST = re.compile(r"https?://([a-z0-9.-]+?)(?::443|:80)?(?:[/?#].*|[).,;:!*\]]*)", re.I | re.S)
 
 _QUOTED_CHARACTERS = 200
-_LOOK_ALIKES = str.maketrans("`<>", "'\u2039\u203a")
+_LOOK_ALIKES = str.maketrans("<>", "\u2039\u203a")
+_MAY_OPEN_A_TAG = re.compile(r"<(?![ =]|< )")
 
 
 def breaches(text: str, link_hosts: Sequence[str]) -> list[str]:
@@ -62,7 +63,9 @@ def breaches(text: str, link_hosts: Sequence[str]) -> list[str]:
 def quote(text: str) -> str:
     """A Markdown code span that the text cannot leave, and that passes `breaches`."""
     shown = "".join(c if c.isprintable() else "\ufffd" for c in text[:_QUOTED_CHARACTERS])
-    shown = shown.translate(_LOOK_ALIKES) + ("\u2026" if len(text) > _QUOTED_CHARACTERS else "")
+    if _MAY_OPEN_A_TAG.search(shown):
+        shown = shown.translate(_LOOK_ALIKES)
+    shown = shown.replace("`", "'") + ("\u2026" if len(text) > _QUOTED_CHARACTERS else "")
     return "`(withheld)`" if breaches(shown, ()) else f"`{shown or ' '}`"
 
 

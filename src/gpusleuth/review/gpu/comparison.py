@@ -70,6 +70,26 @@ class Side(Values):
     def divergence(self) -> Divergence:
         return Divergence(self)
 
+    @functools.cached_property
+    def thread_parameters(self) -> set[str]:
+        function = self.function
+        if function.is_kernel or not function.parameters or not function.is_device:
+            return set()
+        callers = (f for f in self.file.functions if f.head and function.name in f.source)
+        calls = [
+            [caller.original(argument, at) for argument in given]
+            for caller in (Values(each, self.file.outer) for each in callers)
+            for at in caller.function.statements
+            for name, given in calls_in(at.text)
+            if name == function.name and len(given) == len(function.parameters)
+        ]
+        return {
+            variable.name
+            for position, parameter in enumerate(function.parameters)
+            if {given[position] for given in calls} == {"threadIdx.x"}
+            for variable in declared_by(parameter)
+        }
+
     def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
         return [statement for statement in self.statements if pattern.search(statement.text)]
 

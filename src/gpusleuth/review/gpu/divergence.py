@@ -36,7 +36,7 @@ class Split:
 class Divergence:
     def __init__(self, values: Values) -> None:
         self._values = values
-        self._differing: set[str] = set()
+        self._differing = set(values.thread_parameters)
         self._exits: list[tuple[str, Split]] = []
         #: For each statement that only some threads reach, why.
         self.splits: dict[Statement, list[Split]] = {}

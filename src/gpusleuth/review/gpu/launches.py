@@ -33,7 +33,9 @@ _LAUNCH_CHECK = re.compile(
 )
 #: What a size's name says of it: a model has few of these, and an input has very many of those.
 _FEW = re.compile(r"(?i)head|expert|split|layer")
-_MANY = re.compile(r"(?i)tokens|numel|nnz|num_?(?:items|elem)")
+_MANY = re.compile(
+    r"(?:\w+ ?\* ?)*(?:(?:num|total)_(?:tokens|items|elements)|[\w.]*numel(?:\(\))?|nnz)"
+)
 _FAILS = "the launch fails with an invalid configuration"
 
 
@@ -211,11 +213,12 @@ def _unbounded_grids(side: Side) -> Iterator[Bug]:
     for grid in _grids(side):
         for axis, size in zip("yz", grid.sizes[1:], strict=False):
             if not _is_capped(size, grid.statement, side):
+                is_tested = re.search(rf"{re.escape(size)} ?(?:<|>=? ?[^0 ])", side.function.text)
                 yield Bug(
                     (grid.statement,),
                     f"The grid's {axis} size, {quote(size)}, has no cap. Past 65,535, {_FAILS}.",
                     "If it can be that large, put it in x or loop over it in the kernel.",
-                    doubtful=not (_MANY.search(size) and re.fullmatch(r"[\w.* ]+(?:\(\))?", size)),
+                    doubtful=bool(is_tested or not _MANY.fullmatch(size)),
                 )
 
 

@@ -13,7 +13,7 @@ from gpusleuth.review.gpu.accesses import (
     is_own_element,
     spelling,
 )
-from gpusleuth.review.gpu.barriers import waits_for_block
+from gpusleuth.review.gpu.barriers import BLOCK_BARRIER, waits_for_block
 from gpusleuth.review.gpu.comparison import Bug, Change, Side
 from gpusleuth.review.gpu.expressions import calls_in, names_in, root_of, without_casts
 from gpusleuth.review.gpu.outline import Statement, flatten
@@ -34,7 +34,7 @@ _STILL_RUNNING = re.compile(r"(?i)memcpy|memset|copy\w*async|WaitEvent|record_?s
 
 def missing_synchronisation(change: Change) -> Iterator[Bug]:
     if change.new.function.is_device:
-        lost = list(_lost_barrier(change))
+        lost = [*_lost_barrier(change), *_weakened_barrier(change)][:1]
         yield from lost or change.introduced(_reads_before_barrier)
         yield from _lost_ordering(change)
         yield from _lost_atomic(change)
@@ -65,6 +65,20 @@ def _lost_barrier(change: Change) -> Iterator[Bug]:
         )
     elif (dropped := change.dropped(BARRIER)) and not is_as_ordered(change.old, change.new):
         yield from _unexplained_removal(change, dropped[0])
+
+
+def _weakened_barrier(change: Change) -> Iterator[Bug]:
+    """A function that works warp by warp says so, and then a warp's barrier may be enough."""
+    for gone in change.dropped(BLOCK_BARRIER):
+        for now in (each for each in change.replacement(gone) if each.text == "__syncwarp()"):
+            text = change.new.function.head + change.new.function.text.replace(now.text, "")
+            yield Bug(
+                (now,),
+                f"{quote(now.text)} waits for one warp, where {quote(gone.text)} waited for the "
+                "block. Other warps can now run ahead and use memory that this one still needs.",
+                "Keep the block's barrier, unless only threads of one warp share the data.",
+                doubtful=bool(re.search(r"(?i)warp|wave|lane|\b3[12]\b", text)),
+            )
 
 
 def _separates_buffers(change: Change) -> bool:
@@ -143,6 +157,13 @@ def _is_foreign(write: Access, read: Access, side: Side) -> bool:
     own, other = (_subscripts(access) for access in (write, read))
     is_transposed = own != other and sorted(own) == sorted(other)
     neighbour = rf"{re.escape(own[-1])}[-+^]\w+|[\w.-]+-{re.escape(own[-1])}(?:-1)?" if own else ""
+    counter = side.variable(own[-1], write.statement) if own else None
+    if (
+        counter
+        and counter.statement.kind == "loop"
+        and re.search(r"\+\+|--", counter.statement.text)
+    ):
+        return is_transposed  # The thread walks a range of its own.
     return is_transposed or bool(other and re.fullmatch(neighbour, other[-1]))
 
 
@@ -219,7 +240,8 @@ def _lost_host_wait(change: Change) -> Iterator[Bug]:
         if change.may_stand_in(gone, f"{_MAY_WAIT}|event"):
             continue
         before = [each for each in change.old.statements if each.start <= gone.start][-4:]
-        has_work = any(_STILL_RUNNING.search(each.text) for each in before)
+        queued = [each for each in before if _STILL_RUNNING.search(each.text)]
+        has_work = gone in queued or (queued and change.new.matching(_STILL_RUNNING))
         yield Bug(
             change.place_of(gone),
             f"This removes {quote(gone.text)}. The work queued before it may now still be "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpusleuth.review.answering.sanitiser import quote
 from gpusleuth.review.gpu.comparison import Bug, Change, Side
-from gpusleuth.review.gpu.expressions import calls_in, names_in
+from gpusleuth.review.gpu.expressions import Width, calls_in
 from gpusleuth.review.gpu.launches import launches_in
 from gpusleuth.review.gpu.outline import Statement
 
@@ -52,7 +52,7 @@ def _streams_used(side: Side) -> Iterator[tuple[Statement, str, str]]:
                 yield statement, name, "".join(given[position:]) or "0"
 
 
-def _algorithms_without_stream(side: Side, streams: list[str]) -> Iterator[tuple[Statement, str]]:
+def _algorithms_without_stream(side: Side) -> Iterator[tuple[Statement, str]]:
     """CUB is called twice, and the first call only asks how much memory the second needs."""
     last = {
         found[1] or found[2]: statement
@@ -60,8 +60,11 @@ def _algorithms_without_stream(side: Side, streams: list[str]) -> Iterator[tuple
         if (found := _ALGORITHM.search(statement.text))
     }
     for name, statement in last.items():
-        is_given = _NAMES_A_STREAM.search(statement.text) or "..." in statement.text
-        if not is_given and set(streams).isdisjoint(names_in(statement.text)):
+        given = dict(calls_in(statement.text)).get(name.rpartition(":")[2])
+        # A stream would come after the count.
+        width = side.arithmetic(given[-1], statement).width if given else Width.UNKNOWN
+        ends_in_count = width != Width.UNKNOWN and not _NAMES_A_STREAM.search(statement.text)
+        if ends_in_count or name.startswith("thrust"):
             yield statement, name
 
 
@@ -76,7 +79,7 @@ def _default_stream_uses(side: Side) -> Iterator[Bug]:
     others = at_hand + [stream for _, _, stream in uses if not _DEFAULT.fullmatch(stream)]
     if not others and not _TORCH.search(side.function.text):
         return
-    uses += [(at, name, "0") for at, name in _algorithms_without_stream(side, others)]
+    uses += [(at, name, "0") for at, name in _algorithms_without_stream(side)]
     expected = quote(others[0]) if others else "PyTorch's current stream"
     for statement, name, stream in uses:
         if _DEFAULT.fullmatch(stream):

@@ -45,6 +45,11 @@ class Values:
         copied = expressions.without_casts(variable.value) if variable else ""
         return copied if re.fullmatch(r"[A-Za-z_][\w.]*", copied) else factor
 
+    @functools.cached_property
+    def thread_parameters(self) -> set[str]:
+        """Those that hold the thread's index, which only the callers can tell."""
+        return set()
+
     def is_parameter(self, variable: Variable) -> bool:
         return variable.statement in self.function.parameters
 
@@ -110,6 +115,8 @@ class Values:
 
     def _is_input(self, name: str, at: Statement) -> bool:
         variable = self.variable(root_of(name), at)
+        if name in self.thread_parameters:
+            return False
         if variable and (self.is_parameter(variable) or variable.name in self._reassigned):
             return True
         if variable and (variable.value or "constexpr" in variable.type):
