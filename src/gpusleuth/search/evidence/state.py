@@ -83,7 +83,7 @@ class SearchState(Observations):
         if not self.may_compare_builds or not self.inputs.digests.keys() >= ends:
             return None
         equal = self.inputs.equal_to(point)
-        tallies = [self.evidence.at(each).total for each in (point, *equal)]
+        tallies = [self.evidence.at(each).searching for each in (point, *equal)]
         if {0, 1} <= {failures / runs for runs, failures in tallies if runs}:
             # One always fails and another never does, so something unseen tells them apart.
             return None
