@@ -50,7 +50,7 @@ class Custody:
 
     def begin(self, others: Iterable[Path] = (), *, will_build: bool = True) -> None:
         """Take in the files that git does not hold, under the root and at or under `others`."""
-        paths = {path for top in (self._root, *others) for path in _untracked(top)}
+        paths = {path for top in (self._root, *others) for path in untracked(top)}
         stamps = {path: stamp for path in paths if (stamp := _stamp(path))}
         keeper = Keeper(self._root)
         index = _Index(str(keeper.folder), stamps)
@@ -156,7 +156,8 @@ def _stamp(path: str) -> _Stamp:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def _untracked(top: Path) -> Iterator[str]:
+def untracked(top: Path) -> Iterator[str]:
+    """The files at or under `top` that git could not bring back."""
     if not top.is_dir():
         yield _real_place(top)
         return

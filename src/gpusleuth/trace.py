@@ -42,6 +42,8 @@ class Trace:
     traces_itself: bool = field(default=False, kw_only=True)
     #: Asked about, as by `test -f`, whether they are there or not.
     examined: set[str] = field(default_factory=set, kw_only=True)
+    #: What was there beforehand and was renamed: its first name, by its last one.
+    moved_from: dict[str, str] = field(default_factory=dict, kw_only=True)
 
 
 def command_prefix(log: Path, more_calls: tuple[str, ...] = ()) -> list[str]:
@@ -155,6 +157,10 @@ class _Parser:
             trace.reopened.add(target)
         if name.startswith(("mkdir", "rename")):
             trace.placed.add(target)
+        if name.startswith("rename") and (
+            paths[0] in trace.moved_from or paths[0] not in trace.written
+        ):
+            trace.moved_from[target] = trace.moved_from.pop(paths[0], paths[0])
         trace.written.update(paths)
 
 

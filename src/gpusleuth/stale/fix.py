@@ -37,7 +37,11 @@ def repair(
         tell(notice)
     if _is_wrong(found) or found.doubtful or folder.pending:
         outputs = (output for step in folder.built for output in step.outputs)
-        custody.begin(Path(path) for path in outputs if not is_under(path, folder.root))
+        at_risk = [path for path in outputs if not is_under(path, folder.root)]
+        # A script may write any file of the source tree.
+        if not folder.holds_sources and any(folder.reads(step).unknown for step in folder.built):
+            at_risk.append(folder.source_dir)
+        custody.begin(map(Path, at_risk))
     try:
         return _repair(folder, found, look, listener, _Mender(Path(folder.root), custody))
     finally:

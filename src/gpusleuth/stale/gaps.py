@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from gpusleuth.formats.paths import SOURCE, name_of, read_text
+from gpusleuth.formats.paths import SOURCE, absolute, name_of, read_text
 from gpusleuth.stale.commands import device_passes, options, shell
 from gpusleuth.stale.commands.includes import SearchPath
 from gpusleuth.stale.commands.reader import CommandReader
@@ -53,6 +53,7 @@ class DepfileGaps:
     def of(self, step: Step) -> Gap:
         reads = self._reader.reads(step)
         is_suspect = reads.device_passes or _may_list_nothing(step, reads) or step in self._embeds
+        is_suspect = is_suspect or self._may_hide_a_precompiled_header(step)
         return self._gap(step) if is_suspect and reads.role == "compile" else _NO_GAP
 
     @cached_property
@@ -70,12 +71,32 @@ class DepfileGaps:
                 found.setdefault(step, []).extend(names)
         return found
 
+    @cached_property
+    def _precompiled(self) -> set[str]:
+        return {path for path in self._graph.producer if path.endswith(".gch")}
+
+    def _may_hide_a_precompiled_header(self, step: Step) -> bool:
+        return bool(self._precompiled) and self._precompiled.isdisjoint(step.inputs)
+
+    def _precompiled_headers(self, step: Step, source: str, search: SearchPath) -> Gap:
+        """Where GCC takes `x.h.gch` in place of `x.h`, its depfile lists neither."""
+        assert step.recipe
+        forced = options.values(shell.split_words(step.recipe.command), "-include")
+        headers = [
+            *(absolute(search.cwd, name) for name in forced),
+            *self._includes(source, search),
+        ]
+        taken = (f"{path}.gch" for path in self._unlisted(step, list(filter(None, headers))))
+        return Gap([Read(path, "include", False) for path in taken if path in self._precompiled])
+
     def _find(self, step: Step) -> Gap:
         reads = self._reader.reads(step)
         source = next(filter(SOURCE.fullmatch, step.inputs), None)
         gaps = []
         if reads.search and source and step in self._embeds:
             gaps.append(self._embedded(step, source, reads.search))
+        if reads.search and source and self._may_hide_a_precompiled_header(step):
+            gaps.append(self._precompiled_headers(step, source, reads.search))
         if reads.search and reads.device_passes == "clang":
             gaps.append(self._in_device_passes(step, reads.search))
         elif reads.search and source and _may_list_nothing(step, reads):

@@ -44,6 +44,8 @@ class Step:
     shape: Hashable = None
     #: The time in Ninja's log: 0 where the log lacks the step, None where the tool keeps none.
     logged: int | None = None
+    #: The latest mtime that its logged run can have given its output; None where that is unknown.
+    ended: int | None = None
     #: Whether the log's time stands in for that of an output which the command left alone.
     restat: bool = False
     #: It runs in every build that reaches it, so it cannot go stale.
@@ -54,6 +56,8 @@ class Step:
     location: str | None = None
     #: Why its command may not be the one that ran, where the build tool does not remember that.
     varies: str = ""
+    #: Whether one such reason is a `$(shell)` call.
+    asks_shell: bool = False
 
     @property
     def output(self) -> str:
@@ -96,6 +100,10 @@ class Graph:
     @cached_property
     def commands(self) -> list[Step]:
         return [step for step in self.steps if step.recipe]
+
+    @cached_property
+    def always_run(self) -> list[Step]:
+        return [step for step in self.commands if step.always]
 
     @cached_property
     def _aliases(self) -> set[str]:

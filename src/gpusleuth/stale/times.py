@@ -1,5 +1,6 @@
 """When files were last written, and when they last changed whatever their mtime says."""
 
+import functools
 import json
 import os
 import stat
@@ -38,6 +39,7 @@ class FileTimes:
     def __init__(self, build_dir: str, trusts_ctime: Callable[[str], bool]) -> None:
         self._trusts_ctime = trusts_ctime
         self._restored = _restored(build_dir)
+        self.replaced = functools.cache(self._replaced)
         self._files: dict[str, tuple[int, int]] = {}
         self._folders: dict[str, int] = {"": 0, build_dir: 0}
 
@@ -50,6 +52,15 @@ class FileTimes:
     def changed(self, path: str) -> int:
         """The last moment at which `path` may have come to hold other bytes; 0 if it is missing."""
         return (self._files.get(path) or self._look_at(path))[1]
+
+    def _replaced(self, path: str) -> int:
+        """As `changed`, but a ctime counts only if the file's folder has changed as well."""
+        latest = self.mtime(path)
+        for name in {path, os.path.realpath(path)} if self.exists(path) else ():
+            folder = os.path.dirname(name)
+            entered = min(os.lstat(name).st_ctime_ns, os.stat(folder).st_ctime_ns)
+            latest = max(latest, entered, self._swapped(folder.rstrip("/")))
+        return latest
 
     def _look_at(self, path: str) -> tuple[int, int]:
         try:

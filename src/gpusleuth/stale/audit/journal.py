@@ -88,22 +88,31 @@ class Journal:
 
     @contextlib.contextmanager
     def guarding(
-        self, products: Collection[str], sources: Collection[str], *, is_traced: bool
+        self,
+        products: Collection[str],
+        sources: Collection[str],
+        bystanders: Collection[str] = (),
+        *,
+        is_traced: bool,
     ) -> Iterator[None]:
         """`products`, the objects and programs, are copied only on `expect`.
 
         `sources` are files outside the folder, to be put back if a command is seen to write them.
+        So are `bystanders`, which are copied last since the build does not know them.
         """
         storage.remove(self.folder)
         (self.folder / "copies").mkdir(parents=True)
         self._is_traced = is_traced
         paths = {*_tree(self._root), *sources}
-        self._before = {path: state for path in paths if (state := _state(path))}
+        self._before = {path: state for path in (*paths, *bystanders) if (state := _state(path))}
         room = SPARE_COPY_BYTES
-        for path in sorted(self._before.keys() - products, key=lambda p: self._before[p].size):
-            room -= self._before[path].size
-            if room > 0 and os.access(path, os.R_OK):
-                self._copy(path)
+        spare = self._before.keys() - products
+        for path in sorted(spare, key=lambda p: (p not in paths, self._before[p].size)):
+            if self._before[path].size < room and os.access(path, os.R_OK):
+                room -= self._before[path].size
+                # Another program may have removed it just now.
+                with contextlib.suppress(FileNotFoundError):
+                    self._copy(path)
         self.expect([])
         try:
             with self._heartbeat():
@@ -176,7 +185,9 @@ class Journal:
 
         `is_ours` tells the files that no other program writes, besides the expected ones.
         """
-        paths = self._touched()
+        logs = (read_text(str(log)) for log in self.folder.glob("*.trace"))
+        traces = [trace.parse(log, self._root) for log in logs]
+        paths = self._touched({path for seen in traces for path in seen.written})
         folders = {os.path.dirname(path) for path in paths} | paths
         if until is not None:
             unchanged = _unchanged_since(paths, until)
@@ -184,6 +195,8 @@ class Journal:
             paths, folders = unchanged, _unchanged_since(folders, until)
         # A declared output is the rerun's alone, unless there was time to edit it after a kill.
         surely_ours = {*self._expected, *filter(is_ours, paths)} if until is None else set()
+        for seen in traces if until is None else ():
+            self._move_back(seen.moved_from)
         for path in sorted(paths - self._before.keys(), reverse=True):
             self._remove_new(path, keep=until is not None)
         for path in sorted(paths & self._before.keys()):
@@ -194,11 +207,21 @@ class Journal:
             log.unlink()
         self._expected = []
 
-    def _touched(self) -> set[str]:
+    def _move_back(self, moved_from: dict[str, str]) -> None:
+        """A file that was moved in from elsewhere looks new, and there is no other copy of it."""
+        for path, origin in moved_from.items():
+            is_foreign = origin not in self._before and not is_under(origin, self._real_root)
+            if is_foreign and _state(path) and not _state(origin):
+                os.makedirs(os.path.dirname(origin), exist_ok=True)
+                shutil.move(path, origin)
+
+    @property
+    def _real_root(self) -> str:
+        return os.path.realpath(self._root)
+
+    def _touched(self, written: set[str]) -> set[str]:
         """Only what a rerun wrote: other programs may be writing the rest."""
-        logs = (read_text(str(log)) for log in self.folder.glob("*.trace"))
-        written = {path for log in logs for path in trace.parse(log, self._root).written}
-        real_root = os.path.realpath(self._root)
+        real_root = self._real_root
         paths = {self._root + p[len(real_root) :] for p in written if is_under(p, real_root)}
         paths.update(self._expected, written & self._copies.keys())
         paths.update(path for path in written if is_under(path, self._root))

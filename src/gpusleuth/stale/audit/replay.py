@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gpusleuth import process, tools, trace
 from gpusleuth.events import Listener, Progress
-from gpusleuth.formats.paths import is_under, read_text
+from gpusleuth.formats.paths import is_under, read_bytes, read_text
 from gpusleuth.stale.audit.comparing import difference
 from gpusleuth.stale.audit.journal import Journal
 from gpusleuth.stale.commands import shell
@@ -164,7 +164,7 @@ class Replayer:
     def _read_trace(self, log: Path) -> Trace:
         seen = trace.parse(read_text(str(log)), self._folder.root)
         seen.read.discard(str(log.with_suffix(".sh")))
-        groups = (seen.read, seen.executed, seen.written, seen.absent)
+        groups = (seen.read, seen.executed, seen.written, seen.absent, seen.continued)
         return Trace(*(set(map(self._folder.spelled, paths)) for paths in groups))
 
     def _keeps_state(self, step: Step, seen: Trace | None) -> bool:
@@ -182,9 +182,24 @@ class Replayer:
             for path in written
             if self._folder.graph.is_read(path) or any(is_under(path, o) for o in step.outputs)
         ]
+        if seen and all(map(self._is_stamp, step.outputs)):
+            side_outputs += [p for p in written if os.path.exists(p) and not self._is_log(p, seen)]
         copies = {path: self._journal.copy_of(path) for path in {*step.outputs, *side_outputs}}
         digests = {path: difference(copy, path) for path, copy in copies.items() if copy}
         return {path: digest for path, digest in digests.items() if digest}
+
+    def _is_stamp(self, output: str) -> bool:
+        """An empty output stands for whatever else its command writes."""
+        copy = self._journal.copy_of(output)
+        return bool(copy and os.path.isfile(copy) and not os.path.getsize(copy))
+
+    def _is_log(self, path: str, seen: Trace) -> bool:
+        if path.endswith((".log", ".d")):
+            return True
+        copy = self._journal.copy_of(path)
+        if copy and path in seen.continued and os.path.isfile(copy) and os.path.isfile(path):
+            return read_bytes(path).startswith(read_bytes(copy))
+        return False
 
 
 def _commands(folder: BuildFolder) -> dict[str, str]:

@@ -5,14 +5,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 from gpusleuth import trace
+from gpusleuth.custody import untracked
 from gpusleuth.events import Listener
 from gpusleuth.formats.paths import SOURCE, is_under
 from gpusleuth.stale.audit import configuring
 from gpusleuth.stale.audit.journal import Journal, exclusive
 from gpusleuth.stale.audit.replay import Replay, Replayer, source_of
-from gpusleuth.stale.checks import leftovers, undeclared
+from gpusleuth.stale.checks import clocks, leftovers, undeclared
 from gpusleuth.stale.checks.survey import Survey
 from gpusleuth.stale.commands.reads import Read, Via
 from gpusleuth.stale.commands.shell import CACHES
@@ -23,6 +26,7 @@ from gpusleuth.trace import Trace
 
 #: Long enough for a clock that counts seconds to show another time.
 _TICK_SECONDS = 1.1
+_MAX_BYSTANDERS = 50_000
 #: No rerun of the output's command says anything of these.
 _NOT_ABOUT_THE_COMMAND = {
     "unchecked-glob",
@@ -54,8 +58,9 @@ def audit(
         return replace(survey, warnings=warnings, doubtful=list(survey.unchecked))
     journal = Journal(folder.root, tell)
     products = {p for s in folder.built if folder.reads(s).role != "generator" for p in s.outputs}
-    sources = _sources_at_risk(folder, [*steps, *([configure] if configure else [])])
-    guard = journal.guarding(products, sources, is_traced=not obstacle)
+    rerun = [*steps, *([configure] if configure else [])]
+    sources, bystanders = _sources_at_risk(folder, rerun), _bystanders(folder, rerun)
+    guard = journal.guarding(products, sources, bystanders, is_traced=not obstacle)
     with exclusive(folder.root), guard:
         replayer = Replayer(folder, journal, listener, tracing=not obstacle)
         replays = replayer.run(steps)
@@ -98,6 +103,16 @@ def _sources_at_risk(folder: BuildFolder, steps: list[Step]) -> list[str]:
     if any(known.unknown for known in reads):
         paths.update(folder.graph.headers, folder.graph.consumers)
     return [path for path in paths if folder.is_in_project(path) and os.path.isfile(path)]
+
+
+def _bystanders(folder: BuildFolder, steps: list[Step]) -> list[str]:
+    """A script may write any file of the source tree. Git has a copy of some."""
+    if folder.holds_sources or not any(folder.reads(step).unknown for step in steps):
+        return []
+    paths = untracked(Path(folder.source_dir))
+    own = (path for path in paths if folder.is_in_project(folder.spelled(path)))
+    outside = (path for path in own if not is_under(folder.spelled(path), folder.root))
+    return list(islice(outside, _MAX_BYSTANDERS))
 
 
 def _is_testable(fault: Fault) -> bool:
@@ -202,6 +217,9 @@ class _Verdicts:
             cause = f"{reads.launcher} gave {name}, and the compiler itself gives other code."
             source = next(filter(SOURCE.fullmatch, step.inputs), None)
             return Fault("false-cache-hit", step, source, cause)
+        if clocks.was_rewritten(folder, step):
+            cause = f"{name} was written again after its command ended, and not by the build."
+            return Fault("unexplained-difference", step, None, cause)
         if why := step.varies or (reads.role == "link" and self._survey.unchecked.get(step)):
             return Fault("changed-command", step, None, f"{name} was made otherwise: {why}.")
         listed = filter(os.path.isdir, self._traces[step].read if step in self._traces else ())
@@ -271,7 +289,9 @@ def _lasting_writes(
     outside = {
         path
         for path in written
-        if folder.is_in_project(path) and not is_under(path, folder.root) and os.path.isfile(path)
+        if not is_under(path, folder.root) and os.path.isfile(path)
+        if not folder.is_installed(path)
     }
-    for path in sorted(journal.lost | {path for path in outside if not journal.copy_of(path)}):
+    uncopied = {p for p in outside if not any(map(journal.copy_of, (p, folder.resolved(p))))}
+    for path in sorted(journal.lost | uncopied):
         yield f"A command wrote {path} without declaring it, and it could not be put back."

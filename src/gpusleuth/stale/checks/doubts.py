@@ -3,13 +3,14 @@
 import os
 
 from gpusleuth.formats.paths import name_of, read_text_if_any
+from gpusleuth.stale.checks import clocks, environment
 from gpusleuth.stale.commands.shell import CACHES
 from gpusleuth.stale.folder import BuildFolder
 from gpusleuth.stale.graph import Step
 
 
 def find(folder: BuildFolder, *, trusts_caches: bool) -> dict[Step, str]:
-    found = _shorter_lists(folder)
+    found = _shorter_lists(folder) | environment.doubts(folder)
     for step in [*folder.built, *_sub_builds(folder)]:
         if why := unknown_reads(folder, step) or _other_doubt(folder, step):
             found[step] = why
@@ -37,6 +38,8 @@ def _other_doubt(folder: BuildFolder, step: Step) -> str:
     for read in folder.gaps.of(step).reads:
         if not read.certain:
             return f"it may read {folder.show(read.path)}, which its depfile does not list"
+    if clocks.was_rewritten(folder, step):
+        return "its output was written again after its command ended"
     return step.varies
 
 

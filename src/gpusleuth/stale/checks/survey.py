@@ -1,5 +1,6 @@
 """Run every check that needs no command of the build."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from gpusleuth.stale.checks import (
     doubts,
     globs,
     leftovers,
+    mentions,
     ordering,
     probes,
     shadows,
@@ -35,7 +37,14 @@ class Survey:
 def survey(folder: BuildFolder, *, trusts_caches: bool = False) -> Survey:
     faults = [fault for check in _CHECKS for fault in check.find(folder)]
     appeared, unchecked = probes.examine(folder)
+    stamped = {fault for fault in faults if clocks.is_only_stamped(folder, fault)}
+    faults = [fault for fault in faults if fault not in stamped]
+    for fault in sorted(stamped, key=lambda fault: fault.cause):
+        # Package managers link one file into many environments, and never write it in place.
+        if fault.step and fault.input and os.stat(fault.input).st_nlink == 1:
+            unchecked[fault.step] = f"the ctime of {fault.input} has changed, but not its mtime"
     unchecked |= doubts.find(folder, trusts_caches=trusts_caches)
     if folder.graph.configure and folder.built and (why := configure.doubt(folder)):
         unchecked[folder.graph.configure] = why
-    return Survey(faults + appeared, unchecked)
+    faults += [*appeared, *mentions.find(folder, unchecked)]
+    return Survey(faults, unchecked)

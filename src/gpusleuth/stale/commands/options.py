@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from gpusleuth.formats.paths import SOURCE, absolute
+from gpusleuth.formats.paths import SOURCE, absolute, read_text
 from gpusleuth.stale.commands.includes import SearchPath
 
 _NAMES_OUTPUT = re.compile(r"-o|-d|-M[FTQ]|--?(out\w*|dep\w*|Map|soname|header|log)(-\w+)?|-h")
 _NAMES_SCRIPT = re.compile(r"-T|--?(script|version-script|dynamic-list|retain-symbols-file)")
-_PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_INCLUDE = re.compile(r'^[ \t]*INCLUDE\s+"?([^\s";]+)', re.M)
 _SCRATCH_SUFFIXES = (".d", ".log", ".tmp", ".stamp")
 
 
@@ -33,7 +34,7 @@ def search_path(cwd: str, arguments: list[str], variables: Mapping[str, str]) ->
 
     system = folders("-isystem", "-idirafter")
     ordinary = tuple(folder for folder in folders("-I", "--include-path") if folder not in system)
-    lists = (variables.get(name, os.environ.get(name, "")) for name in _PATH_VARIABLES)
+    lists = (variables.get(name, os.environ.get(name, "")) for name in PATH_VARIABLES)
     inherited = tuple(absolute(cwd, name) for names in lists for name in names.split(":") if name)
     return SearchPath(cwd, ordinary + system + inherited, folders("-iquote"))
 
@@ -76,6 +77,18 @@ def named_files(
                 usual: Literal["macro", "other"] = "macro" if before.startswith("-D") else "other"
                 yield path, "linker-script" if is_script else usual
         before = piece
+
+
+def included_scripts(cwd: str, arguments: list[str], script: str) -> list[str]:
+    """What a linker script pulls in with INCLUDE, at any depth."""
+    folders = [cwd, *(absolute(cwd, name) for name in values(list(_pieces(arguments)), "-L"))]
+    scripts = [script]
+    for path in scripts:
+        for name in _INCLUDE.findall(read_text(path)):
+            found = next(filter(os.path.isfile, (absolute(f, name) for f in folders)), None)
+            if found and found not in scripts:
+                scripts.append(found)
+    return scripts[1:]
 
 
 def static_libraries(cwd: str, arguments: list[str]) -> Iterator[str]:

@@ -228,6 +228,9 @@ def _read_compiler_options(cwd: str, arguments: list[str], reads: Reads) -> None
         # A shared library is not copied into the output, so a change to it needs no new link.
         elif use != "macro" and not (is_link and _SHARED_LIBRARY.search(path)):
             reads.add(path, "linker-script" if use == "linker-script" else "argument")
+        if use == "linker-script":
+            for script in options.included_scripts(cwd, arguments, path):
+                reads.add(script, "linker-script")
     for path in options.static_libraries(cwd, arguments) if is_link else ():
         reads.add(path, "argument")
 

@@ -20,7 +20,7 @@ class Make:
     def invalidate(self, steps: Collection[Step]) -> None:
         """Make goes by times alone, so the outputs are made older than any input."""
         for step in steps:
-            for output in filter(os.path.isfile, step.outputs):
+            for output in filter(os.path.exists, step.outputs):
                 os.utime(output, ns=(_LONG_AGO_NS, _LONG_AGO_NS), follow_symlinks=False)
 
     def build_file_of(self, goal: str) -> str:

@@ -85,23 +85,26 @@ def read_graph(root: str) -> Graph:
 
 
 def _mark_varying(graph: Graph, listing: str, makefiles: list[str]) -> None:
-    """Find the commands that a second dry run spells otherwise, with no variables and no shell."""
+    """Find the commands that a dry run spells otherwise with no variables, or with no shell."""
     text = "\n".join(map(read_text_if_any, graph.unwatched_rules))
     names = sorted({*re.findall(r"\w+", text), *_IN_BUILT_IN_RULES} & os.environ.keys() - _STEADY)
-    sources = [f"the variable {name}" for name in names]
-    options = [f"--eval=undefine {name}" for name in names]
-    if _SHELL_CALL.search(text):
-        sources.append("`$(shell)`")
-        options.append("SHELL=true")
-    if not options:
-        return
-    bare = _commands(_dry_run(graph.root, listing, makefiles, options).partition(_DATABASE)[0])
-    for step in graph.commands:
-        if step.recipe and bare.get(step.goal) != step.recipe.command:
-            step.varies = (
-                f"its command depends on {' or '.join(sources)}, and Make does not remember"
-                " the command that it ran"
-            )
+
+    def changed_by(options: list[str]) -> set[Step]:
+        if not options:
+            return set()
+        bare = _commands(_dry_run(graph.root, listing, makefiles, options).partition(_DATABASE)[0])
+        return {s for s in graph.commands if s.recipe and bare.get(s.goal) != s.recipe.command}
+
+    by_variable = changed_by([f"--eval=undefine {name}" for name in names])
+    by_shell = changed_by(["SHELL=true"] if _SHELL_CALL.search(text) else [])
+    for step in by_variable | by_shell:
+        step.asks_shell = step in by_shell
+        sources = [f"the variable {name}" for name in names if step in by_variable]
+        sources += ["`$(shell)`"] if step.asks_shell else []
+        step.varies = (
+            f"its command depends on {' or '.join(sources)}, and Make does not remember"
+            " the command that it ran"
+        )
 
 
 def _dry_run(root: str, listing: str, makefiles: list[str], settings: Sequence[str] = ()) -> str:

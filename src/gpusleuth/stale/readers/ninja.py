@@ -40,6 +40,10 @@ class Ninja:
         self._log_path = f"{logs}/.ninja_log"
         self._log = read_build_log(self._log_path)
         self._times = {self._absolute(name): time for name, time in self._log.times.items()}
+        self._ends = {
+            self._absolute(name): time + self._log.durations[name]
+            for name, time in self._log.times.items()
+        }
         self._table = HeaderTable()
         self._deps = read_deps_log(f"{logs}/.ninja_deps", root, self._table)
         self.graph = self._graph(self._merged(manifests))
@@ -70,11 +74,7 @@ class Ninja:
             graph.configure = replace(step) if step.recipe else None
             step.recipe, step.always = None, True
             graph.configure_inputs, step.inputs = step.inputs, ()
-        graph.former_outputs = {
-            self._absolute(name): time + self._log.durations[name]
-            for name, time in self._log.times.items()
-            if self._absolute(name) not in graph.producer
-        }
+        graph.former_outputs = {p: end for p, end in self._ends.items() if p not in graph.producer}
         return graph
 
     def _add_dynamic_edges(self, edges: list[Edge], steps: list[Step]) -> None:
@@ -108,6 +108,7 @@ class Ninja:
             discovered,
             shape=_shape(edge),
             logged=self._times.get(outputs[0], 0),
+            ended=self._ends.get(outputs[0]),
             restat=edge.has("restat"),
             always=edge.rule_name in _CMAKE_COMMANDS and bool(_CUSTOM_TARGET.fullmatch(name)),
             goal=name,
