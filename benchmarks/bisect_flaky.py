@@ -25,7 +25,7 @@ from gpusleuth.search.bayes import priors
 
 COMMITS = 1024
 BUILD = 20
-TRIALS = 200
+TRIALS = 100
 #: The settings tried for each peer: git-bayesect's runs a step, and git's most runs a step.
 BAYESECT_RUNS = (1, 5, 10, 20, 40)
 GIT_REPEATS = (1, 5, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80)

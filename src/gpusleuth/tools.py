@@ -36,7 +36,9 @@ PROGRAMS = {
         "diff of AMD machine code", "Install ROCm, or LLVM: apt-get install llvm-19"
     ),
     "c++filt": Program("readable kernel names", "Install it: apt-get install binutils"),
-    "strace": Program("stale --audit", "Install it: apt-get install strace"),
+    "strace": Program(
+        "stale --audit, and seeing what a bisect reads", "Install it: apt-get install strace"
+    ),
     "ccache": Program("faster bisect builds", "Install it: apt-get install ccache"),
     "uv": Program("bisect versions, bisect envs", install_extra("packages")),
     "micromamba": Program(

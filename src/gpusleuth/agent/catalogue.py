@@ -134,8 +134,8 @@ TOOLS = (
         "diff",
         _command("diff"),
         "Compare the GPU machine code (SASS, PTX, AMDGPU) of two files or folders. The status is "
-        "`identical`, `noise` (names, registers and layout only) or `changed`, with the regions "
-        "and each kernel's resources.",
+        "`identical`, `noise` (names, registers and layout only), `incomplete` (see `unread`) or "
+        "`changed`, with diagnoses, regions and each kernel's resources.",
         read_only=True,
         open_world=False,
     ),

@@ -50,7 +50,7 @@ class _LazyCommands(click.Group):
 )
 @click.version_option(package_name="gpusleuth")
 def cli() -> None:
-    """Find out why a GPU test went red: a commit, a random seed or a stale build."""
+    """Find out why a GPU test went red: a package, a commit, a pass, a seed or a stale build."""
 
 
 def main() -> None:
