@@ -133,6 +133,7 @@ SOUND = [
     "void demo(float *out) { scale<<<1, 1>>>(out); }\n",
 ]
 HARMLESS_CHANGES = [
+    HOST % "int n = count«<A, OffsetT, B>¦»(); OffsetT total = rows;",
     HOST % "«to_host(out, stream)¦cudaMemcpyAsync(out, in, 4, 0, stream); stream.synchronize()»;",
     KERNEL % "tile[tid] = 1; «¦__syncthreads();» out[tid] = tile[tid];",
     KERNEL % "tile[tid] = 1; __syncthreads(); int a = 2; «¦__syncthreads();» out[tid] = tile[a];",

@@ -80,7 +80,9 @@ def declared_by(statement: Statement) -> Iterator[Variable]:
     is_head = statement.kind != "plain" and ";" not in statement.text
     if is_head or not (found := _DECLARATION.match(text)):
         return
-    for piece in split_at_commas(text[found.end() :]):
+    declarators = text[found.end() :]
+    has_template = bool(re.search(r"\w<[\w:, *]+,[^;]*> ?[({:]", declarators))
+    for piece in split_at_commas(declarators, in_declaration=has_template):
         if parts := _DECLARATOR.fullmatch(piece):
             kind, value = (found[1] + parts[1]).strip(), parts[4] or parts[5] or ""
             yield Variable(parts[2], kind, value, statement, bool(parts[3]))

@@ -203,7 +203,8 @@ def _overflows(side: Side) -> Iterator[Bug]:
     """The code itself shows that sizes may pass 32 bits, by a 64-bit variable or bound."""
     if not side.function.is_device:
         return
-    for variable in side.variables:
+    # A function gets one comment, and an offset is the likeliest to be large.
+    for variable in sorted(side.variables, key=lambda each: not _EXTENT.search(each.name)):
         at = variable.statement
         if not (product := _spanning_product(variable, side)):
             continue
