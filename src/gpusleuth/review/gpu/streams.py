@@ -127,10 +127,10 @@ def _stream_taken_from(gone: Statement, now: Statement, change: Change) -> tuple
         if not streams or _DEFAULT.fullmatch(streams[0]):
             continue
         is_replaced = len(was) == len(given) and _DEFAULT.fullmatch(given[was.index(streams[0])])
-        has_default = is_blocking or _HAS_DEFAULT_STREAM.search(now.text)
         # What compiles without the argument has a default for it, unless the callee changed too.
         only_lost_it = given == was[: was.index(streams[0])] and _keeps_its_streams(change)
-        has_default = has_default or (only_lost_it and re.fullmatch(r"_?stream_?", streams[0]))
+        is_optional = only_lost_it and streams[0].strip("_") == "stream"
+        has_default = is_blocking or is_optional or _HAS_DEFAULT_STREAM.search(now.text)
         is_left_out = len(given) < len(was) or "thrust::device" in given
         if is_replaced or (has_default and is_left_out and not _NAMES_A_STREAM.search(now.text)):
             return name, streams[0]
