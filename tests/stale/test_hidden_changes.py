@@ -61,6 +61,13 @@ def test_stamp_stands_for_the_files_that_its_command_writes(tmp_path):
 
 
 @traced
+def test_scratch_file_that_two_steps_share(tmp_path):
+    manifest = "rule gen\n  command = sh $in $out\nbuild a: gen gen.sh\nbuild b: gen gen.sh\n"
+    project = Project(tmp_path, {"build.ninja": manifest, "gen.sh": "echo $1 > scratch; : > $1"})
+    assert project.check(audit=True).status == "clean"
+
+
+@traced
 def test_fix_remakes_a_target_that_is_a_folder(tmp_path):
     makefile = "out: gen.sh\n\tsh gen.sh\n"
     script = "mkdir -p out; cat data > out/copy; touch out"

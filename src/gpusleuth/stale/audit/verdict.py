@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -123,7 +123,15 @@ def _compare(
     folder: BuildFolder, replayer: Replayer, replays: dict[Step, Replay]
 ) -> dict[Step, bool | None]:
     """Whether each step is stale: None where its command fails, or varies from run to run."""
-    differing = [s for s, replay in replays.items() if replay.differences and folder.is_settled(s)]
+    writers = Counter(path for r in replays.values() if r.trace for path in r.trace.written)
+    # A scratch file that steps share holds what the last of them wrote.
+    shared = {p for p, count in writers.items() if count > 1 and p not in folder.graph.producer}
+    shared = {path for path in shared if not folder.graph.is_read(path)}
+    differing = [
+        step
+        for step, replay in replays.items()
+        if replay.differences.keys() - shared and folder.is_settled(step)
+    ]
     stale = {step: None if replay.failure else False for step, replay in replays.items()}
     if not differing:
         return stale
