@@ -28,5 +28,8 @@ def short_id(text: str) -> str:
 def count(number: int, noun: str, plural: str | None = None) -> str:
     if number == 1:
         return f"1 {noun}"
-    ending = "es" if noun.endswith(("s", "x", "sh", "ch")) else "s"
-    return f"{number:,} {plural or noun + ending}"
+    return f"{number:,} {plural or plural_of(noun)}"
+
+
+def plural_of(noun: str) -> str:
+    return noun + ("es" if noun.endswith(("s", "x", "sh", "ch")) else "s")

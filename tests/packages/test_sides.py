@@ -28,6 +28,8 @@ colorama==0.4 ; sys_platform == 'win32'
 torch[opt]==2.5.0+cpu ; python_version >= '3.9'  # pinned
 """,
     "pip list": "Package Version\n------- -------\nFoo_Bar 1.0\ntorch   2.5.0+cpu\n\nexit 0\n",
+    "pip list as JSON": '[{"name": "Foo_Bar", "version": "1.0"}, '
+    '{"name": "torch", "version": "2.5.0+cpu"}]\n[notice] A new release of pip\n',
     "collect_env": "PyTorch version: 2.5\n[pip3] foo-bar==1.0\n[pip3] torch==2.5.0+cpu\n",
     "pip's log": f"""\
 {STAMP}Successfully installed gone-1 torch-2.4.0
@@ -115,6 +117,11 @@ def test_a_line_of_a_variable_is_never_taken_for_a_package(tmp_path):
     side = read(tmp_path, text)
     expected = {"A": "b=c d", "EMPTY": "", "NOTE": "one\nnumpy", "Q": "x y", "W": "a\\", "X": "1"}
     assert (side.variables, list(side.packages)) == (expected, ["lib"])
+
+
+def test_a_freeze_after_the_variables_may_start_with_an_address(tmp_path):
+    side = read(tmp_path, "A=1\nlib @ file:///w/lib-1-py3-none-any.whl\n")
+    assert (side.variables, list(side.packages)) == ({"A": "1"}, ["lib"])
 
 
 VERSIONS = st.builds(

@@ -1,7 +1,7 @@
 """Start the searches of packages: a package's releases, and two environments."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,11 +17,12 @@ from gpusleuth.bisect.result import BisectResult
 from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener, Progress
 from gpusleuth.spaces.packages import envs, versions
-from gpusleuth.spaces.packages.comparing import difference_between
+from gpusleuth.spaces.packages.comparing import Comparison
+from gpusleuth.spaces.packages.difference import Difference
 from gpusleuth.spaces.packages.request import Request
 from gpusleuth.spaces.packages.subjects import subject_for
 from gpusleuth.spaces.settings import Settings
-from gpusleuth.workspace.installing.logins import without_logins
+from gpusleuth.workspace.installing.logins import without_logins, without_secrets
 
 
 def versions_settings(
@@ -58,23 +59,34 @@ def bisect_versions(
     return runs.plan(settings) if dry_run else runs.start(settings, name, listener)
 
 
-def envs_settings(
-    good: str | Path,
-    bad: str | Path,
-    folder: str | Path | None,
-    options: EnvOptions,
-    listener: Listener,
-    *,
-    dry_run: bool,
-) -> Settings:
-    sides = str(good), str(bad)
-    places = (without_logins(side) if "://" in side else os.path.abspath(side) for side in sides)
-    words = ["envs", *places, *_words(options, EnvOptions)]
-    settings = settings_in(folder, options, kind=envs.KIND, words=words, arguments={})
-    difference = difference_between(
-        sides, _request(options), options.get("leave_out", ()), listener, may_download=not dry_run
-    )
-    return replace(settings, old="good", new="bad", arguments=msgspec.to_builtins(difference))
+class EnvsSearch:
+    """Its plan can be shown before any package is downloaded."""
+
+    def __init__(
+        self, good: str | Path, bad: str | Path, folder: str | Path | None, options: EnvOptions
+    ) -> None:
+        self._sides = str(good), str(bad)
+        self._options = options
+        places = (without_secrets(s) if "://" in s else os.path.abspath(s) for s in self._sides)
+        words = ["envs", *places, *_words(options, EnvOptions)]
+        self._settings = settings_in(folder, options, kind=envs.KIND, words=words, arguments={})
+        self._comparison: Comparison | None = None
+
+    def to_plan(self, listener: Listener) -> Settings:
+        return self._with(self._compared(listener).outline)
+
+    def to_run(self, listener: Listener) -> Settings:
+        return self._with(self._compared(listener).completed(listener))
+
+    def _compared(self, listener: Listener) -> Comparison:
+        if self._comparison is None:
+            request, leave_out = _request(self._options), self._options.get("leave_out", ())
+            self._comparison = Comparison(self._sides, request, leave_out, listener)
+        return self._comparison
+
+    def _with(self, difference: Difference) -> Settings:
+        arguments = msgspec.to_builtins(difference)
+        return replace(self._settings, old="good", new="bad", arguments=arguments)
 
 
 @takes_options(EnvOptions)
@@ -93,8 +105,10 @@ def bisect_envs(
     Each side is a freeze, requirements or lock file, an environment's folder, a conda export, a
     log of installs, or the output of `env`. Commands run in `repo`.
     """
-    settings = envs_settings(good, bad, repo, options, listener, dry_run=dry_run)
-    return runs.plan(settings) if dry_run else runs.start(settings, name, listener)
+    search = EnvsSearch(good, bad, repo, options)
+    if dry_run:
+        return runs.plan(search.to_plan(listener))
+    return runs.start(search.to_run(listener), name, listener)
 
 
 def _request(options: PackageOptions) -> Request:
@@ -125,5 +139,9 @@ def _words(options: Mapping[str, Any], table: type) -> list[str]:
             words.append(flag)
             continue
         for each in value if row.kind is tuple else [value]:
-            words += [flag, os.path.abspath(each) if flag == "--source" else without_logins(each)]
+            stored: dict[str, Callable[[str], str]] = {
+                "--source": os.path.abspath,
+                "--index": without_secrets,
+            }
+            words += [flag, stored.get(flag, without_logins)(each)]
     return words

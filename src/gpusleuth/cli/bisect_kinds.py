@@ -30,7 +30,11 @@ def search_options(table: type) -> Callable[[Handler], Handler]:
 
 
 def start(
-    common: Common, settings_for: Callable[[Listener], "Settings"], name: str | None, dry_run: bool
+    common: Common,
+    settings_for: Callable[[Listener], "Settings"],
+    name: str | None,
+    dry_run: bool,
+    once_accepted: Callable[[Listener], "Settings"] | None = None,
 ) -> int:
     """Show the plan, and run it unless the user declines."""
     from gpusleuth.bisect import runs
@@ -42,6 +46,7 @@ def start(
         if not dry_run:
             listener.draw(describe(result))
             if listener.ask(Question("Start?", ("run", "quit"), "run")) != "quit":
+                settings = once_accepted(listener) if once_accepted else settings
                 result = bisect_runs.start(settings, name, listener)
     return show(common, result)
 

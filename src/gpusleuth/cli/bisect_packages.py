@@ -52,15 +52,10 @@ def envs_command(
     GOOD and BAD are each a pip freeze, requirements or lock file, an environment's folder, a conda
     export, a CI log that shows its installs, or the output of env.
     """
-    from gpusleuth.bisect.package_searches import envs_settings
+    from gpusleuth.bisect.package_searches import EnvsSearch
 
-    options = cast(EnvOptions, flags)
-    return start(
-        common,
-        lambda listener: envs_settings(good, bad, common.repo, options, listener, dry_run=dry_run),
-        name,
-        dry_run,
-    )
+    search = EnvsSearch(good, bad, common.repo, cast(EnvOptions, flags))
+    return start(common, search.to_plan, name, dry_run, once_accepted=search.to_run)
 
 
 COMMANDS = (envs_command, versions_command)

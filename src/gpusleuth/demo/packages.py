@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpusleuth.bisect import runs
-from gpusleuth.bisect.package_searches import envs_settings
+from gpusleuth.bisect.package_searches import EnvsSearch
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.bisect.summary import command_line
 from gpusleuth.demo.folder import empty_folder
@@ -41,7 +41,7 @@ def demo(folder: str | Path | None = None, *, listener: Listener = SILENT) -> Bi
         pins = (f"{name}=={versions[side]}\n" for name, versions in _PACKAGES.items())
         file.write_text("".join(pins), encoding="utf-8")
     (root / "train.py").write_text(_TEST, encoding="utf-8")
-    settings = envs_settings(good, bad, root, {"test": "python train.py"}, listener, dry_run=False)
+    settings = EnvsSearch(good, bad, root, {"test": "python train.py"}).to_run(listener)
     listener.note(f"Wrote two lists of packages to {root}. train.py works with only one of them.")
     listener.note(f"\n$ {command_line.of(settings)}\n")
     return runs.start(settings, None, listener)

@@ -25,7 +25,7 @@ from gpusleuth.report.document import (
 from gpusleuth.search.verdicts.metric import Shift
 from gpusleuth.spaces.explanation import Culprit, Mention
 from gpusleuth.testlog.read_outcome import edges_of
-from gpusleuth.units import count, duration, short_id, size
+from gpusleuth.units import count, duration, plural_of, short_id, size
 
 MACHINE_CODE = "Machine code, parent against culprit"
 
@@ -106,7 +106,7 @@ def plan_facts(plan: Plan, status: str) -> list[tuple[str, Line]]:
     )
     facts.append(("Steps", f"about {plan.steps}{narrowed}, besides the ends and 3 for the proof"))
     for stage in plan.stages:
-        how = f"rebuilt as the {plan.noun}s change it" if stage.rebuilt else "built once"
+        how = f"rebuilt as the {plural_of(plan.noun)} change it" if stage.rebuilt else "built once"
         facts.append(("Stage", f"{stage.name}: {how}"))
     disk = size(plan.disk_bytes) + ("" if plan.measured else " of sources, and their builds")
     if plan.download_bytes:

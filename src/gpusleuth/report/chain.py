@@ -61,6 +61,10 @@ def _row(link: Link) -> list[Line]:
         name += f" on {link.unit}"
     if link.relation:
         name += f" ({link.relation} it)"
-    before, after = (Code(short_id(value)) if value else "" for value in (link.before, link.after))
+    lacking = {"package": "absent", "variable": "unset"}.get(link.kind, "")
+    before, after = (
+        Code(short_id(value)) if value else lacking if value is None else ""
+        for value in (link.before, link.after)
+    )
     confidence = "" if link.confidence is None else f"{link.confidence:.2%}"
     return [link.kind, name, before, after, confidence]

@@ -35,6 +35,19 @@ class SetLines(SearchSpace):
     def label(self, point: Point) -> str:
         return point.id
 
+    def describe(self, point: Point) -> str:
+        if (label := self.label(point)) != point.id:
+            return label
+        if label in ("good", "bad"):
+            return f"the {label} side"
+        chosen = self.chosen_at(point)
+        if len(chosen) > _MOST_NAMED:
+            return f"the good side with {len(chosen)} of the changes"
+        return f"the good side with {' and '.join(chosen)} changed"
+
+    def describe_change(self, answer: Answer) -> str:
+        return " and ".join(self.items_of(answer))
+
     def chosen_at(self, point: Point) -> list[str]:
         """The items that the point takes from the bad side."""
         return [self.items[index] for index in sorted(self._indices_at(point))]

@@ -68,6 +68,14 @@ class SearchSpace(ABC):
     def label(self, point: Point) -> str:
         return short_id(point.inner_id)
 
+    def describe(self, point: Point) -> str:
+        """As the subject of a sentence."""
+        return self.label(point)
+
+    def describe_change(self, answer: Answer) -> str:
+        """What is undone when the answer is reverted."""
+        return self.label(answer.new)
+
     def weights(self, line: Line, clues: Clues) -> Sequence[float] | None:
         """The prior of each point after the first, all above 0. None where they are alike."""
         return None

@@ -74,7 +74,8 @@ class _Triage:
         return is_serial and not has_shared_files(self._state.entries)
 
     def _name(self, end: Point) -> str:
-        return f"The {'good' if end == self._good else 'bad'} end {self._state.space.label(end)}"
+        which, label = "good" if end == self._good else "bad", self._state.space.label(end)
+        return f"The {which} side" if label == which else f"The {which} end {label}"
 
     def _may_run_again(self, runs: Sequence[Ran], most: int) -> bool:
         if self._settings.is_deterministic:

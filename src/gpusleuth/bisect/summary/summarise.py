@@ -22,7 +22,7 @@ from gpusleuth.search.tallies import OuterRuns, posterior_for
 from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.settings import Settings
-from gpusleuth.units import count
+from gpusleuth.units import count, plural_of
 
 
 def planned(space: Space, state: SearchState | None = None) -> BisectResult:
@@ -164,7 +164,7 @@ def _why_ambiguous(result: BisectResult) -> str:
     noun, candidates = result.plan.noun, set(result.candidates)
     skipped = {step.sha for step in result.steps if step.verdict == "skip"} & candidates
     if not skipped:
-        return f"The runs do not single out one of these {noun}s."
+        return f"The runs do not single out one of these {plural_of(noun)}."
     reason = f"{count(len(skipped), noun)} that gave no verdict hide which of these it is."
     if untried := len(candidates - {step.sha for step in result.steps}):
         reason += f" Another {untried:,}, among or behind those, were not tried."

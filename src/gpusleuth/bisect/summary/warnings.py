@@ -81,7 +81,8 @@ def on_record(state: SearchState) -> Iterator[str]:
 def _describe_searching_on(entry: SearchedOn, space: SearchSpace) -> str:
     culprit = space.label(entry.culprit.answer.new)
     if entry.is_reverted:
-        return f"Reverting {culprit} was not enough, so the search went on with it reverted."
+        change = space.describe_change(entry.culprit.answer)
+        return f"Reverting {change} was not enough, so the search went on with it reverted."
     return (
         f"The change came more than once: {culprit} brought it, and it was gone again at "
         f"{space.label(entry.start)}. The search went on from there."

@@ -110,7 +110,7 @@ def _verdicts(state: SearchState, step: _Step) -> list[Judged]:
 def _carry_on(
     state: SearchState, step: _Step, steps: Sequence[_Step], test: SequentialTest
 ) -> Action | Contradiction:
-    name, tally = state.space.label(step.point), step.tally
+    name, tally = state.space.describe(step.point), step.tally
     skipped = state.evidence.at(step.point).skip_reason
     is_refuted = test.support(tally, like_new=step.like_new) <= -test.surprise
     is_shaken = tally.runs > 0 and _is_steady_until(state, step)
@@ -165,11 +165,13 @@ def _passed(state: SearchState, step: _Step) -> Check:
     else:
         shown = f"passed {count(runs, 'run')}"
     if step.name == "culprit-fails-again":
-        return Check(step.name, "passed", f"After that, {state.space.label(step.point)} {shown}.")
+        return Check(
+            step.name, "passed", f"After that, {state.space.describe(step.point)} {shown}."
+        )
     how = (
         "In your checkout" if state.private_builds_work is False else "At a new path, with no cache"
     )
-    return Check(step.name, "passed", f"{how}, {state.space.label(step.point)} {shown}.")
+    return Check(step.name, "passed", f"{how}, {state.space.describe(step.point)} {shown}.")
 
 
 def _check_further(state: SearchState, answer: Answer) -> Action | None:

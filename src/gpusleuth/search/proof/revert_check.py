@@ -203,7 +203,7 @@ class RevertCheck:
         return Conclusion("found", "", first.answer, first.confidence, checks, others)
 
     def _with(self, culprits: Sequence[Proved]) -> str:
-        labels = [self._space.label(culprit.answer.new) for culprit in culprits]
+        labels = [self._space.describe_change(culprit.answer) for culprit in culprits]
         return f"With {' and '.join(labels)} reverted"
 
 

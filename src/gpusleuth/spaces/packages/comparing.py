@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 from packaging.markers import Marker
@@ -21,67 +21,84 @@ from gpusleuth.workspace.installing import uv
 from gpusleuth.workspace.installing.packages import name_in
 
 
-def difference_between(
-    given: tuple[str, str],
-    request: Request,
-    leave_out: Collection[str],
-    listener: Listener,
-    *,
-    may_download: bool,
-) -> Difference:
-    """Without `may_download`, packages that must move together may not be known as such."""
-    python_version = functools.cache(
-        lambda: python_sources((), request.python, False).python_version
-    )
-
-    def applies(marker: Marker | None) -> bool:
-        return marker is None or uv.applies(marker, python_version())
-
-    good, bad = (read_side(each, applies) for each in given)
-    _check_alike(good, bad)
-    for side, name in itertools.product((good, bad), leave_out):
-        side.variables.pop(name, None)
-        side.packages = {n: h for n, h in side.packages.items() if name_in(n) != name_in(name)}
-    difference = Difference({}, source=request.clone(), prereleases=request.prereleases)
-    warnings = [*_on_machines(good, bad), *_take_in_variables(good, bad)]
-    demands: tuple[ties.Demands, ties.Demands] = ({}, {})
-    if bad.has_packages:
-        listener.progress(Progress("Looking up the packages"))
-        settling = Settling(good, bad, request, leave_out)
-        warnings += settling.settle()
-        if may_download:
-            listener.progress(Progress("Fetching the packages that differ"))
-            demands = settling.demands()
-        difference = replace(difference, sources=settling.sources, size=settling.size)
-    before, after = _everything_in(good), _everything_in(bad)
-    changes = {
-        name: Change(before.get(name), after.get(name))
-        for name in sorted({*before, *after})
-        if installed.differ(before.get(name), after.get(name))
-    }
-    if not changes:
-        raise InputError(
-            f"{good.name} and {bad.name} are equal in all that can be swapped.",
-            " ".join(warnings) or "Check the two paths, or add the output of `env` to each file.",
+class Comparison:
+    def __init__(
+        self,
+        given: tuple[str, str],
+        request: Request,
+        leave_out: Collection[str],
+        listener: Listener,
+    ) -> None:
+        python_version = functools.cache(
+            lambda: python_sources((), request.python, False).python_version
         )
-    for name, its_demands in demands[1].items():
-        rank = sum(demand.name in changes for demand in its_demands)
-        changes[name] = replace(changes[name], rank=rank)
-    declared = ties.needs(before, after, *demands)
-    told = (
-        pair
-        for group in _told_together(request, changes)
-        for pair in itertools.permutations(group, 2)
-    )
-    needs = sorted({pair for pair in (*declared, *told) if changes.keys() >= set(pair)})
-    same = {name: held for name, held in after.items() if name not in changes}
-    return replace(
-        difference, changes=changes, same=same, needs=tuple(needs), warnings=tuple(warnings)
-    )
+
+        def applies(marker: Marker | None) -> bool:
+            return marker is None or uv.applies(marker, python_version())
+
+        good, bad = (read_side(each, applies) for each in given)
+        _check_alike(good, bad)
+        for side, name in itertools.product((good, bad), leave_out):
+            side.variables.pop(name, None)
+            side.packages = {n: h for n, h in side.packages.items() if name_in(n) != name_in(name)}
+        warnings = [*_on_machines(good, bad), *_take_in_variables(good, bad)]
+        self._settling = settling = Settling(good, bad, request, leave_out)
+        if bad.has_packages:
+            listener.progress(Progress("Looking up the packages"))
+            warnings += settling.settle()
+        self._before, self._after = before, after = _everything_in(good), _everything_in(bad)
+        changes = {
+            name: Change(before.get(name), after.get(name))
+            for name in sorted({*before, *after})
+            if installed.differ(before.get(name), after.get(name))
+        }
+        if not changes:
+            raise InputError(
+                f"{good.name} and {bad.name} are equal in all that can be swapped.",
+                " ".join(warnings)
+                or "Check the two paths, or add the output of `env` to each file.",
+            )
+        told = (
+            pair
+            for group in _told_together(request, changes)
+            for pair in itertools.permutations(group, 2)
+        )
+        #: Enough for a plan. It lacks the ties that only the packages themselves declare.
+        self.outline = Difference(
+            changes,
+            same={name: held for name, held in after.items() if name not in changes},
+            needs=_among(changes, told),
+            sources=settling.sources if bad.has_packages else None,
+            size=settling.size,
+            warnings=tuple(warnings),
+            source=request.clone(),
+            prereleases=request.prereleases,
+        )
+
+    def completed(self, listener: Listener) -> Difference:
+        """Downloads the packages that differ."""
+        if self.outline.sources is None:
+            return self.outline
+        listener.progress(Progress("Fetching the packages that differ"))
+        of_good, of_bad = self._settling.demands()
+        changes = dict(self.outline.changes)
+        for name, demands in of_bad.items():
+            rank = sum(demand.name in changes for demand in demands)
+            changes[name] = replace(changes[name], rank=rank)
+        declared = ties.needs(self._before, self._after, of_good, of_bad)
+        needs = _among(changes, [*declared, *self.outline.needs])
+        return replace(self.outline, changes=changes, needs=needs)
+
+
+def _among(
+    changes: Mapping[str, Change], pairs: Iterable[tuple[str, str]]
+) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted({pair for pair in pairs if changes.keys() >= set(pair)}))
 
 
 def _check_alike(good: Side, bad: Side) -> None:
     for one, other in ((good, bad), (bad, good)):
+        _check_no_mistyped_pin(one, other)
         if one.has_packages and not other.has_packages:
             problem = f"{one.name} shows packages, and {other.name} shows none."
         elif one.is_conda and not other.is_conda:
@@ -89,6 +106,16 @@ def _check_alike(good: Side, bad: Side) -> None:
         else:
             continue
         raise InputError(problem, "Describe both environments in the same way.")
+
+
+def _check_no_mistyped_pin(one: Side, other: Side) -> None:
+    """Read as a variable, `numpy=2.0` would make numpy seem to be removed."""
+    for name in sorted(one.variables.keys() - other.variables.keys() - one.packages.keys()):
+        if name in other.packages:
+            raise InputError(
+                f"In {one.name}, {name}= sets a variable, but {other.name} has such a package.",
+                f"For the package, write {name}==VERSION.",
+            )
 
 
 def _told_together(request: Request, changes: Mapping[str, Change]) -> Iterator[list[str]]:

@@ -1,12 +1,8 @@
 """Ask Python package indexes which releases they have, and which of those install here."""
 
-import base64
 import functools
 import html.parser
-import http.client
 import json
-import urllib.error
-import urllib.request
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,12 +15,9 @@ from packaging.version import InvalidVersion, Version
 
 from gpusleuth.errors import InputError
 from gpusleuth.records import Record
-from gpusleuth.workspace.installing import logins
-from gpusleuth.workspace.installing.installer import LOGIN_REMEDY
+from gpusleuth.workspace.installing import index_pages, logins
 from gpusleuth.workspace.installing.packages import Sources
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
-_TIMEOUT_SECONDS = 30
 _QUESTIONS_AT_ONCE = 16
 
 
@@ -47,8 +40,8 @@ class _File:
 
 def releases_of(name: str, sources: Sources) -> list[Release]:
     """Oldest first, with the yanked ones. Empty if no index knows the name."""
-    files = [file for index in sources.indexes for file in _listed(f"{index.rstrip('/')}/{name}/")]
-    files += [file for page in sources.links for file in _listed(page)]
+    pages = [*(index_pages.address_of(name, index) for index in sources.indexes), *sources.links]
+    files = [file for page in pages for file in _listed(page)]
     best: dict[Version, Release] = {}
     for version, release in _releases_in(files, name, sources):
         best[version] = min(best.get(version, release), release, key=_drawbacks)
@@ -105,26 +98,13 @@ def path_in(address: str) -> Path:
 
 
 def _listed(address: str) -> list[_File]:
-    parts = urlsplit(address)
-    if parts.scheme not in ("http", "https"):
+    if not index_pages.is_remote(address):
         return _listed_on_disk(path_in(address))
+    page = index_pages.fetch(address, logins.known())
     try:
-        request = urllib.request.Request(address, headers={"Accept": _ACCEPT})
-        if login := logins.for_host(parts.hostname or ""):
-            token = base64.b64encode(":".join(login).encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            page = response.read().decode(errors="replace")
-            is_json = response.headers.get_content_type().endswith("json")
-        return _in_json(page) if is_json else _in_html(page)
-    except urllib.error.HTTPError as error:
-        # An index kept in a storage bucket answers 403 for a name that it lacks.
-        if error.code in (403, 404):
-            return []
-        problem = f"it answers {error.code} {error.reason}"
-    except (OSError, http.client.HTTPException, ValueError, KeyError) as error:
-        problem = str(getattr(error, "reason", error))
-    raise InputError(f"Cannot reach the index at {address}: {problem}.", LOGIN_REMEDY)
+        return _in_json(page) if page.lstrip().startswith("{") else _in_html(page)
+    except (ValueError, KeyError):
+        raise InputError(f"{address} is no page of an index.", "Check the address.") from None
 
 
 def _listed_on_disk(path: Path) -> list[_File]:

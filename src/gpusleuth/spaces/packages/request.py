@@ -1,15 +1,18 @@
 """What the user asked of a search of packages, and the sources that follow from it."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpusleuth.errors import InputError
 from gpusleuth.spaces.packages.to_commits import Source
-from gpusleuth.workspace.installing import conda, uv
+from gpusleuth.workspace.installing import conda, pip_settings, uv
+from gpusleuth.workspace.installing.logins import without_secrets
 from gpusleuth.workspace.installing.packages import Sources
 
 
@@ -38,6 +41,22 @@ def python_sources(indexes: Sequence[str], python: str | None, build_sdists: boo
     return uv.with_python(Sources(tuple(pages), tuple(links), build_sdists=build_sdists), python)
 
 
+def with_links(sources: Sources, links: Sequence[str]) -> Sources:
+    return replace(
+        sources, links=tuple(dict.fromkeys(map(without_secrets, (*sources.links, *links))))
+    )
+
+
+def configured_links() -> list[str]:
+    """pip passes over a folder that is not there."""
+    given = map(os.path.expanduser, pip_settings.addresses("find-links"))
+    return [
+        each if "://" in each else os.path.abspath(each)
+        for each in given
+        if "://" in each or os.path.exists(each)
+    ]
+
+
 def conda_channels(given: Sequence[str]) -> tuple[str, ...]:
     if any(re.search(r"/t/[^/]+/", channel) for channel in given):
         raise InputError(
@@ -59,7 +78,7 @@ def requirement(text: str) -> Requirement:
 
 def _address(index: str) -> str:
     if re.match(r"https?://|file://", index):
-        return index
+        return without_secrets(index)
     if not Path(index).is_dir():
         raise InputError(
             f"The index {index} is no address and no folder.", "Start it with https://"

@@ -10,7 +10,14 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.spaces.packages import index, installed, releases, ties
-from gpusleuth.spaces.packages.request import Request, conda_channels, python_sources, requirement
+from gpusleuth.spaces.packages.request import (
+    Request,
+    conda_channels,
+    configured_links,
+    python_sources,
+    requirement,
+    with_links,
+)
 from gpusleuth.spaces.packages.sides.side import Held, Side
 from gpusleuth.workspace.installing import conda, downloads, uv
 from gpusleuth.workspace.installing.installer import NotInstallable, scratch_installer
@@ -89,8 +96,8 @@ class Settling:
         indexes += [*bad.more_indexes, *good.more_indexes]
         python = request.python or bad.python or bad.python_version
         sources = python_sources(indexes, python, request.build_sdists)
-        links = tuple(dict.fromkeys([*sources.links, *bad.links, *good.links]))
-        sources = replace(sources, links=links, channels=self.sources.channels)
+        links = [*bad.links, *good.links, *([] if request.indexes or own else configured_links())]
+        sources = replace(with_links(sources, links), channels=self.sources.channels)
         if bad.is_conda and (held := bad.packages.get("python")):
             return replace(sources, python_version=".".join(held.value.split(".")[:2]))
         for side in self._sides:

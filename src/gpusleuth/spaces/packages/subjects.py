@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.spaces.packages import index, releases
-from gpusleuth.spaces.packages.request import Request, conda_channels, python_sources, requirement
+from gpusleuth.spaces.packages.request import (
+    Request,
+    conda_channels,
+    configured_links,
+    python_sources,
+    requirement,
+    with_links,
+)
 from gpusleuth.spaces.packages.versions import Subject
 from gpusleuth.workspace.installing import conda, uv
 from gpusleuth.workspace.installing.installer import Installer, NotInstallable, scratch_installer
@@ -35,6 +42,7 @@ def subject_for(package: str, good: str, bad: str, request: Request, *, is_conda
     else:
         indexes = request.indexes or uv.configured_indexes()
         sources = python_sources(indexes, request.python, request.build_sdists)
+        sources = with_links(sources, [] if request.indexes else configured_links())
         wanted = tuple(str(requirement(each)) for each in request.requirements)
         beside = Packages(sources, requirements=wanted, subject=name)
     span = releases.between(

@@ -18,6 +18,7 @@ from gpusleuth.spaces.packages import installed
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.workspace import environment
 from gpusleuth.workspace.installing import under_test
+from gpusleuth.workspace.installing.logins import has_stand_in
 from gpusleuth.workspace.installing.packages import Packages, Sources, name_in
 from gpusleuth.workspace.recipe import Recipe, Stage
 from gpusleuth.workspace.setup import Setup
@@ -153,12 +154,18 @@ def _is_same(tagged: str, version: str) -> bool:
 
 
 def _index_variables(sources: Sources) -> dict[str, str]:
-    """The source build takes its own requirements from where the releases came."""
-    indexes = sources.indexes
+    """The source build takes its own requirements from where the releases came.
+
+    Its log is the user's command's, so it gets no address with a token.
+    """
+    indexes, links = (
+        [each for each in addresses if not has_stand_in(each)]
+        for addresses in (sources.indexes, sources.links)
+    )
     variables = {
         "UV_DEFAULT_INDEX": " ".join(indexes[:1]),
         "UV_INDEX": " ".join(indexes[1:]),
-        "UV_FIND_LINKS": ",".join(sources.links),
+        "UV_FIND_LINKS": ",".join(links),
     }
     return {name: value for name, value in variables.items() if value}
 

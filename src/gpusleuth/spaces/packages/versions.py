@@ -131,6 +131,13 @@ class VersionSpace(Space):
                 f"Only {self.subject.name} and what it needs were installed. Add other packages "
                 "with --with, or compare whole environments with `gpusleuth bisect envs GOOD BAD`."
             )
+        held = [pin.replace("==", " ") for pin in self.subject.beside.preferred]
+        if status == "good-fails" and held and not self.subject.is_chained:
+            yield (
+                f"The good release was tried beside the dependencies of the bad one, so the cause "
+                f"may be among them: {installed.listed(held)}. To check one, give its old version "
+                "with --with NAME==VERSION."
+            )
         if status == "unbuildable":
             yield "Read that step's log, then choose another release or change --with or --build."
 

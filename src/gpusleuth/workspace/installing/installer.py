@@ -1,6 +1,7 @@
 """Run uv and micromamba, apart from the user's environments and projects."""
 
 import contextlib
+import os
 import re
 import shlex
 import tempfile
@@ -12,15 +13,11 @@ from pathlib import Path
 from gpusleuth import process, storage, tools
 from gpusleuth.errors import InputError
 from gpusleuth.workspace.installing import downloads, logins
-from gpusleuth.workspace.installing.logins import Logins
+from gpusleuth.workspace.installing.logins import LOGIN_REMEDY, Logins
 
 _UNREACHABLE = re.compile(
     r"error sending request|lack of valid authentication|401 Unauthorized|server error \(5"
     r"|Could ?n[o']t (resolve host|connect to server)|Timeout was reached"
-)
-LOGIN_REMEDY = (
-    "Check the address and the network. A login is never stored, so a resumed run takes it from "
-    "~/.netrc, or from the address in UV_DEFAULT_INDEX or PIP_INDEX_URL."
 )
 _LONGEST_REASON = 400
 _CHANGING_THE_CHOICE = (
@@ -44,19 +41,24 @@ class Installer:
 
     def run(self, program: str, *arguments: str | Path, output: Path | None = None) -> None:
         """With `output`, standard output goes to that file."""
-        command = shlex.join(map(str, [tools.require(program), *arguments]))
+        words = [self.logins.revealed(each) for each in map(str, arguments)]
+        command = shlex.join([str(tools.require(program)), *words])
         if output:
             command += f" > {shlex.quote(str(output))}"
-        self.log.touch()
-        start = self.log.stat().st_size
-        with logins.as_netrc(self.logins) as netrc:
-            env = _variables() | netrc
+        # What it prints may hold a token, so that goes to memory first.
+        with logins.as_netrc(self.logins) as netrc, open(os.memfd_create("log"), "rb") as memory:
             ended = process.run_shell(
-                command, log=self.log, cwd=self.folder, env=env, stop=self.stop
+                command,
+                log=Path(f"/proc/self/fd/{memory.fileno()}"),
+                cwd=self.folder,
+                env=_variables() | netrc,
+                stop=self.stop,
             )
+            printed = self.logins.hidden(memory.read().decode(errors="replace"))
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(printed)
         if ended.ok:
             return
-        printed = self.log.read_bytes()[start:].decode(errors="replace")
         if output and not printed.strip():
             printed = output.read_text(errors="replace")
         reason = " ".join(re.sub(r"[×╰─▶├│└]", " ", printed).split())  # noqa: RUF001
@@ -82,6 +84,8 @@ def _variables() -> dict[str, str]:
         "CONDA_PKGS_DIRS": str(downloads.folder() / "conda" / "pkgs"),
         "UV_PYTHON_DOWNLOADS": "never",
         "NO_COLOR": "1",
+        # A token that was wrapped over two lines would not be found.
+        "UV_NO_WRAP": "1",
         # Or each slot would be added to the user's own list of environments.
         "MAMBA_REGISTER_ENVS": "false",
     }

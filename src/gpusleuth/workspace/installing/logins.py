@@ -1,6 +1,7 @@
-"""Passwords of package indexes. They stay in memory: what is stored has addresses without them."""
+"""Passwords and tokens of package indexes. They stay in memory, and no stored address has them."""
 
 import contextlib
+import hashlib
 import netrc
 import os
 import re
@@ -9,19 +10,55 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from gpusleuth.errors import InputError
+from gpusleuth.workspace.installing import pip_settings
+
+LOGIN_REMEDY = (
+    "Check the address and the network. A login or token is never stored, so a resumed run takes "
+    "it from the address in PIP_INDEX_URL, UV_DEFAULT_INDEX or pip.conf, or from ~/.netrc."
+)
 #: A password may hold an `@` of its own, so the last one ends it.
 _IN_ADDRESS = re.compile(r"(\bhttps?://)([^/\s]*)@([^/\s:]+)")
-_INDEX_VARIABLES = (
-    *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
-    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"),
+#: Hex digits alone are a commit, as in the indexes that hold one commit's wheels.
+_TOKEN = re.compile(
+    r"""
+    (?<=\?) [^\s#]+                            # a query
+    | (?<=/t/) [^/\s?#]{8,}                     # as conda and others mark one
+    | (?<=[^/]/) (?=[\w-]*[a-z]) (?=[\w-]*[A-Z])
+      (?=[\w-]*[^\W_]{12}) [\w-]{16,} (?=[/?]|$)  # a folder that looks random
+    """,
+    re.VERBOSE,
 )
+_STAND_IN = re.compile(r"hidden-[0-9a-f]{12}")
+_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
 
 
 @dataclass(frozen=True)
 class Logins:
-    """The user and the password for each host. They travel to workers, and are never printed."""
+    """They travel to workers, and are never printed."""
 
+    #: The user and the password.
     by_host: dict[str, tuple[str, str]] = field(default_factory=dict, repr=False)
+    #: By the word that stands for each in stored addresses.
+    tokens: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def for_host(self, host: str) -> tuple[str, str] | None:
+        if login := self.by_host.get(host):
+            return login
+        with contextlib.suppress(OSError, netrc.NetrcParseError):
+            if entry := netrc.netrc(_users_netrc()).authenticators(host):
+                return entry[0], entry[2]
+        return None
+
+    def revealed(self, address: str) -> str:
+        if any(word not in self.tokens for word in _STAND_IN.findall(address)):
+            raise InputError(f"The token in {address} is not known.", LOGIN_REMEDY)
+        return _STAND_IN.sub(lambda word: self.tokens[word[0]], address)
+
+    def hidden(self, text: str) -> str:
+        for word, token in self.tokens.items():
+            text = re.sub(rf"(?<=[/?]){re.escape(token)}", word, text)
+        return text
 
 
 NO_LOGINS = Logins()
@@ -39,26 +76,40 @@ def without_logins(text: str) -> str:
     return _IN_ADDRESS.sub(take, text)
 
 
+def without_secrets(index: str) -> str:
+    """An index's address with no login, and with a stand-in for what looks like a token."""
+
+    def take(token: re.Match[str]) -> str:
+        if has_stand_in(token[0]):
+            return token[0]
+        word = "hidden-" + hashlib.sha256(token[0].encode()).hexdigest()[:12]
+        _seen.tokens[word] = token[0]
+        return word
+
+    return _TOKEN.sub(take, without_logins(index)) if re.match(r"https?://", index) else index
+
+
+def has_stand_in(address: str) -> bool:
+    return _STAND_IN.search(address) is not None
+
+
 def holds_login(text: str) -> bool:
-    return re.search(r"://[^/\s]+@", text) is not None
+    addresses = re.findall(r"https?://\S+", text)
+    return bool(re.search(r"://[^/\s]+@", text)) or any(map(_TOKEN.search, addresses))
 
 
 def known() -> Logins:
-    """A resumed run has only those in pip's and uv's variables."""
+    """A resumed run has only those in the settings of pip and uv."""
     given = dict(_seen.by_host)
-    for name in _INDEX_VARIABLES:
-        without_logins(os.environ.get(name, ""))
+    settings = [os.environ.get(name, "") for name in _INDEX_VARIABLES]
+    # A broken pip.conf is reported where an index is sought in it.
+    with contextlib.suppress(InputError):
+        for name in ("find-links", "extra-index-url", "index-url"):
+            settings += pip_settings.addresses(name)
+    for address in re.findall(r"https?://[^\s,]+", " ".join(settings)):
+        without_secrets(address)
     _seen.by_host.update(given)
-    return Logins(dict(_seen.by_host))
-
-
-def for_host(host: str) -> tuple[str, str] | None:
-    if login := known().by_host.get(host):
-        return login
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        if entry := netrc.netrc(_users_netrc()).authenticators(host):
-            return entry[0], entry[2]
-    return None
+    return Logins(dict(_seen.by_host), dict(_seen.tokens))
 
 
 @contextlib.contextmanager

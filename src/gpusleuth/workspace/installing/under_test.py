@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpusleuth import process, storage, tools
 from gpusleuth.workspace.installing import conda, downloads, inventory, uv
-from gpusleuth.workspace.installing.installer import Installer
+from gpusleuth.workspace.installing.installer import Installer, NotInstallable
 from gpusleuth.workspace.installing.packages import Packages
 
 #: Its folder in a slot, and the variable that names it.
@@ -41,7 +41,11 @@ def make(installer: Installer, packages: Packages, commands: str) -> None:
         else:
             uv.create(installer, packages.sources, prefix)
         if packages.has_python_packages:
-            uv.install(installer, packages, prefix)
+            try:
+                uv.install(installer, packages, prefix)
+            except NotInstallable as failure:
+                uv.check_indexes(installer, packages, failure)
+                raise
         if has_python(prefix) and re.search(r"(?<!uv )\bpip3?\s", commands):
             _add_pip(installer, packages, prefix)
     search_path = os.pathsep.join(_program_folders(prefix))

@@ -16,10 +16,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from gpusleuth import process, tools
 from gpusleuth.errors import InputError
-from gpusleuth.workspace.installing import logins
+from gpusleuth.workspace.installing import index_pages, pip_settings
 from gpusleuth.workspace.installing.installer import Installer, NotInstallable
+from gpusleuth.workspace.installing.logins import LOGIN_REMEDY
 from gpusleuth.workspace.installing.packages import Packages, Sources, name_in
 
+_PYPI = "https://pypi.org/simple"
 #: pip and uv write the second form where the path is long, or has spaces.
 _SHEBANG = re.compile(rb"\A#!(.*python.*\n|/bin/sh\n'''exec' .*python.*\n' '''\n)")
 
@@ -40,14 +42,24 @@ def with_python(sources: Sources, wanted: str | None) -> Sources:
 
 
 def configured_indexes() -> list[str]:
-    """The indexes that uv is set to use, the default first. pip's variables count too."""
-    env = {}
-    for pips, uvs in (("PIP_INDEX_URL", "UV_INDEX_URL"), ("PIP_EXTRA_INDEX_URL", "UV_INDEX")):
-        if os.environ.get(pips) and uvs not in os.environ:
-            env[uvs] = os.environ[pips]
+    """Those of uv's settings and of pip's, the default first. uv's default counts if it has one."""
     command = [str(tools.require("uv")), "pip", "compile", "-", "--emit-index-url", "--no-header"]
-    printed = logins.without_logins(process.capture(command, env=env).text)
-    return [line.split()[1] for line in printed.splitlines() if "index-url " in line]
+    printed = process.capture(command).text
+    default, *more = (line.split()[1] for line in printed.splitlines() if "index-url " in line)
+    if default == _PYPI and not os.environ.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}:
+        default = next(iter(pip_settings.addresses("index-url")), default)
+    return [default, *more, *pip_settings.addresses("extra-index-url")]
+
+
+def check_indexes(installer: Installer, packages: Packages, failure: NotInstallable) -> None:
+    """uv takes an index that refuses it for an empty one, so every release would be skipped."""
+    names = [name_in(pin) for pin in packages.pins if "===" in pin]
+    names += [packages.subject] if packages.subject and not packages.conda else []
+    for index in filter(index_pages.is_remote, packages.sources.indexes if names else ()):
+        index_pages.fetch(index_pages.address_of(names[-1], index), installer.logins)
+    missing = re.search(r"(\S+) was not found in the package registry", failure.message)
+    if missing and name_in(missing[1]) in names:
+        raise InputError(f"No index offers {missing[1]} any more.", LOGIN_REMEDY)
 
 
 def resolve(

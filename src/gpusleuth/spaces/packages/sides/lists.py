@@ -1,5 +1,6 @@
 """`pip freeze`, requirements files and the output of `env`. One file may hold them together."""
 
+import json
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ WHAT_A_SIDE_IS = (
 )
 PIN = re.compile(r"([A-Za-z0-9][\w.-]*)===?(\d[\w.+!-]*)")
 _VARIABLE = re.compile(r"(export |declare -x )?([A-Za-z_]\w*(?:%%)?)=(?!=)(.*)", re.ASCII)
+_OF_A_FREEZE = re.compile(rf"{PIN.pattern}|([\w.-]+ @|-e) \S*/\S+")
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _REMARK = re.compile(r"#|WARNING: |DEPRECATION: |\[notice\] |Using Python ")
 #: Only before indented text, since a variable's value may end in a backslash too.
@@ -34,11 +36,25 @@ def read(side: Side, text: str, folder: Path, applies: Applies, depth: int = 0) 
             side.variables[variable] = _unquoted(assigned[3]) if assigned[1] else assigned[3]
         elif not line.strip() or _REMARK.match(line.strip()):
             continue
-        elif variable and not PIN.fullmatch(line.strip()):
+        elif variable and not _OF_A_FREEZE.fullmatch(line.strip()):
             side.variables[variable] += f"\n{line}"
         else:
             variable = None
             _read_requirement(side, line, folder, applies, depth)
+
+
+def is_json(text: str) -> bool:
+    return re.match(r'\s*\[\s*\{\s*"name"', text) is not None
+
+
+def read_json(side: Side, text: str) -> None:
+    """As `pip list --format json` prints it, perhaps with a notice behind it."""
+    try:
+        for package in json.JSONDecoder().raw_decode(text.lstrip())[0]:
+            side.add_release(package["name"], package["version"])
+    except (ValueError, KeyError, TypeError):
+        problem = f"{side.name} is not what `pip list --format json` prints."
+        raise InputError(problem, WHAT_A_SIDE_IS) from None
 
 
 def _unquoted(value: str) -> str:

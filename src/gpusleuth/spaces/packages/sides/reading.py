@@ -7,11 +7,11 @@ from gpusleuth.errors import InputError
 from gpusleuth.spaces.packages.sides import conda_exports, folders, install_logs, lists, locks
 from gpusleuth.spaces.packages.sides.side import Applies, Side
 from gpusleuth.spaces.packages.sides.text import text_of
-from gpusleuth.workspace.installing.logins import without_logins
+from gpusleuth.workspace.installing.logins import without_secrets
 
 
 def read_side(given: str, applies: Applies) -> Side:
-    side, path = Side(without_logins(given)), Path(given)
+    side, path = Side(without_secrets(given)), Path(given)
     if path.is_dir():
         folders.read(side, path.resolve())
         return side
@@ -20,6 +20,8 @@ def read_side(given: str, applies: Applies) -> Side:
     text = text_of(given)
     if locks.is_lock(text):
         locks.read(side, text, path.parent, applies)
+    elif lists.is_json(text):
+        lists.read_json(side, text)
     elif conda_exports.is_export(text):
         conda_exports.read(side, text, path.parent, applies)
     elif install_logs.is_log(text):
