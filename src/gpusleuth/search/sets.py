@@ -46,6 +46,8 @@ class SetLines(SearchSpace):
         return f"the good side with {' and '.join(chosen)} changed"
 
     def describe_change(self, answer: Answer) -> str:
+        if answer.new.inside:
+            return self.label(answer.new)
         return " and ".join(self.items_of(answer))
 
     def chosen_at(self, point: Point) -> list[str]:
