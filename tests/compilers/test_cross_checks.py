@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from gpusleuth.search.answers import Check
 from gpusleuth.spaces.experiments import Experiments
@@ -22,11 +23,11 @@ PIPELINE = Pipeline(
 GUILTY = {"2 through": "new", "2 -mllvm -global": "new", "all -fno-strict-aliasing -f": "new"}
 
 
-def findings_with(outcomes, goal="test", crash=None):
+def findings_with(outcomes, goal="test", crash=None, pipeline=PIPELINE):
     compared, unbuilt = {}, set()
 
     def inquiry(known):
-        return CrossChecks(PIPELINE, 2, goal, known).findings(crash)
+        return CrossChecks(pipeline, 2, goal, known).findings(crash)
 
     while point := Experiments(compared, unbuilt).next_for(inquiry):
         compared[point] = next((seen for part, seen in outcomes.items() if part in point.id), "old")
@@ -50,12 +51,22 @@ def test_a_pass_causes_it_when_all_checks_agree():
         ({"-fsanitize": "neither"}, "has undefined behaviour"),
         ({"-fsanitize": "unbuilt"}, "undefined behaviour is not ruled out"),
         ({"all -fno-strict-aliasing -f": "old"}, "aliasing rules"),
+        ({"gcc -O3": "new"}, "also fails when GCC optimises"),
+        ({"gcc -O3": "neither"}, "also fails when GCC optimises"),
         ({"-fno-vectorize": "new", "-force-vector": "new"}, "the other passes bring"),
     ],
 )
 def test_any_check_that_disagrees_or_is_missing_leaves_a_doubt(unlike_guilty, reason):
     (doubt,) = findings_with({**unlike_guilty, **GUILTY, **unlike_guilty}).doubts
     assert reason in doubt
+
+
+@pytest.mark.parametrize("under_gcc", ["unbuilt", "neither"])
+def test_some_other_compiler_must_be_seen_to_get_the_code_right(under_gcc):
+    outcomes = {"gcc": under_gcc} | GUILTY
+    assert not findings_with(outcomes).doubts
+    alone = replace(PIPELINE, good_compiler=None, good_version=None)
+    assert "GCC could not run" in findings_with(outcomes, pipeline=alone).doubts[0]
 
 
 def test_only_flags_that_were_seen_to_work_are_offered():

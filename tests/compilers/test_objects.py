@@ -2,11 +2,16 @@
 
 import subprocess
 
+import msgspec
 import pytest
 from compiler_cases import CALLER, MISCOMPILED, cmake_build, cmake_project, links_of, outcomes_of
 from support import gpusleuth, write_files
 
 from gpusleuth import api
+from gpusleuth.bisect.compiler_searches import objects_settings
+from gpusleuth.spaces.kinds import space_for
+from gpusleuth.spaces.objects import built_in_paths, mixing
+from gpusleuth.spaces.objects.builds import Build
 
 pytestmark = pytest.mark.needs("cmake", "ninja")
 #: Tracing is tested elsewhere, and doubles the time.
@@ -17,12 +22,20 @@ def contents_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def ninja_build(folder, sources, flags=""):
+def status_of_mix(space, sources, folder):
+    chosen = [item for item in space.items if item.endswith(tuple(sources))]
+    mix = msgspec.json.decode(space.setup_with(chosen).values["mix"], type=mixing.Mix)
+    mixing.Mixer(mix, str(folder), ()).run()
+    return subprocess.run([folder / "app"]).returncode
+
+
+def ninja_build(folder, sources, flags="", libraries=""):
     """By hand and with relative paths, as Meson writes them. The link has a response file."""
     objects = {f"{name}.o": f"../{folder.name}-src/{name}" for name in sources if name[-2:] != ".h"}
     rules = (
         f"rule cc\n command = gcc {flags} -MD -MF $out.d -c $in -o $out\n depfile = $out.d\n"
-        "rule link\n command = gcc @app.rsp -o $out\n rspfile = app.rsp\n rspfile_content = $in\n"
+        f"rule link\n command = gcc @app.rsp -o $out {libraries}\n"
+        " rspfile = app.rsp\n rspfile_content = $in\n"
     )
     edges = "".join(f"build {out}: cc {source}\n" for out, source in objects.items())
     write_files(folder.with_name(f"{folder.name}-src"), sources)
@@ -102,6 +115,33 @@ def test_a_test_that_loads_the_users_library_gives_no_culprit(tmp_path):
     result = api.bisect_objects(good, bad, repo=tmp_path, test=test, **UNTRACED)
     assert (result.status, result.chain) == ("no-tests", ())
     assert "not the library that was just built" in result.reason
+
+
+def test_a_program_whose_path_is_compiled_in_is_taken_from_the_mix(tmp_path):
+    targets = """
+        add_executable(tool tool.c)
+        add_executable(app main.c)
+        target_compile_definitions(app PRIVATE TOOL="$<TARGET_FILE:tool>")
+    """
+    files = {
+        "tool.c": "int main(void) { return V; }",
+        "main.c": "int system(const char *);\nint main(void) { return !!system(TOOL); }",
+    }
+    source = cmake_project(tmp_path / "source", targets, files)
+    good, bad = (cmake_build(source, tmp_path / f"b{v}", f"-DCMAKE_C_FLAGS=-DV={v}") for v in "01")
+    assert built_in_paths.paths_in(Build(bad), "CMakeFiles/app.dir/main.c.o") == {f"{bad}/tool"}
+    space = space_for(objects_settings(good, bad, tmp_path, {"test": "{build}/app"}))
+    assert [status_of_mix(space, [name], tmp_path / name) for name in files] == [1, 0]
+
+
+def test_objects_that_the_good_build_cannot_link_are_linked_as_the_bad_one_does(tmp_path):
+    main = "double cbrt(double);\nvolatile double x = 8;\nint main(void) { return VALUE; }"
+    good = ninja_build(tmp_path / "good", {"main.c": main}, "-DVALUE=0")
+    bad = ninja_build(tmp_path / "bad", {"main.c": main}, "'-DVALUE=cbrt(x)'", libraries="-lm")
+    space = space_for(objects_settings(good, bad, tmp_path, {"test": "{build}/app"}))
+    (instead,) = space.searches_instead("unbuildable")
+    assert status_of_mix(space_for(instead), ["main.c"], tmp_path / "mix") == 2
+    assert not space_for(instead).searches_instead("unbuildable")
 
 
 def test_folders_that_cannot_be_mixed_are_refused_and_lto_is_announced(tmp_path):

@@ -8,7 +8,8 @@ from compiler_cases import CALLER, CUDA_KERNEL, HIP, HIP_KERNEL, MISCOMPILED, ou
 from msgspec.structs import astuple
 from support import write_files
 
-from gpusleuth import api
+from gpusleuth import api, storage
+from gpusleuth.bisect import runs
 from gpusleuth.bisect.compiler_searches import passes_settings
 from gpusleuth.diff.files import kernel_resources
 from gpusleuth.spaces.kinds import space_for
@@ -22,17 +23,23 @@ def search(folder, files, build, **options):
     return api.bisect_passes(repo=folder, build=build, skip_checks=["shared-files"], **options)
 
 
-def test_undefined_behaviour_is_only_exposed(tmp_path):
+def test_undefined_behaviour_is_only_exposed_and_reset_leaves_no_script(tmp_path):
+    """UBSan sees the overflow. Only a second compiler shows the false attribute."""
     source = """
-        int wraps(int x) { return x + 1 < x; }
-        int main(void) { return !wraps(2147483647); }
+        int calls;
+        __attribute__((const, noinline)) int next(void) { return ++calls; }
+        int main(void) { int sum = MOST + (calls + 1), a = next(), b = next(); return a == b; }
     """
-    build = "clang-19 -O1 {flags} x.c -o {build}/x"
+    build = "clang-19 -O1 -DMOST=2147483647 {flags} x.c -o {build}/x"
     result = search(tmp_path, {"x.c": source}, build, test="{build}/x")
     (link,) = result.chain
-    assert (link.unit, link.relation) == ("wraps", "exposes")
-    assert outcomes_of(result)["sanitizers"] == "failed"
+    assert (link.unit, link.relation) == ("main", "exposes")
+    assert outcomes_of(result)["sanitizers"] == outcomes_of(result)["other-compiler"] == "failed"
     assert "undefined behaviour" in result.warnings[-1]
+    scripts = storage.home() / "assemblers"
+    assert any(scripts.iterdir())
+    runs.reset(repo=tmp_path)
+    assert not any(scripts.iterdir())
     (flags,) = (each.text for each in link.attachments if "avoid" in each.title)
     avoiding = build.format(flags=flags, build=".")
     assert subprocess.run(f"{avoiding} && ./x", shell=True, cwd=tmp_path).returncode == 0

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Unpack
 
-import msgspec
 from msgspec.structs import replace
 
 from gpusleuth.bisect import runs
@@ -33,18 +32,13 @@ def objects_settings(
     ]
     if options.get("kernel") and not artifacts:
         artifacts = [_ALL_OUTPUT]
-    arguments = {
-        "mix": msgspec.to_builtins(mixing.Mix(plan.good, plan.bad, plan.save())),
-        "names": [each.name for each in plan.objects],
-        "warnings": list(plan.warnings),
-    }
     words = [objects.KIND, plan.good, plan.bad]
     settings = settings_in(
         folder,
         options | {"artifacts": artifacts},
         kind=objects.KIND,
         words=words,
-        arguments=arguments,
+        arguments=objects.arguments_for(plan),
     )
     commands = [options.get("configure"), options.get("build"), options.get("test")]
     if settings.goal not in ("kernel", "manual") and _OUTPUT not in str(commands):

@@ -168,6 +168,9 @@ def reset(
                     discard_builds(pool, DiscardRequest(job_of(search, space)))
         except InputError as error:
             listener.warn(f"The builds on the workers were left there. {error.message}")
+        for _, space in searches:
+            for path in space.files_outside_run():
+                storage.remove(path)
         storage.remove(store.folder)
     return Removed(store.name)
 

@@ -149,5 +149,9 @@ class Space(SearchSpace):
         """Held while probes run."""
         return contextlib.nullcontext()
 
+    def files_outside_run(self) -> Iterable[Path]:
+        """What it keeps in the home folder. It must be able to make these again."""
+        return ()
+
     def recover(self, notify: Notify) -> None:
         """Undo what a killed run left in the user's folders."""

@@ -79,7 +79,10 @@ def _flags(words: Sequence[str]) -> Iterator[_Flag]:
         flag = [word]
         while _WITH_A_VALUE.fullmatch(flag[-1]) and (value := next(remaining, None)) is not None:
             flag.append(value)
-        if not _SIDE_OUTPUT.fullmatch(word):
+        if flag == ["-Xclang", "-include-pch"]:
+            # It fits no other flags than its own, and CMake includes the header itself too.
+            next(remaining, None), next(remaining, None)
+        elif not _SIDE_OUTPUT.fullmatch(word):
             yield tuple(flag)
 
 

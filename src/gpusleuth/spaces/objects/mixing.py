@@ -36,12 +36,14 @@ class Mix(Record, frozen=True, omit_defaults=True):
     compiled_by: Command | None = None
     #: How many of its inline functions it must leave to the other objects' copies.
     yielded: int = 0
+    #: Whether the plan has the bad build's links, since the good one's refuse its objects.
+    bad_links: bool = False
 
     def taking(self, indices: Collection[int]) -> "Mix":
         return msgspec.structs.replace(self, taken=f"{sum(1 << index for index in indices):x}")
 
     def load(self) -> Plan:
-        if plan := plans.load(self.plan, self.good, self.bad):
+        if plan := plans.load(self.plan, self.good, self.bad, bad_links=self.bad_links):
             return plan
         raise _changed(self.bad)
 
@@ -56,7 +58,7 @@ def build_command(*, with_flags: bool = False) -> str:
     return f"{program} {{mix}} {{build}}" + " {flags}" * with_flags
 
 
-class _Mixer:
+class Mixer:
     def __init__(self, mix: Mix, folder: str, flags: Sequence[str]) -> None:
         self._mix = mix
         self._plan = mix.load()
@@ -76,6 +78,9 @@ class _Mixer:
         for each in self._taken:
             if each.bad:
                 shutil.copyfile(f"{plan.bad}/{each.path}", self._place_for(each))
+        for each in plan.objects:
+            if each.compiled_by:
+                self._compile(each, each.compiled_by[each in self._taken])
         if self._mix.subject is not None:
             self._alter(plan.objects[self._mix.subject])
         for command in plan.links:
@@ -126,12 +131,19 @@ class _Mixer:
             shutil.copyfile(source, target)
         os.chmod(target, status.st_mode & 0o777 | 0o200)
 
+    def _compile(self, each: Object, command: Command, flags: Sequence[str] = ()) -> None:
+        words = list(command.words)
+        if each.compiled_by:
+            in_good = command.moved(self._plan.bad, self._plan.good).words
+            pairs = zip(words, map(self._moved, in_good), strict=True)
+            words = [moved if word.startswith("-D") else word for word, moved in pairs]
+        words[words.index("-o") + 1] = str(self._place_for(each))
+        _run([*words, *flags], command.folder)
+
     def _alter(self, each: Object) -> None:
         file = self._place_for(each)
         if command := self._mix.compiled_by:
-            words = list(command.words)
-            words[words.index("-o") + 1] = str(file)
-            _run([*words, *self._flags], command.folder)
+            self._compile(each, command, self._flags)
         if self._mix.yielded:
             from gpusleuth.spaces.objects import inline_functions
 
@@ -139,15 +151,17 @@ class _Mixer:
             file.write_bytes(inline_functions.yielding(file.read_bytes(), functions))
 
     def _link(self, command: Command) -> None:
-        folder, stdout = self._moved(command.folder), command.stdout and self._moved(command.stdout)
-        words = [self._moved(word) for word in self._with_objects_taken(command)]
+        taken = msgspec.structs.replace(command, words=tuple(self._with_objects_taken(command)))
+        moved = taken.moved(self._plan.good, self._folder)
+        folder, words = moved.folder, list(moved.words)
         if command.output and not command.output.endswith(".o"):
-            # A sanitizer's library must reach the link as well.
-            words += [flag for flag in self._flags if flag.startswith("-Wl,") and "libasan" in flag]
+            # A sanitizer's library, or the limit on LTO's passes and the `-v` that shows whose.
+            for_linker = [flag for flag in self._flags if flag.startswith("-Wl,")]
+            words += for_linker + ["-v"] * (bool(for_linker) and "-v" in self._flags)
         if sum(map(len, words)) > _LONGEST_COMMAND_BYTES:
             Path(folder, "mix.rsp").write_bytes(os.fsencode(shlex.join(words[1:])))
             words[1:] = ["@mix.rsp"]
-        _run(words, folder, stdout)
+        _run(words, folder, moved.stdout)
 
     def _with_objects_taken(self, command: Command) -> Sequence[str]:
         """The bad build may have objects that the good one lacks, and lack some that it has."""
@@ -182,6 +196,6 @@ def _changed(folder: str) -> InputError:
 
 if __name__ == "__main__":
     try:
-        _Mixer(msgspec.json.decode(sys.argv[1], type=Mix), sys.argv[2], sys.argv[3:]).run()
+        Mixer(msgspec.json.decode(sys.argv[1], type=Mix), sys.argv[2], sys.argv[3:]).run()
     except GpusleuthError as error:
         sys.exit(f"error: {error.message} {error.remedy}")

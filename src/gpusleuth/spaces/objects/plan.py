@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,12 @@ class Command(Record, frozen=True, omit_defaults=True):
             return None
         return self.path_of(self.words[self.words.index("-o") + 1])
 
+    def moved(self, old: str, new: str) -> "Command":
+        """The same command in another build folder."""
+        move = partial(mentions_of(old).sub, lambda _: new)
+        stdout = self.stdout and move(self.stdout)
+        return Command(move(self.folder), tuple(map(move, self.words)), stdout)
+
     def path_of(self, word: str) -> str:
         return os.path.normpath(os.path.join(self.folder, word))
 
@@ -43,13 +50,16 @@ class Object(Record, frozen=True, omit_defaults=True):
     bad: str
     #: For one that only the bad build has: an object of both, beside which it is linked.
     beside: str | None = None
+    #: The good and the bad command, for one in which a `-D` names a program or library of its
+    #: build. It is compiled again, to name the mix's.
+    compiled_by: tuple[Command, Command] | None = None
 
 
 class Plan(Record, frozen=True):
     good: str
     bad: str
     objects: tuple[Object, ...]
-    #: The good build's archive and link commands, in order.
+    #: The archive and link commands, in order, as they would run in the good folder.
     links: tuple[Command, ...]
     warnings: tuple[str, ...]
 
@@ -57,18 +67,18 @@ class Plan(Record, frozen=True):
         """Returns the key that `load` takes."""
         encoded = msgspec.json.encode(self)
         key = hashlib.sha256(encoded).hexdigest()[:16]
-        storage.write_whole(_file_of(key), encoded)
+        storage.write_whole(file_of(key), encoded)
         return key
 
 
-def load(key: str, good: str, bad: str) -> Plan | None:
+def load(key: str, good: str, bad: str, *, bad_links: bool) -> Plan | None:
     """None if the folders have changed since. A worker has to read them for itself."""
-    if not _file_of(key).exists():
+    if not file_of(key).exists():
         from gpusleuth.spaces.objects.planning import plan_for
 
-        if plan_for(good, bad).save() != key:
+        if plan_for(good, bad, bad_links=bad_links).save() != key:
             return None
-    return msgspec.json.decode(_file_of(key).read_bytes(), type=Plan)
+    return msgspec.json.decode(file_of(key).read_bytes(), type=Plan)
 
 
 def stamp_of(path: str) -> str:
@@ -83,5 +93,5 @@ def mentions_of(folder: str) -> re.Pattern[str]:
     return re.compile(re.escape(folder).replace(r"\ ", r"\\? ") + r"(?![\w.+@~-])")
 
 
-def _file_of(key: str) -> Path:
+def file_of(key: str) -> Path:
     return storage.home() / "link-plans" / f"{key}.json"

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.formats.paths import is_under, name_of
+from gpusleuth.spaces.objects import built_in_paths, compile_commands
 from gpusleuth.spaces.objects.builds import Build
 from gpusleuth.spaces.objects.plan import Command, Object, Plan, stamp_of
 from gpusleuth.units import count
@@ -20,8 +21,8 @@ _MOST_NAMED = 3
 _MADE_AT_LINK = {
     r"-flto(=\w+)?": (
         "With LTO, the linker makes the machine code, across objects. Only the IR in each object "
-        "is mixed: a fault in the linker's own passes cannot be split, and the good build's linker "
-        "may refuse a newer compiler's IR."
+        "is mixed: a fault in the linker's own passes cannot be split, and an object may be "
+        "named for code that is only inlined into it."
     ),
     r"-fgpu-rdc|-rdc=true|-dc|--device-c|--relocatable-device-code=true|-dlto": (
         "With relocatable device code, the device link makes the kernels, across objects. A fault "
@@ -30,7 +31,8 @@ _MADE_AT_LINK = {
 }
 
 
-def plan_for(good_folder: str | Path, bad_folder: str | Path) -> Plan:
+def plan_for(good_folder: str | Path, bad_folder: str | Path, *, bad_links: bool = False) -> Plan:
+    """With `bad_links`, mixes are linked as the bad build links."""
     good, bad = Build(good_folder), Build(bad_folder)
     _require_one_project(good, bad)
     objects, unbuilt = _differing(good, bad)
@@ -41,17 +43,20 @@ def plan_for(good_folder: str | Path, bad_folder: str | Path) -> Plan:
             "Any difference is in a link, a library from elsewhere, or a file that the test reads.",
         )
     links, left_out = [], []
-    for step in good.links:
-        for command in good.commands_of(step):
-            if _stays_inside(command, good.root):
-                links.append(command)
+    linker = bad if bad_links else good
+    for step in linker.links:
+        for command in linker.commands_of(step):
+            if _stays_inside(command, linker.root):
+                links.append(command.moved(bad.root, good.root) if bad_links else command)
             elif command.output == step.output:
                 raise InputError(
-                    f"The good build links {step.output}, which is outside its folder.",
+                    f"{linker.root} links {step.output}, which is outside its folder.",
                     "Configure both builds to keep their libraries and programs in their folders.",
                 )
             else:
                 left_out.append(f"{name_of(command.words[0])} for {name_of(step.output)}")
+    if bad_links:
+        warnings.append("The good build's links refuse the bad objects, so the bad one's are used.")
     if left_out:
         warnings.append(
             "These commands name files outside the build folder, so they are not run again, and "
@@ -88,7 +93,7 @@ def _differing(good: Build, bad: Build) -> tuple[list[Object], list[str]]:
         found = Object(source, source, path, at_good, at_bad)
         if at_good and at_bad:
             if not filecmp.cmp(sides[0], sides[1], shallow=False):
-                changed.append(found)
+                changed.append(replace(found, compiled_by=_to_compile_again(good, bad, path)))
         elif at_good and path in bad.compiles:
             unbuilt.append(source)
         elif at_good:
@@ -97,6 +102,16 @@ def _differing(good: Build, bad: Build) -> tuple[list[Object], list[str]]:
             in_both = (other for other in bad.linked_with(path) if other in good.compiles)
             added.append(replace(found, beside=next(in_both, None)))
     return [*added, *changed, *dropped], unbuilt
+
+
+def _to_compile_again(good: Build, bad: Build, path: str) -> tuple[Command, Command] | None:
+    files = [place for place in built_in_paths.paths_in(good, path) if os.path.isfile(place)]
+    pair = compile_commands.pair_of(good, bad, path) if files else None
+    if pair is None:
+        return None
+    at_good = pair.taking(())
+    macros = " ".join(word for word in at_good.words if word.startswith("-D"))
+    return (at_good, pair.taking(pair.differences)) if all(f in macros for f in files) else None
 
 
 def _named_apart(objects: list[Object]) -> tuple[Object, ...]:

@@ -16,10 +16,10 @@ from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.experiments import Experiments
 from gpusleuth.spaces.explanation import Attachment, Explanation, Link
-from gpusleuth.spaces.objects import compile_commands, inline_functions
+from gpusleuth.spaces.objects import built_in_paths, compile_commands, inline_functions, planning
 from gpusleuth.spaces.objects.builds import Build
 from gpusleuth.spaces.objects.mixing import Mix
-from gpusleuth.spaces.objects.plan import Object, Plan
+from gpusleuth.spaces.objects.plan import Object, Plan, file_of
 from gpusleuth.spaces.objects.subject import Subject
 from gpusleuth.spaces.sets import SetSpace
 from gpusleuth.spaces.settings import Settings
@@ -27,6 +27,14 @@ from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.slot import read_state
 
 KIND = "objects"
+
+
+def arguments_for(plan: Plan, *, bad_links: bool = False) -> dict[str, object]:
+    return {
+        "mix": msgspec.to_builtins(Mix(plan.good, plan.bad, plan.save(), bad_links=bad_links)),
+        "names": [each.name for each in plan.objects],
+        "warnings": list(plan.warnings),
+    }
 
 
 class ObjectSpace(SetSpace):
@@ -77,7 +85,7 @@ class ObjectSpace(SetSpace):
             chain=tuple(links),
             warnings=tuple(warnings),
             next_steps=tuple(self._on_going_deeper()),
-            checks=tuple(self._on_loading(end)),
+            checks=tuple(self._on_loading(found, end)),
         )
 
     def next_searches(self, end: SearchEnd) -> Sequence[Settings]:
@@ -95,6 +103,16 @@ class ObjectSpace(SetSpace):
                     searches += subject.next_searches(self.settings)
         return searches
 
+    def searches_instead(self, status: str) -> Sequence[Settings]:
+        """The bad objects may need LTO, a newer linker or another library."""
+        mix = self._mix
+        if status != "unbuildable" or mix.bad_links:
+            return ()
+        if not all(each.good and each.bad for each in self._plan.objects):
+            return ()
+        plan = planning.plan_for(mix.good, mix.bad, bad_links=True)
+        return [replace(self.settings, arguments=arguments_for(plan, bad_links=True))]
+
     def next_steps(self, status: str) -> Iterator[str]:
         if status == "good-fails":
             yield "The first folder must be the good one. Check that the test passes in it."
@@ -105,8 +123,8 @@ class ObjectSpace(SetSpace):
             )
         if status == "unbuildable":
             yield (
-                "Every mix is linked by the good build's commands. Read that step's log: the bad "
-                "objects may need another library or a newer linker."
+                "Read the log of the link: the bad objects may need another library, or a newer "
+                "linker, than the good build has."
             )
 
     def warnings(self) -> Sequence[str]:
@@ -114,6 +132,9 @@ class ObjectSpace(SetSpace):
 
     def bytes_per_slot(self) -> int:
         return storage.bytes_under(Path(self._mix.good))
+
+    def files_outside_run(self) -> Sequence[Path]:
+        return [file_of(self._mix.plan)]
 
     @cached_property
     def _plan(self) -> Plan:
@@ -175,10 +196,20 @@ class ObjectSpace(SetSpace):
                 "`gpusleuth diff` compares the kernels of the two objects."
             )
 
-    def _on_loading(self, end: SearchEnd) -> Iterator[Check]:
+    def _on_loading(self, found: Sequence[str], end: SearchEnd) -> Iterator[Check]:
         slot = end.slot_of(end.answer.new)
         if end.state.settings.is_deterministic or slot is None:
             return
+        for each in map(self._object, found):
+            places = built_in_paths.paths_in(self._builds[1], each.path) if each.bad else set()
+            if left := sorted(p for p in places if not (each.compiled_by and Path(p).is_file())):
+                why = (
+                    f"{each.source} has the path {left[0]} compiled in, which leads out of the "
+                    "mix. The fault may be in what it runs or reads there. Have the test take that "
+                    "path as an argument, or test that program directly."
+                )
+                yield Check("loaded-mix", "failed", why)
+                return
         why = "The outcome follows the objects in the mix, each linked anew at a private path."
         if read_state(slot).libraries_checked:
             why += " The loader's trace shows none of its libraries taken from elsewhere."

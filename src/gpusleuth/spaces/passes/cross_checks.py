@@ -8,6 +8,7 @@ from gpusleuth.search.answers import Check
 from gpusleuth.search.settings import Goal
 from gpusleuth.spaces.experiments import Experiments, Seen
 from gpusleuth.spaces.passes import switches
+from gpusleuth.spaces.passes.assemblers import GCC
 from gpusleuth.spaces.passes.listing import HOST
 from gpusleuth.spaces.passes.pipeline import Pipeline
 from gpusleuth.spaces.passes.variants import Variant
@@ -21,6 +22,11 @@ _LIBERTIES = {
     "reads a variable before it is set": ("-ftrivial-auto-var-init=pattern",),
     "depends on how floating-point sums are rounded": ("-fno-fast-math", "-ffp-contract=off"),
     "has an endless loop with no effect": ("-fno-finite-loops",),
+    "breaks the promise of `restrict` or `__builtin_assume`": (
+        *(f"-D{word}=" for word in ("restrict", "__restrict", "__restrict__")),
+        "-D__builtin_assume(x)=(void)0",
+        "-Wno-macro-redefined",
+    ),
 }
 _GLOBAL_ISEL = ("-global-isel", "-global-isel-abort=1")
 
@@ -55,11 +61,13 @@ class CrossChecks:
             needed, others = [crash] if crash else [], [skip, *others]
         elif self._goal != "test":
             others.append(self._steady())
-        elif self._step.run.is_in_back_end:
-            needed += [self._sanitizers(), self._defined_behaviour()]
         else:
-            needed = [self._other_back_end(), self._sanitizers(), self._defined_behaviour()]
-            others += [skip, *self._good_optimiser()]
+            if not self._step.run.is_in_back_end:
+                needed = [self._other_back_end()]
+                others += [skip, *self._good_optimiser()]
+            needed += [self._sanitizers(), self._defined_behaviour()]
+            # The test must have been seen to pass with some compiler that optimises.
+            (others if self._pipeline.good_compiler else needed).append(self._other_compiler())
         checks = (*needed, *others)
         failed = [check.why for check in checks if check.outcome == "failed"]
         missed = [check.why for check in needed if check.outcome != "passed"]
@@ -216,17 +224,35 @@ class CrossChecks:
             why = "Aliasing faults and unset variables in the source are not ruled out."
             return Check("defined-behaviour", "impossible", why)
         if seen == "fails" and self._seen(0, *every) == "passes":
-            return Check("defined-behaviour", "passed", f"It fails alike with `{' '.join(every)}`.")
+            why = f"It fails alike with `{shlex.join(every)}`."
+            return Check("defined-behaviour", "passed", why)
         for fault, flags in _LIBERTIES.items():
             if self._seen(None, *flags) != "fails" or (
                 seen == "fails" and self._seen(0, *flags) != "passes"
             ):
-                why = (
-                    f"`{' '.join(flags)}` changes the outcome, as it does where the source {fault}."
-                )
+                why = f"`{shlex.join(flags)}` changes the outcome, as where the source {fault}."
                 return Check("defined-behaviour", "failed", why)
-        why = f"`{' '.join(every)}` changes the outcome, so the source may be at fault."
+        why = f"`{shlex.join(every)}` changes the outcome, so the source may be at fault."
         return Check("defined-behaviour", "failed", why)
+
+    def _other_compiler(self) -> Check:
+        """No sanitizer sees a false attribute or a missing `volatile`, but GCC trusts them too."""
+
+        def seen_at(level: str) -> Seen:
+            return self._experiments.outcome(Variant(None, back_end=(GCC, level)).point)
+
+        can_divert = self._is_on_host and not self._pipeline.is_offloading
+        seen = seen_at("-O3") if can_divert else "unbuilt"
+        if seen == "passes":
+            return Check("other-compiler", "passed", "The test passes when GCC optimises the code.")
+        if seen != "unbuilt" and seen_at("-O0") == "passes":
+            why = (
+                "The test also fails when GCC optimises the code, so the source is likely at "
+                "fault. Look for a race, a missing `volatile`, a false attribute or wrong `asm`."
+            )
+            return Check("other-compiler", "failed", why)
+        why = "GCC could not run the code, so a fault that no sanitizer sees is not ruled out."
+        return Check("other-compiler", "impossible", why)
 
     def _workaround(self, skip: Check) -> tuple[tuple[str, ...], str]:
         pipeline, step = self._pipeline, self._step

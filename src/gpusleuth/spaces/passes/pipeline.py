@@ -79,11 +79,17 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
             flags += self.llvm_option(compilation.target, f"-opt-bisect-limit={limit}")
         return flags
 
+    def flags_for_gcc(self, gcc: Sequence[str]) -> list[str]:
+        """That command compiles the host code in clang's place."""
+        on_host = [each for each in self.compilations if each.target == HOST]
+        return self._diverting(assemblers.with_gcc(on_host, gcc), "-disable-llvm-passes")
+
     def llvm_option(self, target: str, option: str) -> list[str]:
         if self.driver == "nvcc":
             return ["-Xcicc", "--Xopt", "-Xcicc", option]
         if target == HOST_LINK:
-            return [f"-Wl,-plugin-opt={option}"]
+            # ThinLTO's threads would share one counter, in no fixed order.
+            return [f"-Wl,-plugin-opt=jobs=1,-plugin-opt={option}"]
         if target == DEVICE_LINK:
             return ["-Xoffload-linker", f"-plugin-opt={option}"]
         if not self.is_offloading:
@@ -109,8 +115,9 @@ class Pipeline(Record, frozen=True, omit_defaults=True):
             for index, compilation in enumerate(self.compilations)
         ]
 
-    def _diverting(self, folder: str, *cc1_options: str) -> list[str]:
-        """clang hands what it takes for assembly, and is IR, to the `as` in that folder."""
+    def _diverting(self, script: str, *cc1_options: str) -> list[str]:
+        """clang hands what it takes for assembly, and is IR, to this script."""
+        folder = assemblers.written(script, assemblers.folder_for(self.compilations))
         flags = ["-fno-integrated-as", f"-B{folder}"]
         for option in ("-emit-llvm", *cc1_options):
             flags += ["-Xclang", option]

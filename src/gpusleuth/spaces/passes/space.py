@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from gpusleuth.search.points import Line, Point
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.experiments import Experiments
 from gpusleuth.spaces.explanation import Attachment, Explanation, Link
-from gpusleuth.spaces.passes import bug_report, survey, switches
+from gpusleuth.spaces.passes import assemblers, bug_report, survey, switches
 from gpusleuth.spaces.passes.cross_checks import CrossChecks
 from gpusleuth.spaces.passes.pipeline import Pipeline, Step
 from gpusleuth.spaces.passes.variants import Variant
@@ -25,7 +26,11 @@ from gpusleuth.workspace.setup import Setup
 _LATER_STARTS = (1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 7 / 8)
 _PTXAS_LEVELS = range(4)
 #: Leaks are not what is asked, and GCC's library need not come first in a link.
-_ASAN_OPTIONS = {"ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
+#: Filling all new memory shows where the source reads some that it never set.
+_ASAN_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0:detect_stack_use_after_return=1"
+    f":max_malloc_fill_size={1 << 28}"
+}
 
 
 class _CompilerSpace(Space):
@@ -49,6 +54,8 @@ class PassSpace(_CompilerSpace):
         flags = [*variant.flags, *pipeline.usual_flags]
         if variant.position is not None:
             flags = pipeline.flags(variant.position, variant.back_end) + flags
+        elif variant.back_end:
+            flags = pipeline.flags_for_gcc(variant.back_end) + flags
         setup = self.setup_with(flags)
         if "-fsanitize=address" in flags:
             return replace(setup, test_env=setup.test_env | _ASAN_OPTIONS)
@@ -127,6 +134,9 @@ class PassSpace(_CompilerSpace):
                 "Half-optimised code is slow for reasons of its own, so the pass found may only be "
                 "the one that makes it fast. `gpusleuth diff` compares two compilers' kernels."
             )
+
+    def files_outside_run(self) -> Sequence[Path]:
+        return [assemblers.folder_for(self.pipeline.compilations)]
 
     @cached_property
     def _line(self) -> Line:

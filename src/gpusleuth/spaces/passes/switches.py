@@ -2,6 +2,7 @@
 
 import re
 
+from gpusleuth.spaces.passes.listing import HOST, HOST_LINK
 from gpusleuth.spaces.passes.pipeline import Pipeline, Step
 
 #: The first release with `-opt-disable`.
@@ -64,8 +65,12 @@ def turning_off(pipeline: Pipeline, step: Step) -> list[tuple[str, ...]]:
     options = _LLVM_OPTIONS.get(name, "").split()
     if release and int(release[1]) >= _SKIPS_BY_NAME and " " not in name and not options:
         options = [f"-opt-disable={name}"]
+    # With LTO, most passes run once in the compiler and again in the linker.
+    targets = [HOST, HOST_LINK] if target in (HOST, HOST_LINK) else [target]
+    targets = [t for t in targets if any(each.target == t for each in pipeline.compilations)]
     if options:
-        found.append(tuple(word for each in options for word in pipeline.llvm_option(target, each)))
+        spelt = (pipeline.llvm_option(t, option) for t in targets for option in options)
+        found.append(tuple(word for words in spelt for word in words))
     return found
 
 

@@ -15,7 +15,8 @@ class Variant(NamedTuple):
     #: None: all passes run, and no flag limits them.
     position: int | None
     flags: tuple[str, ...] = ()
-    #: Another compiler's command, which makes the objects from the IR.
+    #: Another compiler's command, which makes the objects from the IR, or with no position
+    #: from the source.
     back_end: tuple[str, ...] = ()
 
     @classmethod
