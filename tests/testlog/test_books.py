@@ -1,5 +1,8 @@
 """A sign of failure is never lost, whether or not a test accounts for it."""
 
+import os
+import subprocess
+
 import pytest
 from flake.programs import PYTEST, install, shell
 from support import gpusleuth
@@ -31,6 +34,22 @@ PASSING = (
         ("run.sh: line 2: ./b: No such file or directory\n", "doubtful"),
         ("a.cpp:3:5: runtime error: signed integer overflow\n", "doubtful"),
         ("Segmentation fault (core dumped)\n", "doubtful"),
+        ("free(): invalid pointer\n", "doubtful"),
+        ("All tests passed but there were other errors during the build.\n", "failing"),
+        ("========= Target application returned an error\n", "doubtful"),
+        ("==7== ERROR SUMMARY: 2 errors from 1 contexts\n", "doubtful"),
+        ("==7== ERROR SUMMARY: 0 errors from 0 contexts\nexit code: 0\n", "passing"),
+        ("Error: The command exited with status 1\n", "doubtful"),
+        ("Got exit code -11 (SIGSEGV)\n", "doubtful"),
+        ("rocBLAS error: cannot read its library\n", "doubtful"),
+        (
+            "error: this one is expected\nAll tests passed (2 assertions in 1 test case)\n",
+            "passing",
+        ),
+        ("2/2 fft   FAIL   0.01s\n", "doubtful"),
+        ("Backend 1/2: A\n  ADD(type=f32): OK\n  1/1 tests passed\nBackend 2/2: B\n", "doubtful"),
+        ("Backend 1/2: A\n  ADD(type=f32): a.cu:1: GGML_ASSERT(n) failed\nAborted\n", "failing"),
+        ("Backend 1/1: A\n  ADD(type=f32): compiling\nOK\n1/1 backends passed\n", "passing"),
     ],
 )
 def test_what_stands_beside_a_passing_run(more, status, tmp_path):
@@ -51,6 +70,15 @@ def test_what_stands_beside_a_passing_run(more, status, tmp_path):
 def test_a_junit_suite_can_fail_without_a_case(suite, tmp_path):
     summary = summarise_log(saved(tmp_path, f"<testsuites>{suite}</testsuites>"))
     assert (summary.status, len(summary.other_failures)) == ("failing", 1)
+
+
+@pytest.mark.parametrize("stop", ["raise KeyboardInterrupt", f"pytest.exit('{'no GPU ' * 12}')"])
+def test_an_interrupted_pytest_run_is_no_all_clear(stop, tmp_path):
+    tests = f"import pytest\ndef test_a(): pass\ndef test_b(): {stop}\n"
+    (tmp_path / "test_a.py").write_text(tests)
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = subprocess.run(["pytest"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert summarise_log(saved(tmp_path, ran.stdout)).status == "doubtful"
 
 
 def test_one_name_in_two_ctest_entries_is_two_tests(tmp_path):

@@ -125,6 +125,49 @@ def test_a_signature_without_a_cause_says_so(run):
     assert not list(caveats(learned(passing, run("echo error: sums differ; false")), []))
 
 
+def test_an_errors_number_is_part_of_the_cause(run):
+    said = ["209 at a.cu:12", "209 at b.cu:40", "700 at a.cu:12"]
+    failures = [run(f"echo CUDA error {words}; false") for words in said]
+    assert verdicts(run("true"), *failures) == ["bad", "skip"]
+
+
+def test_a_test_that_starts_a_program_has_that_programs_cause(run):
+    def starting(script):
+        body = "import subprocess; subprocess.run(['sh', 'child.sh'], check=True)"
+        return run(UNITTEST, suite(body) | {"child.sh": script})
+
+    scripts = ["true", "echo error: wrong sum; false", "echo error: no plugin; false", "false"]
+    assert verdicts(*map(starting, scripts)) == ["skip", "skip"]
+
+
+def test_a_crash_that_names_no_test_may_be_in_one_that_is_skipped(run):
+    def checking(rest):
+        return run(f"echo 'ADD(type=f32): OK'; {rest}")
+
+    passing, failing = checking("echo 'MUL(type=f32): OK'"), checking("kill -SEGV $$")
+    skipping = checking("echo 'MUL(type=f32): not supported [CUDA0]'")
+    assert verdicts(passing, failing, skipping) == ["skip"]
+
+
+def test_only_a_like_message_is_close_to_the_regression(run):
+    def ctest(script):
+        return run("ctest", {"t.sh": script, "CTestTestfile.cmake": "add_test(all sh t.sh)"})
+
+    criterion = learned(ctest("true"), ctest("echo error: variance is 3.1, expected 0.08; false"))
+    said = ["cannot open the sensor readings", "variance is nan, expected 0.08"]
+    reasons = [judge(ctest(f"echo error: {words}; false"), criterion).reason for words in said]
+    assert ["close to" in reason for reason in reasons] == [False, True]
+
+
+def test_a_projects_own_lines_show_that_its_case_did_not_run(repo):
+    words = ["good", "absent", "BAD"]
+    shas = histories.write(repo, 2, lambda n: {"out": f"case fft: good\ncase sum: {words[n]}\n"})
+    line = r"^case (?P<name>\S+): (?:(?P<passed>good)|(?P<failed>BAD))"
+    ran = histories.bisect(repo, shas[0], "--line-format", line, build=None, test="cat out")
+    assert ran.json["status"] == "ambiguous"
+    assert "sum did not run" in str(ran.json["steps"])
+
+
 def test_status_125_may_be_catch2s_count_of_failures(run):
     totals = "test cases: 1 | 1 failed\nassertions: 125 | 125 failed"
     assert run(f"echo '{totals}'; exit 125").failed

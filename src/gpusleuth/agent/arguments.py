@@ -24,6 +24,9 @@ _Timeout = Annotated[float | None, _about("Seconds allowed for one run of the te
 _Recipe = Annotated[str | None, _about("A recipe to read in place of gpusleuth.toml.")]
 _Scheduler = Annotated[str | None, _about("The address of a Dask scheduler to run on.")]
 _Resource = Annotated[str | None, _about("Use only the Dask workers with this resource.")]
+_LineFormat = Annotated[
+    str | None, _about("A regex for a project's own result line: groups name, passed, failed.")
+]
 _SeedPattern = Annotated[
     str | None, _about("A regex for the program's own seed line; group 1 is the seed.")
 ]
@@ -201,9 +204,7 @@ class Logs(Arguments, frozen=True, kw_only=True):
     after: Annotated[str, _about("The log in question: a file, or an http(s) address.")]
     test: Annotated[str | None, _about("The line that ran the tests. It is not run.")] = None
     seed_pattern: _SeedPattern = None
-    line_format: Annotated[
-        str | None, _about("A regex for a project's own result line: groups name, passed, failed.")
-    ] = None
+    line_format: _LineFormat = None
 
 
 class Flake(Arguments, frozen=True, kw_only=True):
@@ -216,6 +217,7 @@ class Flake(Arguments, frozen=True, kw_only=True):
     only: Annotated[tuple[str, ...], _about("Judge only these tests.")] = ()
     from_log: Annotated[str | None, _about("Start from this log's failures and seed.")] = None
     seed_pattern: _SeedPattern = None
+    line_format: _LineFormat = None
     runner: Literal["gtest", "catch2", "ctest", "lit", "pytest"] | None = None
     scheduler: _Scheduler = None
     resource: _Resource = None

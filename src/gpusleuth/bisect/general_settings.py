@@ -13,6 +13,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.search.answers import CheckName
 from gpusleuth.search.settings import Goal
 from gpusleuth.spaces.settings import Settings
+from gpusleuth.testlog.runners.checkers import compile_line_format
 from gpusleuth.workspace import recipe as recipes
 from gpusleuth.workspace.recipe import Recipe, Stage
 
@@ -58,12 +59,15 @@ def _check_numbers(options: SearchOptions) -> None:
 
 def _with_flags(recipe: Recipe, options: SearchOptions) -> Recipe:
     test = recipe.test
+    if line_format := options.get("line_format") or test.line_format:
+        compile_line_format(line_format)
     test = replace(
         test,
         command=options.get("test") or test.command,
         timeout=options.get("timeout") or test.timeout,
         expect=checked_pattern(options.get("expect") or test.expect, "--expect"),
         metric=checked_pattern(options.get("metric") or test.metric, "--metric"),
+        line_format=line_format,
         health=options.get("health") or test.health,
     )
     artifacts = options.get("artifacts") or recipe.artifacts

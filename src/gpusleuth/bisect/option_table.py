@@ -99,6 +99,17 @@ class SearchOptions(TypedDict, total=False):
             in_recipe=True,
         ),
     ]
+    line_format: Annotated[
+        str | None,
+        Option(
+            "--line-format",
+            "REGEX",
+            "The test's own result line, as in `logs`.",
+            lambda run: run.recipe.test.line_format,
+            for_agents="A regex for the test's own result line: groups name, passed, failed.",
+            in_recipe=True,
+        ),
+    ]
     health: Annotated[
         str | None,
         Option(

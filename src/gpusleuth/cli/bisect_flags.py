@@ -15,7 +15,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 _GROUPS = {
     "The range": "--good --bad --find-fix --path --first-parent",
     "Building": "--recipe --configure --build --builds --stage --in-place",
-    "Testing": "--test --expect --timeout --health --metric --interactive",
+    "Testing": "--test --expect --line-format --timeout --health --metric --interactive",
     "Files that old commits lack": "--copy --pin --patch",
     "Going further down": "--dependency --hunks --artifact --kernel --when",
     "Time and certainty": "--confidence --skip-check --triage-budget --slots",

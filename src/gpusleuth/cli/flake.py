@@ -46,6 +46,7 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str | None
     help="Start from the failures and the seed in this log.",
 )
 @click.option("--seed-pattern", metavar="REGEX", help="The program's own seed line, as in `logs`.")
+@click.option("--line-format", metavar="REGEX", help="The program's own result line, as in `logs`.")
 @click.option(
     "--runner",
     type=click.Choice(["gtest", "catch2", "ctest", "lit", "pytest"]),

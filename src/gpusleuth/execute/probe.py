@@ -306,7 +306,12 @@ def _run_test(
     if not ended.ok:
         disk.stop_if_full(log, slot.root, on_its_word=False)
     outcome = read_outcome.read_test(
-        log, ended, expect=test.expect, metric=test.metric, watched=request.watched
+        log,
+        ended,
+        expect=test.expect,
+        metric=test.metric,
+        watched=request.watched,
+        line_format=test.line_format,
     )
     notes, not_run = watcher.conclude()
     if not is_health_check:

@@ -61,6 +61,12 @@ class RunnerAdapter:
         return f"{before}{{ {'; '.join(map(inner.line, calls))}; }}{after}"
 
 
+class LineFormatAdapter(RunnerAdapter):
+    """A program that names its cases, and cannot be told which to run."""
+
+    runner = "line-format"
+
+
 class GoogleTestAdapter(RunnerAdapter):
     runner = "gtest"
     seed_option = "--gtest_random_seed"
@@ -240,5 +246,6 @@ ADAPTERS: dict[str | None, type[RunnerAdapter]] = {
         PytestAdapter,
         CTestAdapter,
         LitAdapter,
+        LineFormatAdapter,
     )
 }

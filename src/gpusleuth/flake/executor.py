@@ -31,6 +31,7 @@ class Executor:
     #: On the clock of `time.monotonic`.
     deadline: float | None = None
     seed_pattern: str | None = None
+    line_format: str | None = None
     runs: int = 0
     last_reply: RunReply | None = None
     _listings: dict[RunPlan, list[str]] = field(default_factory=dict)
@@ -102,6 +103,7 @@ class Executor:
             folder=str(self.folder),
             timeout=left if is_limited_by_budget else limit,
             seed_pattern=self.seed_pattern,
+            line_format=self.line_format,
             listing=self.suite.adapter.runner if plan.is_listing else None,
         )
         return request, is_limited_by_budget

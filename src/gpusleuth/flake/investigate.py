@@ -11,7 +11,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.events import SILENT, Listener
 from gpusleuth.execute.scheduling import Gpu, OutOfTime, gpus_for, open_pool
 from gpusleuth.flake import known
-from gpusleuth.flake.adapters import ADAPTERS
+from gpusleuth.flake.adapters import ADAPTERS, LineFormatAdapter
 from gpusleuth.flake.executor import Executor
 from gpusleuth.flake.experiments import Seeds
 from gpusleuth.flake.history import History
@@ -20,6 +20,7 @@ from gpusleuth.flake.study import Study
 from gpusleuth.flake.suite import Suite
 from gpusleuth.flake.verdicts import report_of
 from gpusleuth.testlog.explaining.explain import read_results
+from gpusleuth.testlog.runners.checkers import compile_line_format
 from gpusleuth.units import count
 
 #: A test that fails one time in ten passes this many runs about twice in 10,000 times.
@@ -39,6 +40,7 @@ def classify_tests(
     only: Sequence[str] = (),
     from_log: str | Path | None = None,
     seed_pattern: str | None = None,
+    line_format: str | None = None,
     runner: str | None = None,
     sweep_seed: int | None = None,
     scheduler: str | None = None,
@@ -50,8 +52,9 @@ def classify_tests(
 
     `{seed}` in it stands for a seed. `runs` is the length of the sweep. `timeout` limits one run
     and `budget` all of them, in seconds. `from_log`, or `seed` with `only`, starts from a known
-    failure. `sweep_seed` fixes which seeds are drawn. After Ctrl+C the report holds what is known
-    so far, and its `stopped_by` says so. If no test runs, `InputError` is raised.
+    failure. `sweep_seed` fixes which seeds are drawn. `line_format` describes a program's own
+    result lines, as in `summarise_log`. After Ctrl+C the report holds what is known so far, and
+    its `stopped_by` says so. If no test runs, `InputError` is raised.
     """
     started = time.monotonic()
     _check(runs, jobs, timeout, budget, seed, runner)
@@ -59,7 +62,10 @@ def classify_tests(
     # Drawn even where the first seed is given, so that the later ones stay the same.
     drawn = Seeds.draw(rng)
     given_seed = None if seed is None else str(seed)
-    log = read_results(from_log, seed_pattern, listener) if from_log else None
+    log = read_results(from_log, seed_pattern, listener, line_format) if from_log else None
+    if line_format:
+        compile_line_format(line_format)
+        runner = runner or LineFormatAdapter.runner
     suite = Suite(test, where, runner, known.runner_hint(log, only))
     if log:
         failures = known.from_log(suite, log, only, given_seed, drawn)
@@ -71,7 +77,9 @@ def classify_tests(
     with open_pool(jobs=len(gpus) or jobs, scheduler=scheduler, resource=resource) as pool:
         deadline = budget and started + budget
         study = Study(
-            Executor(suite, History(), pool, where, gpus, timeout, deadline, seed_pattern),
+            Executor(
+                suite, History(), pool, where, gpus, timeout, deadline, seed_pattern, line_format
+            ),
             rng,
             listener,
             sweep_runs=runs or (DEFAULT_RUNS_FROM_FAILURE if failures else DEFAULT_RUNS),

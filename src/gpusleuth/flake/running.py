@@ -24,6 +24,7 @@ class RunRequest(GpuRequest, frozen=True):
     folder: str
     timeout: float | None
     seed_pattern: str | None = None
+    line_format: str | None = None
     #: The runner whose listing of tests the command prints, if it does.
     listing: str | None = None
 
@@ -58,7 +59,9 @@ def carry_out(request: RunRequest, stop: threading.Event) -> RunReply:
         ended = process.run_shell(
             command, log=output, cwd=folder, env=request.env, timeout=request.timeout, stop=stop
         )
-        log = read_log(output, seed_pattern=request.seed_pattern, ended=ended)
+        log = read_log(
+            output, seed_pattern=request.seed_pattern, line_format=request.line_format, ended=ended
+        )
         is_listing = request.listing is not None and not (log.passed_count or log.failing)
         text = output.read_text(errors="replace") if is_listing else ""
         listed, tail = listings.names_in(text, request.listing), _tail(output)

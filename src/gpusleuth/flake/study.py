@@ -4,9 +4,11 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
 from gpusleuth.errors import InputError
 from gpusleuth.events import Listener, Progress
+from gpusleuth.flake.adapters import LineFormatAdapter
 from gpusleuth.flake.diagnosis import BROKEN_AFTER, Classification, Diagnosis
 from gpusleuth.flake.executor import Executor
 from gpusleuth.flake.experiments import Experiment, Run, RunPlan, Seeds
@@ -50,6 +52,7 @@ class Study:
                 self._require_a_test()
                 self._diagnose()
         self._require_a_test()
+        self.executor.carry_out([self._run_with_the_others()], lambda: None)
         self._diagnose()
         self.executor.carry_out([self._find_passing_seed()], lambda: None)
 
@@ -72,6 +75,7 @@ class Study:
         self._columns = 0 if self.known else 1
         self.executor.carry_out([run_each_test(suite, history, plan)], lambda: None)
         if self.only and suite.adapter.runner is None:
+            self._require_the_chosen_tests()
             suite.warn("The command is one test to gpusleuth, so none can be chosen.")
             self.known = {suite.whole: next(iter(self.known.values()))} if self.known else {}
             self.only = ()
@@ -87,6 +91,29 @@ class Study:
         # Under another seed, or asked for one by one, tests may yet turn up.
         if len(self.known) == 1 or not (self.known or suite.has_data_seed):
             self._require_a_test()
+
+    def _require_the_chosen_tests(self) -> None:
+        """A pass of the whole command says nothing of a test that it does not run."""
+        reply = self.executor.last_reply
+        if not reply or not reply.log.tests or reply.log.unnamed_passes or not reply.exit.ok:
+            return
+        for name in self.only:
+            meant = [t for t in reply.log.tests if name in t.name or fnmatchcase(t.name, name)]
+            # Bazel names its targets, and not the tests inside them.
+            is_hidden = not meant and "bazel" in reply.log.runners
+            if not is_hidden and all(test.outcome == "skipped" for test in meant):
+                raise InputError(f"{name} did not run.", "It is skipped, or its name is misspelt.")
+
+    def _run_with_the_others(self) -> Experiment[None]:
+        """pytest imports only the files of the chosen tests, and another file may break them."""
+        suite, tests = self.executor.suite, self.executor.history.tests
+        clean = [name for name in self._chosen or () if not tests[name].failures]
+        if self.known or not set(clean) - {suite.whole}:
+            return
+        if suite.adapter.runner == "pytest":
+            yield RunPlan(self.seeds)
+        elif not isinstance(suite.adapter, LineFormatAdapter):
+            suite.warn("Only the chosen tests ran, so a failure that others cause could not show.")
 
     def _is_hopeless(self) -> bool:
         """More runs on a machine that has spoiled every one so far would tell nothing."""

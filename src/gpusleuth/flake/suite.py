@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpusleuth.errors import InputError
 from gpusleuth.flake import detection, terse
-from gpusleuth.flake.adapters import ADAPTERS, RunnerAdapter
+from gpusleuth.flake.adapters import ADAPTERS, LineFormatAdapter, RunnerAdapter
 from gpusleuth.flake.experiments import Run, RunPlan, Seeds
 from gpusleuth.flake.running import RunReply
 from gpusleuth.testlog.commands.commandline import SEED_FIELD, CommandLine
@@ -25,6 +25,14 @@ _RETRIED = "It failed, and then passed when the runner tried it again."
 _IGNORES_SELECTION = (
     "The command runs every test whichever are chosen, so none could be run alone, and a polluter "
     "may be missed. Give the runner's own command, or pass a script's arguments on to it."
+)
+_RUNS_EVERY_CASE = (
+    "The program cannot be told which cases to run, so a run of one case alone is a run of them "
+    "all, and a polluter cannot be found."
+)
+_SKIPS_INSIDE = "The command is judged as one test. It skips some tests, and those were not judged."
+_PASSES_WITHOUT_GPU = (
+    "A run said that it found no GPU or no driver, so tests may have done nothing."
 )
 
 
@@ -83,6 +91,11 @@ class Suite:
     def settle(self, reply: RunReply) -> bool:
         """Learn from the first run. Return whether the run must be made again, in another way."""
         log, guess = reply.log, self.adapter.runner
+        if log.has_cached_results:
+            raise InputError(
+                "Bazel repeated the results in its cache, and did not run the tests.",
+                "Add --nocache_test_results to the command.",
+            )
         # A run in which every test fails does not show that passes go unnamed.
         is_newly_terse = guess == "gtest" and log.unnamed_passes > 0 and not self.is_terse
         if is_newly_terse and "ctest" not in log.runners:
@@ -112,6 +125,8 @@ class Suite:
             return True
         # A program that dies before it prints anything is still the runner that it was taken for.
         if seen is None and guess != self._direct_runner:
+            if guess == LineFormatAdapter.runner:
+                self.warn("The line format matches no line, so the command is one test.")
             self.adapter = self._adapter_for(None)
             return True
         if guess == "pytest":
@@ -146,7 +161,9 @@ class Suite:
         if plan.column is not None:
             self.adapter.known_tests.update(dict.fromkeys(outcomes))
         if self._ignores_selection(plan, outcomes):
-            self.warn(_IGNORES_SELECTION)
+            has_own_lines = isinstance(self.adapter, LineFormatAdapter)
+            self.warn(_RUNS_EVERY_CASE if has_own_lines else _IGNORES_SELECTION)
+        self._warn_of_idle_tests(reply)
         if whole := self._outcome_of_whole(reply, tests):
             outcomes[self.whole] = whole
             messages[self.whole] = "\n".join(log.stray_failures[:1]) or reply.tail
@@ -175,6 +192,15 @@ class Suite:
             retried=frozenset(retried),
             troubles=troubles,
         )
+
+    def _warn_of_idle_tests(self, reply: RunReply) -> None:
+        log = reply.log
+        if reply.exit.ok and log.gpu_trouble in ("no-driver", "no-device"):
+            self.warn(_PASSES_WITHOUT_GPU)
+        if not self.adapter.runner and (
+            log.unnamed_skips or any(test.outcome == "skipped" for test in log.tests)
+        ):
+            self.warn(_SKIPS_INSIDE)
 
     def _own_tests(self, log: TestLog) -> list[TestResult]:
         """Under CTest, only its entries can be chosen, and not the tests inside them."""

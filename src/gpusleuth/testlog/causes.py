@@ -33,6 +33,12 @@ _NOISE = re.compile(
 _RERUN_HINT = re.compile(r"(?m)^\s*(?:\w+=\S+ )*(?:python[\d.]*|pytest) \S")
 
 
+def words_of(lines: Iterable[str]) -> set[str]:
+    """Those that could tell one failure from another."""
+    words = (word.lower() for line in lines for word in _WORD.findall(line))
+    return {word for word in words if not _VAGUE.fullmatch(word)}
+
+
 def is_vague(line: str) -> bool:
     return all(_VAGUE.fullmatch(word) for word in _WORD.findall(line))
 

@@ -10,6 +10,10 @@ _PRERELEASE = r"[.-]?(?:a|b|rc|dev|post|alpha|beta|git)\d*\b"
 #: What cannot be a plain number: it has three parts, or a suffix.
 _VERSION = rf"\d+\.\d+(?:(?:\.\d+)+|(?={_PRERELEASE}|\+[a-z]))"
 _VERSION_SUFFIX = rf"(?:{_PRERELEASE})*(?:[+~]\w+(?:\.\w+)*|-\d\w*(?:-g?[0-9a-f]+\b)?)?"
+_ERROR_CODE = (
+    r"(?:cu|hip|roc|hsa|nccl|rccl|miopen|nv)\w* ?(?:runtime |driver |API )?(?:error|status|failure)"
+    r"|errno|(?:error|status)[ _]?code|code(?=[:=])(?<!exit code)"
+)
 
 _MASKS = [
     (re.compile(pattern), replacement)
@@ -19,6 +23,8 @@ _MASKS = [
         (r"\(core dumped\)", ""),
         (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", "<id>"),
         (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*Z?", "<time>"),
+        # An error's number is its name, so it is joined to the word before it and stays.
+        (rf"(?i)\b({_ERROR_CODE})[ :=(#]+(\d{{1,4}})\b(?![.,]\d)", r"\1_\2"),
         (r"\bgw\d+\b", "<worker>"),
         (r"(?<=\.so)(?:\.\d+)+", ""),
         (r"-byte object <[^<>]*>", "-byte object"),

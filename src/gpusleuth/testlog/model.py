@@ -83,6 +83,8 @@ class TestLog(Record, frozen=True):
     unnamed_skips: int = 0
     #: The runner's totals do not tell a pass from a skip, as under `lit -q`.
     may_hide_skips: bool = False
+    #: The runner repeated an earlier result, and did not run the test.
+    has_cached_results: bool = False
     #: Failures that belong to no test, such as a global tear-down's or a sanitizer's report.
     stray_failures: tuple[str, ...] = ()
     #: Lines that look like a failure, and that no known runner accounts for.

@@ -12,6 +12,7 @@ ERROR_WORDS = re.compile(
     r"|not found|timed? ?out|unreachable|unavailable|\b(?:bad|lost|reset|missing|broken|nan)\b",
     re.IGNORECASE,
 )
+_CHILD_FAILED = re.compile(r"returned non-zero exit status|died with <Signals|returncode")
 
 
 class FailedTest(Record, frozen=True, omit_defaults=True):
@@ -30,6 +31,11 @@ class FailedTest(Record, frozen=True, omit_defaults=True):
     @property
     def full_name(self) -> str:
         return full_name(self.name, self.entry)
+
+    @property
+    def is_second_hand(self) -> bool:
+        """Whether it says only that a program which it started has failed."""
+        return any(map(_CHILD_FAILED.search, self.lines))
 
 
 #: What can be seen of how far a build or a run kept to its own commit. With each, the detail:
@@ -59,6 +65,7 @@ class Outcome(Record, frozen=True, omit_defaults=True):
     skipped: tuple[str, ...] = ()
     unnamed_passes: int = 0
     unnamed_skips: int = 0
+    named_skips: int = 0
     #: Failures that the runner counts without a name, or that belong to no test.
     other_failures: int = 0
     #: How many tests passed or failed.

@@ -59,9 +59,10 @@ def read_test(
     expect: str | None = None,
     metric: str | None = None,
     watched: Collection[str] | None = None,
+    line_format: str | None = None,
 ) -> Outcome:
     """Of the tests that did not fail, only the `watched` ones are kept, where that is given."""
-    results = read_log(log, ended=ended)
+    results = read_log(log, line_format=line_format, ended=ended)
     text = edges_of(log)
     missing = _missing_command(text, ended) if not results.ran_any else None
     failing, other_failures = _failures(results, ended)
@@ -83,6 +84,7 @@ def read_test(
         # The counts of a run that was cut short say nothing of the tests that it never reached.
         unnamed_passes=0 if results.stops_early else results.unnamed_passes,
         unnamed_skips=results.unnamed_skips,
+        named_skips=sum(test.outcome == "skipped" for test in results.tests),
         other_failures=other_failures,
         tests_run=results.passed_count + len(failing) + results.unnamed_failures,
         closed_entries=_names(closed, "passed", watched),

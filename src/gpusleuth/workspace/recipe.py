@@ -44,6 +44,7 @@ class Test(_Table, frozen=True):
     health: str | None = None
     metric: str | None = None
     pin: tuple[str, ...] = ()
+    line_format: str | None = None
 
 
 class Recipe(_Table, frozen=True):

@@ -124,7 +124,7 @@ class ScriptStep:
         # The shell counts whole seconds.
         used_its_time = test.timeout is not None and seconds >= int(test.timeout)
         ended = Exit(status, seconds, timed_out=used_its_time and status in _TIMEOUT_STATUSES)
-        return read_outcome.read_test(log, ended, expect=test.expect)
+        return read_outcome.read_test(log, ended, expect=test.expect, line_format=test.line_format)
 
     def _criterion(self) -> Criterion | None:
         if not self._learned.exists():

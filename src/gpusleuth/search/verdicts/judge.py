@@ -33,6 +33,8 @@ class Criterion(Record, frozen=True, omit_defaults=True):
     #: Of the two ends: the fewest skips that had no name, and the most tests that ran.
     usual_skips: int = 0
     usual_tests_run: int = 0
+    #: The most skips that the good end named.
+    usual_named_skips: int | None = None
 
     @property
     def names_of_interest(self) -> tuple[str, ...]:
@@ -110,6 +112,7 @@ def criterion_for(
         former_names=former,
         usual_skips=min((outcome.unnamed_skips for outcome in ends), default=0),
         usual_tests_run=max((outcome.tests_run for outcome in ends), default=0),
+        usual_named_skips=max((outcome.named_skips for outcome in passes), default=None),
     )
 
 
@@ -172,7 +175,11 @@ def _why_not_run(outcome: Outcome, criterion: Criterion) -> str | None:
         test.entry == test.name and test.name not in outcome.closed_entries for test in tests
     )
     skips_more = outcome.unnamed_skips > criterion.usual_skips
-    if (unseen or names_no_test) and skips_more and outcome.tests_run < criterion.usual_tests_run:
+    runs_fewer = outcome.tests_run < criterion.usual_tests_run
+    usual = criterion.usual_named_skips
+    if tests == () and runs_fewer and usual is not None and outcome.named_skips > usual:
+        return "the failure names no test, and its test may be among those that were skipped"
+    if (unseen or names_no_test) and skips_more and runs_fewer:
         test = unseen[0] if unseen else "the failing test"
         return f"{test} may be among the skipped tests, which the runner does not name"
     return None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 
 from gpusleuth.records import Record
-from gpusleuth.testlog.causes import is_specific, is_vague
+from gpusleuth.testlog.causes import is_specific, is_vague, words_of
 from gpusleuth.testlog.outcome import FailedTest, Outcome
 from gpusleuth.units import count
 
@@ -29,27 +29,30 @@ class Signature(Record, frozen=True, omit_defaults=True):
     last_line: str | None = None
     #: The key lines as they were printed.
     printed: tuple[str, ...] = ()
+    #: Where a test says only that a program failed: the run's errors that the good end lacks.
+    other_errors: tuple[str, ...] = ()
 
     @property
     def holds_cause(self) -> bool:
         """Whether it says more than that something failed, crashed or hung."""
         if self.tests:
-            return any(test.frames or _how_telling(test.lines) for test in self.tests)
+            own = (test for test in self.tests if not test.is_second_hand)
+            return any(test.frames or _how_telling(test.lines) for test in own)
         return bool(self.frames or self.last_line or _how_telling(self.key_lines))
 
     def is_close(self, outcome: Outcome) -> bool:
-        """Whether it has the same test, the same words or the same signal."""
+        """Whether it could be the same fault, told in other words."""
         if self.tests:
-            names = {test.name for test in self.tests}
-            causes = {test.lines for test in self.tests if _how_telling(test.lines)}
-            return any(test.name in names or test.lines in causes for test in outcome.failing)
+            return any(_is_close(ours, test) for test in outcome.failing for ours in self.tests)
         shares_words = self.is_specific and not set(self.key_lines).isdisjoint(outcome.lines)
         return shares_words or (self.signal is not None and self.signal == outcome.signal)
 
     def matches(self, outcome: Outcome, former_names: Mapping[str, str] = {}) -> bool:
         if self.tests:
             return any(
-                _is_same_test(ours, test, former_names) and _has_same_cause(ours, test)
+                _is_same_test(ours, test, former_names)
+                and _has_same_cause(ours, test)
+                and not (ours.is_second_hand and self._has_other_errors(outcome))
                 for test in outcome.failing
                 for ours in self.tests
             )
@@ -76,6 +79,13 @@ class Signature(Record, frozen=True, omit_defaults=True):
             return _describe_tests(self.tests)
         lines = self.printed or self.key_lines
         return _describe_ending(self.timed_out, self.signal, self.status, lines, self.frames)
+
+    def _has_other_errors(self, outcome: Outcome) -> bool:
+        lacks = not set(self.other_errors) <= set(outcome.lines)
+        adds = any(map(is_specific, set(outcome.lines).difference(self.familiar_lines)))
+        # One more failing test adds its errors, and one fewer takes them away.
+        more_tests = len(outcome.failing) - len({test.full_name for test in self.tests})
+        return (lacks and more_tests >= 0) or (adds and more_tests <= 0)
 
     def _dies_elsewhere(self, outcome: Outcome, strange: Collection[str]) -> bool:
         """An abort follows its reason. Before another signal, a new line may be mere progress."""
@@ -134,14 +144,19 @@ def describe_failure(
 
 def _signature_of(alike: Sequence[Outcome], ordinary: set[str]) -> Signature:
     first = alike[0]
-    if first.failing:
-        tests = {_masked(test): test for outcome in alike for test in outcome.failing}
-        return Signature(first.status, first.timed_out, first.signal, tuple(tests.values()))
     steady = [
         line
         for line in first.lines
         if line not in ordinary and all(line in other.lines for other in alike)
     ]
+    familiar = tuple(sorted(ordinary.union(*(outcome.lines for outcome in alike))))
+    if first.failing:
+        tests = {_masked(test): test for outcome in alike for test in outcome.failing}
+        named = Signature(first.status, first.timed_out, first.signal, tuple(tests.values()))
+        if not any(test.is_second_hand for test in tests):
+            return named
+        errors = tuple(filter(is_specific, steady))
+        return msgspec.structs.replace(named, familiar_lines=familiar, other_errors=errors)
     key_lines, has_cause = _key_lines(steady)
     if first.signal or first.timed_out:
         # What a program printed last before it died is seldom about its death.
@@ -156,7 +171,7 @@ def _signature_of(alike: Sequence[Outcome], ordinary: set[str]) -> Signature:
         first.signal,
         key_lines=key_lines,
         is_specific=has_cause,
-        familiar_lines=tuple(sorted(ordinary.union(*(outcome.lines for outcome in alike)))),
+        familiar_lines=familiar,
         frames=first.frames if all(other.frames == first.frames for other in alike) else (),
         last_line=last_line,
         printed=_as_printed([last_line] if last_line else key_lines, first),
@@ -187,6 +202,16 @@ def _key_lines(novel: Sequence[str]) -> tuple[tuple[str, ...], bool]:
 def _is_same_test(ours: FailedTest, other: FailedTest, former_names: Mapping[str, str]) -> bool:
     names = (ours.full_name, former_names.get(ours.full_name))
     return other.full_name in names or (ours.entry is None and ours.name == other.name)
+
+
+def _is_close(ours: FailedTest, other: FailedTest) -> bool:
+    """Another test with the same message, or the same test with a like one."""
+    if ours.name != other.name:
+        return ours.lines == other.lines and _how_telling(ours.lines) > 0
+    if ours.signal is not None and ours.signal == other.signal:
+        return True
+    words, others = words_of(ours.lines), words_of(other.lines)
+    return 2 * len(words & others) >= min(len(words), len(others))
 
 
 def _has_same_cause(ours: FailedTest, other: FailedTest) -> bool:

@@ -7,12 +7,27 @@ from gpusleuth.testlog.reading.lines import Line
 
 CUES = (
     "Sanitizer: ",
-    "========= ERROR SUMMARY",
+    "= ERROR SUMMARY",
+    "========= Invalid ",
+    "========= Uninitialized ",
     "========= RACECHECK SUMMARY",
     ": runtime error: ",
     "FAIL",
     "not ok ",
     " failed",
+    " failure",
+    "exit code",
+    "exit status",
+    "exited with",
+    "Exited with",
+    "EXIT CODE",
+    "returned an error",
+    "error(s)",
+    "error:",
+    "Error:",
+    "ERROR:",
+    "' not found",
+    "Defects: ",
     "while loading shared libraries",
     "symbol lookup error",
     ": not found",
@@ -25,10 +40,17 @@ _SANITIZER = re.compile(
     r"(?:ERROR|WARNING): (?:Address|HWAddress|Leak|Memory|Thread)Sanitizer: (?!failed to|unexp)"
 )
 _COMPUTE_SANITIZER = re.compile(r"={9} (?:ERROR SUMMARY: [1-9]|RACECHECK SUMMARY: .*\([1-9])")
-_UNDEFINED_BEHAVIOUR = re.compile(r":\d+: runtime error: ")
+_TOLERATED = re.compile(
+    r":\d+: runtime error: |^={9} (?:Invalid|Uninitialized) |^==\d+== ERROR SUMMARY: [1-9]"
+    r"|MemCheck: #\d+: .* Defects: [1-9]"
+)
 _ALARM = re.compile(
-    r"(?<![\w.=/-])FAIL(?:ED|URES?)?(?![\w=/-]|\.\w|:? +0\b)|^not ok \d+(?!.*# (?:TODO|SKIP))"
+    r"(?<![\w.=/-])FAIL(?:ED|URES?)?(?![\w=/-]|\.\w|:? +0(?!\.?\w))"
+    r"|^not ok \d+(?!.*# (?:TODO|SKIP))"
     r"|(?<![\w.#-])[1-9]\d* (?:tests? |checks? |cases? )?failed\b(?! as expected|: 0)"
+    r"|(?<![\w.#-])[1-9]\d* (?:failures? (?:is|are) detected|error\(s\) in tests)"
+    r"|(?i:\b(?:exit(?:ed with)? (?:code|status)|non-zero status)\b)(?::? '?-?[1-9]|,)"
+    r"|tests failed consistently|application returned an error|version `.+' not found"
     r"|error while loading shared libraries|symbol lookup error|^Traceback \(most recent"
     r"|^\S*sh: .*(?:not found|No such file or directory|Permission denied)$"
 )
@@ -39,6 +61,7 @@ _NO_ALARM = re.compile(
     r"|^\[doctest\]|^FAILED \((?:failures|errors|skipped|expected|unexpected)"
     r"|^INFO: Build completed"
 )
+_ERROR = re.compile(r"(?:^|[\s\]])(?:error|Error|ERROR): ")
 _REPORT_LINES = 60
 
 
@@ -54,9 +77,13 @@ def sanitizer_report(line: Line) -> str | None:
     return None
 
 
-def is_undefined_behaviour(text: str) -> bool:
-    """This sanitizer lets the program go on, so a test passes in spite of it."""
-    return _UNDEFINED_BEHAVIOUR.search(text) is not None
+def is_tolerated_fault(text: str) -> bool:
+    """These checkers let the program go on, so a test passes in spite of what they report."""
+    return _TOLERATED.search(text) is not None
+
+
+def is_error(text: str) -> bool:
+    return _ERROR.search(text) is not None
 
 
 def is_alarm(text: str) -> bool:

@@ -21,6 +21,11 @@ _CRASH_WORDS = (
     "LLVM ERROR: ",
     "stack smashing detected",
     "double free or corruption",
+    "free(): ",
+    "malloc(): ",
+    "corrupted size vs. prev_size",
+    "corrupted double-linked list",
+    "process didn't terminate successfully",
     "' failed.",
     *gpu.FATAL_MESSAGES,
 )
@@ -37,12 +42,16 @@ _TIME_LIMIT_WORDS = (
     "execution took longer than",
     "minutes of inactivity",
     "+++ Timeout +++",
+    "DUE TO TIME LIMIT",
+    "The stop time has been passed",
+    "reached timeout, skipping remaining",
 )
 _CANCEL_WORDS = ("The operation was canceled", "Finished: ABORTED", "received a shutdown signal")
 _CUT_MARKS = ("<...>", "[...]", "<snip>", "[snip]", "(...)", "[…]", "<…>", "8<--")
 _EXIT = (
     r"(?:Process completed with|script returned|program finished with|Job failed:) exit code "
-    r"(?!0\b)(?P<status>-?\d+)|^\S+ +(?:FAIL|FLAKY) (?:non-zero exit status|stderr:|badpkg)"
+    r"(?!0\b)(?P<status>-?\d+)|Error: The command exited with status [1-9]"
+    r"|^\S+ +(?:FAIL|FLAKY) (?:non-zero exit status|stderr:|badpkg)"
     r"|^Finished: (?:FAILURE|UNSTABLE)|^autopkgtest \[.*ERROR: |^make(?:\[\d+\])?: \*\*\* "
     r"|^ninja: build stopped|^Errors while running CTest"
 )
@@ -57,6 +66,7 @@ CUES = (
     "Killed",
     "killed by signal",
     " exit code ",
+    "command exited with",
     " FAIL ",
     " FLAKY ",
     "Finished: ",

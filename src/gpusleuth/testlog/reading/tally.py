@@ -22,7 +22,7 @@ class Tally:
         #: By full name.
         self.tests: dict[str, TestResult] = {}
         self.unnamed: Counter[TestOutcome] = Counter()
-        self.stops_early = self.may_hide_skips = False
+        self.stops_early = self.may_hide_skips = self.has_cached_results = False
         self.strays: list[str] = []
         self.alarms: list[str] = []
         self.retried: dict[str, None] = {}
@@ -84,6 +84,7 @@ class Tally:
             unnamed_failures=self.unnamed["failed"],
             unnamed_skips=self.unnamed["skipped"],
             may_hide_skips=self.may_hide_skips,
+            has_cached_results=self.has_cached_results,
             stray_failures=tuple(self.strays),
             alarms=tuple(self.alarms),
             retried=tuple(self.retried),

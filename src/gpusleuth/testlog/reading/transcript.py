@@ -74,6 +74,9 @@ class _Transcript:
         self._gpu_trouble: GpuTrouble | None = None
         self._job: tuple[JobEnd | None, str] = (None, "")
         self._is_cut = self._has_random_seed = False
+        #: Errors printed after a run had ended, and how many results had no name by then.
+        self._late_errors: list[str] = []
+        self._unnamed_at_error = 0
 
     def scan(self, blocks: Iterable[bytes]) -> Line:
         """Return the end of the log."""
@@ -88,7 +91,12 @@ class _Transcript:
         if self._ended and not self._ended.ok:
             self.streams.notice("timed-out" if self._ended.timed_out else "exited", last)
         self.streams.end(last)
-        log = self.streams.outer.tally.to_log()
+        tally = self.streams.outer.tally
+        if tally.unnamed.total() == self._unnamed_at_error:
+            for text in self._late_errors:
+                if text != self._job[1]:
+                    tally.note_alarm(text)
+        log = tally.to_log()
         command = self._setting.command if self._command is None else self._command
         return replace(
             log,
@@ -135,7 +143,7 @@ class _Transcript:
             self._records[project] = CTestRecord(project, self._ended.seconds)
         if (output := self._records[project].output_of(entry)) is None:
             return None
-        inner = _Transcript(None, None, None)
+        inner = _Transcript(None, self._line_format, None)
         inner.streams.end(inner.scan(cleaning.blocks([output])))
         inner.streams.outer.tally.first_seeds = ()
         return inner.streams.outer
@@ -146,10 +154,19 @@ class _Transcript:
                 stream.tally.note_stray(report)
             else:
                 stream.tally.note_alarm(report)
-        elif alarms.is_undefined_behaviour(line.text):
+        elif alarms.is_tolerated_fault(line.text):
             self.streams.outer.tally.note_alarm(line.text)
-        elif not is_in_run and not self.streams.is_in_ctest and alarms.is_alarm(line.text.strip()):
-            stream.tally.note_alarm(line.text)
+        elif not is_in_run and not self.streams.is_in_ctest:
+            if alarms.is_alarm(line.text.strip()):
+                stream.tally.note_alarm(line.text)
+            elif self.streams.outer.tally.runners and alarms.is_error(line.text):
+                self._on_late_error(line.text.strip())
+
+    def _on_late_error(self, text: str) -> None:
+        """A runner that names no passes is silent until its totals, which clear what it printed."""
+        unnamed = self.streams.outer.tally.unnamed.total()
+        if unnamed != self._unnamed_at_error or not self._late_errors:
+            self._late_errors, self._unnamed_at_error = [text], unnamed
 
     def _on_seed(self, found: re.Match[str], tally: Tally) -> None:
         # Beside a `Random seed` line, a bare `seed: N` is likely one test's own detail.

@@ -22,14 +22,15 @@ _OUTCOMES: dict[str, TestOutcome] = {
 _TARGET = r"(?:@[\w@.+~-]*)?//\S*:\S+"
 _RESULT = re.compile(rf"({_TARGET}) +(?:\([^()]*\) +)?({'|'.join(_OUTCOMES)})\b")
 _OUTPUT = re.compile(rf"={{20}} Test output for ({_TARGET})(?: \(.*\))?:$")
-_TOTALS = re.compile(r"Executed \d+ out of \d+ tests?: (.*)")
+_TOTALS = re.compile(r"Executed (\d{1,12}) out of \d+ tests?: (.*)")
 _COUNT = re.compile(r"(\d{1,12}) (?:tests? )?(pass|fail(?!s? to build)|was skipped|were skipped)")
+_BUILD_FAILED = "All tests passed but there were other errors"
 _OUTPUT_LINES = 600
 
 
 class BazelReader(RunnerReader):
     name = "bazel"
-    cues = (*(f" {word}" for word in _OUTCOMES), "= Test output for ", "Executed ")
+    cues = (*(f" {word}" for word in _OUTCOMES), "= Test output for ", "Executed ", _BUILD_FAILED)
 
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
@@ -46,11 +47,14 @@ class BazelReader(RunnerReader):
             self._on_result(*result.groups())
         elif totals := _TOTALS.match(text):
             counts: dict[TestOutcome, int] = {"passed": 0, "failed": 0, "skipped": 0}
-            for number, word in _COUNT.findall(totals[1]):
+            for number, word in _COUNT.findall(totals[2]):
                 kinds: dict[str, TestOutcome] = {"pass": "passed", "fail": "failed"}
                 counts[kinds.get(word, "skipped")] += int(number)
             self._messages = {}
+            self.tally.has_cached_results |= counts["passed"] > int(totals[1])
             self.summarise(counts)
+        elif text.startswith(_BUILD_FAILED):
+            self.tally.note_stray(text)
 
     def _on_result(self, target: str, word: str) -> None:
         is_failure = word in ("FAILED", "TIMEOUT")

@@ -55,6 +55,7 @@ _HEADLINE = re.compile(r"^_+ (?:ERROR (?:at \w+ of|collecting) )?((?=.*[^_ ]).+)
 _FRAME = re.compile(r'File "(.+\.py)", line \d+ in (test\w*)')
 _SEED = re.compile(r"^Using (--randomly-seed|--random-order-seed)=(\d+)")
 _NOT_FOUND = ("ERROR: not found: ", "ERROR: file or directory not found: ")
+_LOW_COVERAGE = "FAIL Required test coverage"
 _QUOTING_SECTIONS = ("FAILURES", "ERRORS", "RERUNS", "PASSES", "XFAILURES", "warnings summary")
 _DETAIL_LINES = 600
 
@@ -75,7 +76,9 @@ class PytestReader(RunnerReader):
         "no tests ran",
         "Using --random",
         "rootdir: ",
-        "!!!!! ",
+        " !\n",
+        "!!\n",
+        _LOW_COVERAGE,
         "INTERNALERROR> ",
         " rerun in ",
     )
@@ -100,8 +103,10 @@ class PytestReader(RunnerReader):
             self._on_section(line, section[1])
         elif text.startswith("INTERNALERROR> "):
             self._on_internal_error(line)
-        elif text.startswith("!!!!! "):
+        elif re.fullmatch("!+ .+ !+", text):
             self._on_interruption(line, text.strip("! "))
+        elif text.startswith(_LOW_COVERAGE):
+            self.tally.note_stray(text)
         elif self.is_quoting:
             if self._section in ("FAILURES", "ERRORS") and (headline := _HEADLINE.match(text)):
                 self._detailed += 1
@@ -156,9 +161,8 @@ class PytestReader(RunnerReader):
             self.tally.note_stray(line.text.strip())
 
     def _on_interruption(self, line: Line, reason: str) -> None:
-        if self.running is not None:
+        if re.match(r"KeyboardInterrupt|_pytest\.outcomes\.Exit|Interrupted(?!: \d+ err)", reason):
             self.notice("cancelled", line)
-        elif re.match(r"KeyboardInterrupt|_pytest\.outcomes\.Exit|Interrupted", reason):
             self.tally.note_alarm(line.text)
 
     def _on_section(self, line: Line, title: str) -> None:
