@@ -21,6 +21,7 @@ SAMPLES = {
     "configure": "cmake -B out",
     "build": "make other",
     "timeout": 1.5,
+    "line_format": "(?P<name>.+): (?:(?P<passed>good)|(?P<failed>BAD))",
     "expect": "-1 != \\d",
     "health": "true",
     "metric": "took (\\d+)",
