@@ -19,6 +19,8 @@ from gpusleuth.kernels.symbols import Symbol
 _LARGEST_TABLE = 400_000_000
 #: A function with more instructions added and removed than this counts as rewritten.
 _REWRITTEN = 24
+#: Tracing the values of a longer one takes seconds, which an excerpt of a rewrite does not repay.
+_LONGEST_REWRITE_TRACED = 5_000
 
 
 #: An instruction before and one after, by index. Both are set only where they have one shape.
@@ -41,7 +43,9 @@ class Alignment:
             n: set() for n in range(len(self.steps)) if n not in self._shared
         }
         # Data flow is the costly part, and where much was rewritten it only finds side effects.
-        if len(self.differences) <= _REWRITTEN:
+        is_rewritten = len(self.differences) > _REWRITTEN
+        self._is_traced = not is_rewritten or len(after.listing) <= _LONGEST_REWRITE_TRACED
+        if not is_rewritten:
             self.find_other_values(self._shared)
         self._mark(self._other_targets(), "control-flow")
         for number, category in self._other_references():
@@ -52,7 +56,7 @@ class Alignment:
         self.rescheduled = len(hidden) if self.differences else 0
         self._mark([] if self.differences else hidden, "scheduling")
         # Where the registers themselves are what differs, none may be renamed for show.
-        self._is_literal = not self.differences
+        self._is_literal = not self.differences or not self._is_traced
         if not self.differences:
             self._mark(self._other_text(), "operand")
 
@@ -87,6 +91,12 @@ class Alignment:
 
     def find_other_values(self, numbers: Iterable[int]) -> None:
         """Mark those of the steps whose operands hold other values than before."""
+        if not self._is_traced:
+            old_items, new_items = self.before.listing.instructions, self.after.listing.instructions
+            shared = ((n, *self._shared[n]) for n in numbers if n in self._shared)
+            renamed = [n for n, a, b in shared if old_items[a].names != new_items[b].names]
+            self._mark(renamed, "operand")
+            return
         old, new = self.before.values.operands, self.after.values.operands
         partner = self._partners.get
         for number in numbers:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -56,8 +57,14 @@ class FunctionDiff:
         self.differences.append(difference)
 
 
-def judge_pair(pair: Pair, judge: Judge, *, is_brief: bool = False) -> FunctionDiff:
-    """`is_brief` sums up code that plainly differs by its opcodes, which is much quicker."""
+def judge_pair(
+    pair: Pair, judge: Judge, namesakes: Sequence[FunctionDiff] = (), *, is_brief: bool = False
+) -> FunctionDiff:
+    """`is_brief` sums up code that plainly differs by its opcodes, which is much quicker.
+
+    A library may hold a function twice: in its object, and linked with the others. One of the
+    `namesakes` then has the diagnoses already.
+    """
     function_diff = FunctionDiff(pair)
     before, after = pair.before, pair.after
     if before is None or after is None:
@@ -66,7 +73,7 @@ def judge_pair(pair: Pair, judge: Judge, *, is_brief: bool = False) -> FunctionD
     if before.name != after.name:
         function_diff.noise.add("symbol-names")
     if not pair.same_bytes:
-        _compare_code(function_diff, before, after, judge, is_brief=is_brief)
+        _compare_code(function_diff, before, after, judge, namesakes, is_brief=is_brief)
     _compare_figures(function_diff, before, after)
     if function_diff.differences and not function_diff.examination:
         _examine(function_diff, judge.body(before), judge.body(after), is_code_same=True)
@@ -99,7 +106,13 @@ def _presence(function: Function, *, is_added: bool) -> Difference:
 
 
 def _compare_code(
-    function_diff: FunctionDiff, before: Function, after: Function, judge: Judge, *, is_brief: bool
+    function_diff: FunctionDiff,
+    before: Function,
+    after: Function,
+    judge: Judge,
+    namesakes: Sequence[FunctionDiff],
+    *,
+    is_brief: bool,
 ) -> None:
     verdict = judge.compare(before, after)
     function_diff.noise |= verdict.noise
@@ -109,7 +122,10 @@ def _compare_code(
         from gpusleuth.diff.alignment import Alignment, namesake_symbols
 
         old, new = judge.body(before), judge.body(after)
-        _examine(function_diff, old, new, is_code_same=False)
+        copies = (other for other in namesakes if _is_copy(function_diff.pair, other.pair))
+        function_diff.examination = next((copy.examination for copy in copies), None)
+        if not function_diff.examination:
+            _examine(function_diff, old, new, is_code_same=False)
         if is_brief:
             excerpt = functools.partial(_leading_excerpt, before, after, function_diff.lead)
             differences = [hunks.difference_in_counts(old, new, excerpt)]
@@ -138,6 +154,13 @@ def _examine(function_diff: FunctionDiff, before: Body, after: Body, *, is_code_
     from gpusleuth.diff.diagnosing.examination import examine
 
     function_diff.examination = examine(before, after, is_code_same=is_code_same)
+
+
+def _is_copy(pair: Pair, other: Pair) -> bool:
+    return all(
+        this and that and this.resources == that.resources and this.module.is_copy(this, that)
+        for this, that in ((pair.before, other.before), (pair.after, other.after))
+    )
 
 
 def _rank_by_diagnosis(function_diff: FunctionDiff) -> None:

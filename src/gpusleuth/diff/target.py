@@ -1,6 +1,6 @@
 """Compare all the functions and data of one architecture."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -74,11 +74,16 @@ def _judge_pairs(
     sizes = {pair: pair.latest.module.size_of(pair.latest) for pair in comparison.decoded}
     total, done = sum(sizes.values()), 0
     comparison.is_brief = total > _MOST_INSTRUCTIONS_IN_DETAIL
+    namesakes: dict[str, list[FunctionDiff]] = defaultdict(list)
     for pair in pairs:
         if total > _INSTRUCTIONS_PER_PROGRESS and pair in sizes:
             show_progress(done, total)
             done += sizes[pair]
-        comparison.function_diffs.append(judge_pair(pair, judge, is_brief=comparison.is_brief))
+        earlier = namesakes[pair.latest.name]
+        function_diff = judge_pair(pair, judge, earlier, is_brief=comparison.is_brief)
+        comparison.function_diffs.append(function_diff)
+        if function_diff.examination:
+            earlier.append(function_diff)
         for function in filter(None, (pair.before, pair.after) if comparison.is_brief else ()):
             judge.release(function)
     return comparison

@@ -92,6 +92,10 @@ class Module:
         """About how many instructions it has, without decoding it."""
         return len(function.listing)
 
+    def is_copy(self, function: Function, other: Function) -> bool:
+        """Whether the two are one piece of code, but for the addresses that a linker fills in."""
+        return False
+
     def all_symbols(self) -> list[Symbol]:
         """With the unnamed data that only a reading of the code can delimit."""
         return self.symbols

@@ -4,7 +4,7 @@ import functools
 import math
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import chain, groupby
 
@@ -32,11 +32,13 @@ class Profile:
         self.graph = body.graph
         self.listing = body.listing
         self.forms = body.forms
+        self.external_calls = {f for f in body.form_counts if f.role is Role.EXTERNAL_CALL}
         vocabulary = VOCABULARIES[self.function.module.isa]
         instructions = self.listing.instructions
         work_of = {form: vocabulary.work(form) for form in body.form_counts}
         self.works = list(map(work_of.__getitem__, body.forms))
-        self.code = tracing.Code(instructions, self.works, vocabulary, {})
+        changes = [item.writes or vocabulary.changes(item) for item in instructions]
+        self.code = tracing.Code(instructions, self.works, vocabulary, changes)
         self.notable = [index for index, work in enumerate(self.works) if work is not OTHER]
         if self.function.module.isa == "amdgcn" and self.function.resources.local_memory != 0:
             for index in amd.stack_buffer_accesses(instructions):
@@ -147,15 +149,16 @@ class Stretch:
         """The instructions under each mark, with those of the subroutines that a loop calls."""
         found = defaultdict(list)
         marks = self.profile.marks
-        for index in [*self._notable, *filter(marks.__contains__, self._called())]:
+        for index in [*self._notable, *filter(marks.__contains__, self._called)]:
             found[marks[index]].append(index)
         return found
 
-    def _called(self) -> Iterator[int]:
+    @functools.cached_property
+    def _called(self) -> list[int]:
         graph = self.profile.graph
         calls = graph.calls.keys() & self._loop.own_blocks if self.depth else ()
-        for block in set().union(*(graph.reach(graph.calls[call]) for call in calls)):
-            yield from range(block, graph.end_of[block])
+        blocks = set().union(*map(graph.reach, {graph.calls[call] for call in calls}))
+        return [index for block in blocks for index in range(block, graph.end_of[block])]
 
     @functools.cached_property
     def accesses(self) -> list[int]:
@@ -164,25 +167,21 @@ class Stretch:
 
     @functools.cached_property
     def _written(self) -> set[int]:
-        instructions = self.profile.listing.instructions
-        items = map(instructions.__getitem__, [*self.indices, *self._called()])
-        changes = self.profile.code.vocabulary.changes
-        own = set(chain.from_iterable([item.writes or changes(item) for item in items]))
-        return own.union(*(loop._written for loop in self._all_inner))
+        own = map(self.profile.code.changes.__getitem__, [*self.indices, *self._called])
+        return set().union(*own, *(loop._written for loop in self._all_inner))
 
     @functools.cached_property
     def fixed(self) -> list[int]:
         """The accesses that go to one address in every iteration, with no barrier to ask for it."""
         # A callee may return another address each time.
-        if (
-            not self.depth
-            or not self.accesses
-            or any(f.role is Role.EXTERNAL_CALL for f in self._forms)
-        ):
+        if not self.depth or not self.profile.external_calls.isdisjoint(self._forms):
             return []
         spaces = ("global",) if "barrier" in self.marked else ("global", "shared")
-        found = tracing.fixed_accesses(self.profile.code, self._blocks, self._written)
-        return [index for index in found if self.profile.works[index].space in spaces]
+        accesses = {index for index in self.accesses if self.profile.works[index].space in spaces}
+        if not accesses:
+            return []
+        code = self.profile.code
+        return list(tracing.fixed_accesses(code, self._blocks, accesses, self._written))
 
     @functools.cached_property
     def repeated(self) -> list[int]:
@@ -230,7 +229,9 @@ class Stretch:
     def step(self) -> tracing.Step | None:
         if not self.depth:
             return None
-        return tracing.counter_step(self.profile.code, self.indices, self._written)
+        works = self.profile.works
+        comparisons = [index for index in self._notable if works[index].kind == "comparison"]
+        return tracing.counter_step(self.profile.code, self.indices, comparisons, self._written)
 
     @functools.cached_property
     def copies(self) -> int | None:
@@ -259,5 +260,7 @@ def ratios(these: Counter[str], those: Counter[str]) -> list[Fraction]:
 
 def common_ratio(these: Counter[str], those: Counter[str]) -> Fraction | None:
     """The factor between two counts, if it is the same for each kind of work that both have."""
-    found = ratios(these, those)
-    return found[0] if found and found[0] == found[-1] else None
+    pairs = [(these[kind], those[kind]) for kind in these.keys() & those.keys()]
+    if pairs and all(this * pairs[0][1] == that * pairs[0][0] for this, that in pairs):
+        return Fraction(*pairs[0])
+    return None

@@ -57,6 +57,19 @@ class Cubin(Module):
     def size_of(self, function: Function) -> int:
         return len(self._details[function][1]) // INSTRUCTION_BYTES
 
+    def is_copy(self, function: Function, other: Function) -> bool:
+        if not isinstance(other.module, Cubin) or self.size_of(function) != other.module.size_of(
+            other
+        ):
+            return False
+        copies = self._details[function], other.module._details[other]
+        ours, theirs = (bytearray(code) for _, code, _ in copies)
+        for offset in {offset for _, _, around in copies for offset in around.relocations}:
+            # The first two bytes hold the opcode, which a linker leaves alone.
+            operands = slice(offset + 2, offset + INSTRUCTION_BYTES)
+            ours[operands] = theirs[operands] = b"\0" * (INSTRUCTION_BYTES - 2)
+        return ours == theirs
+
     def request_lines(self, function: Function) -> None:
         self._lines.setdefault(function, None)
 

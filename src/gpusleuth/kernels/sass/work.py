@@ -38,16 +38,20 @@ _STACK_SLOT = re.compile(r"\[R1(\+-?0x\w+)?\]")
 _PREDICATE = re.compile(r"!?U?P[\dT]")
 
 
-@functools.lru_cache(maxsize=1 << 16)
 def _work(form: Form) -> Work:
-    base, *modifiers = form.opcode.split(".")
     if form.shape.startswith("@!PT") or "-RZ, RZ" in form.shape:
         # One that never runs, and the way in which ptxas moves a number on the FP16 unit.
         return OTHER
+    return _work_of_opcode(form.opcode)
+
+
+@functools.cache
+def _work_of_opcode(opcode: str) -> Work:
+    base, *modifiers = opcode.split(".")
     if base in _ACCESSES:
         sizes = _MATRIX_BYTES if base.endswith("SM") else _BYTES
         return Work(*_ACCESSES[base], next((sizes[m] for m in modifiers if m in sizes), 4))
-    return next((work for start, work in _PATTERNS.items() if re.match(start, form.opcode)), OTHER)
+    return next((work for start, work in _PATTERNS.items() if re.match(start, opcode)), OTHER)
 
 
 def _address(item: Instruction) -> str:
