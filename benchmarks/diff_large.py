@@ -96,7 +96,6 @@ def section(scratch: Path) -> str:
         )
     del cubins
     ours = harness.measure([*harness.GPUSLEUTH, "diff", *sides, *options, "--json"])
-    print(ours.cpu_seconds, ours.peak_megabytes, file=sys.stderr)
     kernels = json.loads(ours.stdout)["kernels"]
     changed = sum(kernel["status"] == "changed" for kernel in kernels)
     dumping, comparing = baseline_seconds(dumps, scratch)

@@ -1,11 +1,14 @@
 """Device code is compared, or equal byte for byte, or listed as unread."""
 
+import gzip
 import shutil
+from pathlib import Path
 
 import pytest
 from kernels.building import code_object, cubin, hip, nvcc, run, saved, statuses
 
-from gpusleuth.diff import target
+from gpusleuth.diff import alignment, target
+from gpusleuth.diff.diagnosing import examination
 from gpusleuth.diff.files import diff_files
 from gpusleuth.errors import InputError
 
@@ -102,3 +105,45 @@ def test_the_offload_section_of_clangs_new_driver_is_read():
     flags = ("--offload-new-driver", "-fgpu-rdc", "--offload-arch=gfx90a", "-c")
     with pytest.raises(InputError, match="only compiler IR"):
         diff_files(hip(TWICE, *flags), hip(THRICE, *flags))
+
+
+def test_a_compressed_cubin_that_differs_makes_the_result_incomplete(tmp_path):
+    sides = [folder(tmp_path, name, cubin(TWICE)) for name in ("before", "after")]
+    for side, source in zip(sides, (TWICE, THRICE), strict=True):
+        (side / "k.cubin.gz").write_bytes(gzip.compress(cubin(source).read_bytes()))
+        (side / "manual.1.gz").write_bytes(gzip.compress(source.encode()))
+    result = diff_files(*sides)
+    assert result.status == "incomplete"
+    assert [unread.what for unread in result.unread] == ["a .cubin.gz file"] * 2
+
+
+def test_a_printf_format_is_compared():
+    source = '#include <cstdio>\n__global__ void show(int x) { printf("%d", x); }'
+    result = diff_files(cubin(source), cubin(source.replace("%d", "%u")))
+    assert (statuses(result), result.categories) == ({"show": "changed"}, ["data"])
+
+
+def test_a_linked_copy_is_diagnosed_once_and_another_namesake_on_its_own(tmp_path, monkeypatch):
+    source = """__device__ float s[9];
+    __global__ void scale(float* x) { s[(int)x[1]] = *x * 0.3f; x[2] = s[3]; }"""
+    sides = []
+    for name, factor in (("before", "0.3f"), ("after", "0.3")):
+        unlinked, linked = cubin(source.replace("0.3f", factor), "-rdc=true"), tmp_path / "linked"
+        run("nvlink", "-arch=sm_90", shutil.copy(unlinked, tmp_path / "k.cubin"), "-o", linked)
+        sides.append(folder(tmp_path, name, unlinked, linked, cubin(THRICE if sides else TWICE)))
+    examined, examine = [], examination.examine
+    monkeypatch.setattr(
+        examination, "examine", lambda *sides, **how: examined.append(1) or examine(*sides, **how)
+    )
+    fp64 = [kernel.work[0].after.fp64 for kernel in diff_files(*sides).kernels]
+    assert (fp64, len(examined)) == ([3, 3, 0], 2)
+
+
+def test_a_long_rewrite_is_shown_with_its_own_register_names(monkeypatch):
+    monkeypatch.setattr(alignment, "_LONGEST_REWRITE_TRACED", 0)
+    result = diff_files(cubin(TWICE), cubin(SCALE.replace("FACTOR", "sinf(x[1])")), top=99)
+    (dump,) = Path(result.dumps).glob("*.before.dump.*")
+    shown = [
+        row.before for r in result.regions for row in r.rows if row.kind in ("changed", "removed")
+    ]
+    assert shown and all(text in dump.read_text() for text in shown)

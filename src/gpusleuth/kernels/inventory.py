@@ -5,6 +5,7 @@ Readers are imported where they are used: all of them together would double the 
 
 import codecs
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
@@ -26,7 +27,10 @@ _TEXT_SUFFIXES = {".ptx", ".sass", ".s", ".asm", ".amdgcn", ".isa", ".dis", ".du
 #: In a folder, these may not be passed over as holding no device code.
 _DEVICE_SUFFIXES = {".cubin", ".fatbin", ".hsaco", ".ptx"}
 #: In a folder, these may hold device code in a form that has no reader.
-_UNREADABLE_SUFFIXES = {".kpack", ".spv", ".ltoir", ".optixir", ".whl"}
+_UNREADABLE_SUFFIX = re.compile(
+    r"\.(kpack|spv|ltoir|optixir|whl|zip|tgz|conda|deb|rpm"
+    r"|(cubin|fatbin|hsaco|co|ptx|o|a|so[.\d]*|tar)\.(gz|xz|zst|bz2|lz4))$"
+)
 _ISA_OF_KIND: dict[str, Isa] = {"cubin": "sass", "ptx": "ptx", "code-object": "amdgcn"}
 
 
@@ -129,9 +133,9 @@ class Inventory:
         data = binary.map_file(path)
         with reading(str(path)):
             is_text = not origin or path.suffix.lower() in _TEXT_SUFFIXES | _DEVICE_SUFFIXES
-            if origin and path.suffix in _UNREADABLE_SUFFIXES:
+            if origin and (suffix := _UNREADABLE_SUFFIX.search(path.name)):
                 image = Image("unknown", "", data)
-                self._skip(_Packed(path, origin, image), f"a {path.suffix} file")
+                self._skip(_Packed(path, origin, image), f"a {suffix[0]} file")
             elif binary.is_binary(data) or (not is_text and b"\0" in bytes(data[:1024])):
                 for member, image in binary.find_images(data, path.parent):
                     self._add_image(_Packed(path, f"{origin}:{member}".strip(":"), image))

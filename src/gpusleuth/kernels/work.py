@@ -29,7 +29,7 @@ Space = Literal["", "global", "scalar", "shared", "local"]
 
 
 class Work(NamedTuple):
-    """`amount` is the bytes of an access, or the values that a packed instruction computes."""
+    """`amount` is the bytes of an access or of an integer divisor, or else the values computed."""
 
     kind: Kind
     space: Space = ""

@@ -75,6 +75,12 @@ KERNEL other_reduction(float* data) {
   data[INDEX] = tile[0];
 }
 
+KERNEL smaller_elements(EDIT(long, int)* out, const EDIT(long, int)* in) { out[INDEX] = in[INDEX] + 1; }
+
+KERNEL single_precision(EDIT(double, float)* __restrict__ out, const EDIT(double, float)* __restrict__ in, int n) {
+  for (int i = LANE; i < n; i += 256) out[i] = in[i] * in[i];
+}
+
 KERNEL scaled_product(float* c, const float* a, const float* b, float alpha, int n) {
   __shared__ float left[16][16], right[16][16];
   int row = LANE / 16, column = LANE % 16;

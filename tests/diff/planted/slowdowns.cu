@@ -83,6 +83,12 @@ KERNEL division__runtime_width(float* out, const float* in, int width) {
   out[INDEX % columns * 64 + INDEX / columns] = in[INDEX];
 }
 
+KERNEL division__wider(int* out, const int* in, int size, int n) {
+  int sum = 0;
+  for (int k = 0; k < n; k++) sum += EDIT(in[k], (long long)in[k] * n) / size;
+  out[LANE] = sum;
+}
+
 KERNEL division__precise(float* a, const float* b) {
   a[INDEX] = EDIT(FAST_DIVIDE(a[INDEX], b[INDEX]), a[INDEX] / b[INDEX]);
 }

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from gpusleuth import units
 from gpusleuth.diff.diagnosing.matching import Match
 from gpusleuth.diff.diagnosing.stretches import ARITHMETIC, Stretch
 from gpusleuth.diff.result import DiagnosisKind
@@ -18,6 +19,7 @@ from gpusleuth.kernels.work import Work
 _CLEAR_RISE = Fraction(5, 4)
 #: Accesses count as narrower when their mean width falls to this share.
 _NARROWER = Fraction(2, 3)
+_WIDEST_SCALAR = 8
 _FEWEST_UNROLLED = 3
 _CLEAR_UNROLLING = 3
 _LONG_BODY = 120
@@ -150,11 +152,25 @@ def division(root: Match) -> Iterator[Finding]:
         yield growth.finding(
             f"now does a {what}", f"no longer does a {what}", f"{what}s", is_clear=is_clear
         )
-    what = "an integer division or remainder by a variable"
-    for growth in _growths(root, _integer_divisions):
+    wider = list(_new_divisions(root, _wide_divisions, "a 64-bit integer division or remainder"))
+    if wider and _total(root.old, _integer_divisions):
+        yield from wider
+    else:
+        what = "an integer division or remainder by a variable"
+        yield from _new_divisions(root, _integer_divisions, what)
+
+
+def _new_divisions(root: Match, select: Select, what: str) -> Iterator[Finding]:
+    for growth in _growths(root, select):
         # Unrolling a loop with a variable stride divides once, to count its iterations.
         if not growth.in_old if growth.new.depth else not root.new.inner and not root.old.inner:
             yield growth.finding(f"now does {what}", f"no longer does {what}", "integer divisions")
+
+
+def _wide_divisions(stretch: Stretch) -> Sequence[int]:
+    """Those of 64 bits, with the narrow ones that run in their place when the operands fit."""
+    found, works = stretch.marked.get("integer-division", ()), stretch.profile.works
+    return found if any(works[index].amount == 8 for index in found) else ()
 
 
 def _integer_divisions(stretch: Stretch) -> Sequence[int]:
@@ -237,7 +253,8 @@ def _narrowed(
     before, after = (sum(part.arithmetic for part in side) for side in (olds, news))
     # A narrower type of element needs no more accesses for the same arithmetic.
     is_split = new.total() * before >= old.total() * after * _CLEAR_RISE
-    if now >= was or not (is_split or _bytes(old) == _bytes(new)):
+    is_same_data = _bytes(old) == _bytes(new) and (after < 2 * before or not before)
+    if now >= was or not (is_split or is_same_data):
         return
     # Less data, with the other traffic as it was, is no narrower way to move the same data.
     share = Fraction(_bytes(new), _bytes(old))
@@ -245,7 +262,7 @@ def _narrowed(
     rest = [sum(side[0].work[key] for key in others) for side in (olds, news)]
     if len(olds) == len(news) == 1 and share < 1 and rest[1] > rest[0] * share:
         return
-    verb = f"{kind}s {{}} bytes at a time {'from' if kind == 'load' else 'to'} {space} memory"
+    verb = f"{kind}s {{}} at a time {'from' if kind == 'load' else 'to'} {space} memory"
 
     def accesses(side: Sequence[Stretch], width: int) -> tuple[Stretch, list[int]]:
         works = side[0].profile.works
@@ -256,7 +273,8 @@ def _narrowed(
         return max(found.items(), key=lambda item: (bool(item[1]), item[0].depth))
 
     (old_part, in_old), (new_part, in_new) = accesses(olds, was), accesses(news, now)
-    worse, better = f"{verb.format(now)}, down from {was}", f"{verb.format(was)}, up from {now}"
+    worse = f"{verb.format(units.count(now, 'byte'))}, down from {was}"
+    better = f"{verb.format(units.count(was, 'byte'))}, up from {now}"
     # AMD's compiler pairs accesses to shared memory wherever two happen to be neighbours.
     is_chance = (space, was) == (
         "shared",
@@ -264,6 +282,9 @@ def _narrowed(
     ) and new_part.profile.function.module.isa == "amdgcn"
     # What an outer loop reads to set up its inner ones is seldom where the bytes are.
     is_clear = not is_chance and len(new_part.parts) <= _FEW_INNER_LOOPS
+    if not before and not after and was == 2 * now <= _WIDEST_SCALAR:
+        # With no arithmetic to go by, these may be smaller elements, as from long to int.
+        is_clear &= share >= 1 and old_part.step == new_part.step
     yield Finding(old_part, new_part, worse, better, in_old, in_new, is_clear)
 
 

@@ -21,7 +21,8 @@ _DESCRIPTOR = re.compile(r"s\[\d+:\d+\]")
 #: The first pattern that matches the start of an instruction decides.
 _PATTERNS = {
     # The constant scales a reciprocal to 64 bits.
-    r"v_rcp_iflag|v_mul\w*_f32.*0x5f7ffffc": Work("integer-division"),
+    r"v_mul\w*_f32.*0x5f7ffffc": Work("integer-division", amount=8),
+    r"v_rcp_iflag": Work("integer-division", amount=4),
     r"v_div_fixup": Work("float-division"),
     r"v_rcp_f(16|32)": Work("reciprocal"),
     r"[sv]_mul_hi_u32": Work("high-product"),

@@ -19,7 +19,8 @@ _BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 _MATRIX_BYTES = {"2": 8, "4": 16}
 #: The first pattern that matches the start of an opcode decides.
 _PATTERNS = {
-    r"U?I2F\S*\.RP": Work("integer-division"),
+    r"U?I2F\S*\.[US]64\.RP": Work("integer-division", amount=8),
+    r"U?I2F\S*\.RP": Work("integer-division", amount=4),
     r"FCHK|MUFU\.RCP64H": Work("float-division"),
     r"MUFU\.RCP": Work("reciprocal"),
     r"U?IMAD\.HI": Work("high-product"),
