@@ -4,6 +4,9 @@ import subprocess
 
 from support import write_files
 
+#: Checks that every search has. They are tested elsewhere, and cost builds.
+GENERAL_PROOF = ["shared-files", "separate-builds", "parent-passes", "culprit-fails-again"]
+
 #: clang 17 to 20 overflow while they multiply these factors out (llvm-project issue 140481).
 MISCOMPILED = """
 int count = 1, row, column;

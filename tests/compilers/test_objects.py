@@ -4,7 +4,15 @@ import subprocess
 
 import msgspec
 import pytest
-from compiler_cases import CALLER, MISCOMPILED, cmake_build, cmake_project, links_of, outcomes_of
+from compiler_cases import (
+    CALLER,
+    GENERAL_PROOF,
+    MISCOMPILED,
+    cmake_build,
+    cmake_project,
+    links_of,
+    outcomes_of,
+)
 from support import gpusleuth, write_files
 
 from gpusleuth import api
@@ -96,7 +104,8 @@ def test_blame_that_follows_link_order_names_the_header_and_the_flag(tmp_path):
     }
     good = ninja_build(tmp_path / "good", sources, "-DK=2 -fwrapv")
     bad = ninja_build(tmp_path / "bad", sources, "-Wall -DK=3")
-    result = api.bisect_objects(good, bad, repo=tmp_path, test="{build}/app", **UNTRACED)
+    skipped = [*GENERAL_PROOF, "revert"]
+    result = api.bisect_objects(good, bad, repo=tmp_path, test="{build}/app", skip_checks=skipped)
     assert links_of(result) == [("object", "first.cpp"), ("flag", "-DK=3")]
     assert result.chain[1].before == "-DK=2"
     (warning,) = (warning for warning in result.warnings if "link order" in warning)

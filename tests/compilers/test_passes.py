@@ -4,7 +4,15 @@ import shlex
 import subprocess
 
 import pytest
-from compiler_cases import CALLER, CUDA_KERNEL, HIP, HIP_KERNEL, MISCOMPILED, outcomes_of
+from compiler_cases import (
+    CALLER,
+    CUDA_KERNEL,
+    GENERAL_PROOF,
+    HIP,
+    HIP_KERNEL,
+    MISCOMPILED,
+    outcomes_of,
+)
 from msgspec.structs import astuple
 from support import write_files
 
@@ -20,7 +28,7 @@ pytestmark = pytest.mark.needs("clang-19")
 
 def search(folder, files, build, **options):
     write_files(folder, files)
-    return api.bisect_passes(repo=folder, build=build, skip_checks=["shared-files"], **options)
+    return api.bisect_passes(repo=folder, build=build, skip_checks=GENERAL_PROOF, **options)
 
 
 def test_undefined_behaviour_is_only_exposed_and_reset_leaves_no_script(tmp_path):
