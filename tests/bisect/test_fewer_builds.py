@@ -85,3 +85,29 @@ def test_builds_that_only_look_equal_cost_a_few_runs_and_not_the_answer(repo, tm
     ran = histories.bisect(repo, shas[0], build=build, test=test)
     assert culprit_of(ran) == shas[5]
     assert sum(step["runs"] for step in ran.json["steps"]) < 80
+
+
+NO_CLUES = Clues(frozenset(), frozenset(), frozenset())
+
+
+def test_a_message_that_shares_rare_words_with_the_test_weighs_more_but_not_all(repo):
+    subjects = ["Start", "Tidy the solver", "Speed up the FFT solver", "Fix the solver", "Rename"]
+    shas = [repo.commit(subject, {"a.c": subject}) for subject in subjects]
+    test = "build/tests --gtest_filter=FftSolver.*"
+    weights = relevance.weights_of(Repository(repo.root), shas, "", NO_CLUES, test)
+    tidy, fft, fix, rename = weights
+    assert fft > tidy == fix > rename > sum(weights) / len(weights) / 2
+
+
+def test_a_merge_weighs_as_much_as_the_commits_in_it_that_can_matter(repo):
+    start = repo.commit("Start", {"a.c": "", "b.c": ""})
+    repo.git("checkout", "-qb", "side")
+    for n, path in enumerate(["b.c", "notes", "b.c", "b.c"]):
+        repo.commit("Side", {path: str(n)})
+    repo.git("checkout", "-q", "-")
+    plain = repo.commit("Plain", {"a.c": "1"})
+    repo.git("merge", "-q", "--no-edit", "side")
+    git = Repository(repo.root)
+    chain = [start, plain, git.find_commit("HEAD")]
+    clues = Clues(frozenset(["a.c", "b.c"]), frozenset(), frozenset())
+    assert relevance.weights_of(git, chain, "", clues) == [1, 3]

@@ -145,3 +145,15 @@ def test_a_crash_that_prints_nothing_is_traced_to_its_function(repo):
     commands = {"build": "gcc a.c", "test": "/bin/true && ./a.out && echo done"}
     first = api.bisect(good, repo=repo.root, skip_checks=NO_PROOF, **commands).likely_cause[0]
     assert (first.line, first.why.partition(";")[0]) == (12, "`zzz` is on the failure's stack")
+
+
+def test_a_changed_condition_is_tied_to_the_names_that_it_guards(repo):
+    def files(condition):
+        guarded = (f"#if {condition}\n#ifdef X\n#endif{GAP}int {name}();\n#endif" for name in names)
+        return {"api.h": GAP.join(guarded)}
+
+    names = ("open_stream", "set_limit", "close_stream")
+    hunks = change_of(repo, files("OLD"), files("NEW")).hunks
+    first = rank(hunks, Clues(output="error: implicit declaration of function 'set_limit'"))[0]
+    assert first.line == hunks[1].lines[0]
+    assert "`set_limit`" in first.why

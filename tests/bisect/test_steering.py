@@ -30,7 +30,7 @@ def test_resume_judges_the_stored_logs_by_a_new_pattern(repo):
     first = api.bisect(shas[0], repo=repo.root, listener=user, **QUICK)
     assert (first.status, first.steps_taken, first.steps_skipped) == ("ambiguous", 3, 3)
     assert [
-        warning for warning in user.warnings if "Over half" in warning and "(2 of 2)" in warning
+        warning for warning in user.warnings if "Over half" in warning and "(3 of 3)" in warning
     ]
 
     with pytest.raises(api.InputError, match="matches no failure"):

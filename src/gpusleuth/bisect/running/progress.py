@@ -9,7 +9,8 @@ from gpusleuth.events import Listener, Progress
 from gpusleuth.search.actions import Batch
 from gpusleuth.search.entries import Built
 from gpusleuth.search.evidence.state import SearchState
-from gpusleuth.units import count, duration, short_id
+from gpusleuth.search.points import Point
+from gpusleuth.units import count, duration
 
 _ACTIVITIES = {
     "search": "Testing",
@@ -20,6 +21,8 @@ _ACTIVITIES = {
 }
 #: The culprit, its parent, and the bad end with the culprit reverted.
 _FRESH_BUILDS = 3
+#: One short stretch of broken commits often takes two steps to get past.
+_SKIPS_OF_A_TREND = 3
 
 
 class Reporter:
@@ -42,7 +45,8 @@ class Reporter:
         if state.criterion and has_built:
             for step in steps_of(state, self._folder, since=first_entry):
                 fresh = " (fresh build)" if step.phase == "confirm" else ""
-                line = f"{short_id(step.sha)}  {step.verdict:4}  {step.reason}{fresh}"
+                label = state.space.label(Point(step.sha))
+                line = f"{label}  {step.verdict:4}  {step.reason}{fresh}"
                 self._say_once(self._listener.note, line)
         if has_built:
             self.warn()
@@ -64,8 +68,7 @@ class Reporter:
             self._say_once(self._listener.warn, warning)
 
     def _warn_of_skips(self) -> None:
-        # The first step alone is no trend.
-        if not self._has_warned_of_skips and count_steps(self._state)[1] > 1:
+        if not self._has_warned_of_skips and count_steps(self._state)[1] >= _SKIPS_OF_A_TREND:
             for warning in warnings.on_skips(self._state):
                 self._has_warned_of_skips = True
                 self._listener.warn(warning)

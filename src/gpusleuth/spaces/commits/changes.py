@@ -16,6 +16,7 @@ from gpusleuth.workspace.reverting import File
 SUBMODULE_MODE = "160000"
 
 _LINES_SHOWN = 40
+_CONDITION = re.compile(r"\s*#\s*(if|el)")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S""")
 
 
@@ -45,6 +46,14 @@ class Hunk:
     @cached_property
     def added(self) -> list[str]:
         return [code for sign, _, code in self._changed if sign == "+" and code.strip()]
+
+    @cached_property
+    def guarded(self) -> list[str]:
+        """The lines that depend on a preprocessor condition which it changes."""
+        conditions = (
+            n for sign, n, code in self._changed if sign == "+" and _CONDITION.match(code)
+        )
+        return [line for number in conditions for line in _up_to_endif(self.after.code[number:])]
 
     @cached_property
     def changes_code(self) -> bool:
@@ -157,6 +166,16 @@ class Change:
     @cached_property
     def _new_files(self) -> dict[str, File]:
         return files_in(self.repository, self.after)
+
+
+def _up_to_endif(lines: Sequence[str]) -> Iterator[str]:
+    depth = 0
+    for line in lines:
+        if directive := re.match(r"\s*#\s*(if|endif)", line):
+            depth += 1 if directive[1] == "if" else -1
+        if depth < 0:
+            return
+        yield line
 
 
 def _has_text(file: patches.FilePatch) -> bool:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from gpusleuth.diff.result import DiffResult
@@ -127,9 +127,8 @@ class CulpritCommit:
         if not self.failing_tests:
             pinned = (files_in(self._origin, pin.commit, pin.path) for pin in overlay.pins)
             names += [str(file.blob) for files in pinned for file in files.values()]
-        contents = list(read_blobs(self._origin, names[:_MOST_FILES_FOLLOWED]).values())
-        contents += [copy.content for copy in overlay.copies if not is_document(copy.path)]
-        return (c.decode(errors="replace") for c in contents if len(c) < _LONGEST_REPRODUCER)
+        yield from _short_texts(read_blobs(self._origin, names[:_MOST_FILES_FOLLOWED]).values())
+        yield from copied_texts(self.settings)
 
     def _names_used(self, sources: Sequence[str]) -> dict[str, set[str]]:
         """By function, in the changed files and in those that the test is built from."""
@@ -142,3 +141,12 @@ class CulpritCommit:
                 for function, inside in SourceText(name, content).names_used().items():
                     used.setdefault(function, set()).update(inside)
         return used
+
+
+def copied_texts(settings: Settings) -> Iterator[str]:
+    copies = settings.overlay.copies
+    return _short_texts(copy.content for copy in copies if not is_document(copy.path))
+
+
+def _short_texts(contents: Iterable[bytes]) -> Iterator[str]:
+    return (c.decode(errors="replace") for c in contents if len(c) < _LONGEST_REPRODUCER)

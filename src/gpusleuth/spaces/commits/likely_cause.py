@@ -12,6 +12,7 @@ from gpusleuth.diff.result import DiffResult
 from gpusleuth.formats.file_kinds import is_document, is_test
 from gpusleuth.spaces.commits.changes import Hunk
 from gpusleuth.spaces.commits.source_text import IDENTIFIER
+from gpusleuth.spaces.commits.words import COMMON, identifiers_in, words_in
 from gpusleuth.spaces.explanation import Cause
 from gpusleuth.testlog.outcome import ERROR_WORDS
 from gpusleuth.workspace.recipe import is_under
@@ -23,17 +24,9 @@ _DEEPEST_CALL = 6
 #: A failure is nearly always reported at a line of its test, which says little about the cause.
 _SHARE_FOR_TESTS = 0.1
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LOCATION = re.compile(r"""([\w./+-]+\.[A-Za-z]\w*)(?::|\(|", line )(\d+)""")
 _NATIVE_FRAME = re.compile(r"^\s*(?:frame )?#\d+:? +(.*)", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'(?:", line \d+,?|\.py:\d+:) in (\w+)$', re.MULTILINE)
-_COMMON_WORDS = """
-    and are auto bool char class const def double else error expect expected fail failed failure
-    false float for from inc include inline int lib long main not return run src static std struct
-    test tests the this true unsigned value void which while with
-    __device__ __forceinline__ __global__ __host__ __restrict__ __shared__
-"""
-_COMMON = frozenset(_COMMON_WORDS.split())
 
 _Tie = tuple[float, str]
 
@@ -108,16 +101,18 @@ class _Scorer:
         self._locations = [(path, int(line)) for path, line in located]
         self._frames = _frames(clues.output)
         message = _message_in(clues.output)
-        self._message_names, self._message_words = _identifiers(message), _words(message)
-        self._test_names = _identifiers("\n".join(clues.test_sources))
-        self._test_words = _words(" ".join(clues.tests[:20]))
+        self._message_names, self._message_words = identifiers_in(message), words_in(message)
+        self._test_names = identifiers_in("\n".join(clues.test_sources))
+        self._test_words = words_in(" ".join(clues.tests[:20]))
         self._calls_away = _calls_away(self._test_names, clues.names_used)
         self._knows_sources = any(hunk.path in clues.sources for hunk in hunks)
         self._names = {
-            h: _identifiers(" ".join([*h.functions, *h.removed, *h.added])) for h in hunks
+            hunk: identifiers_in(" ".join([*hunk.functions, *hunk.removed, *hunk.added]))
+            | identifiers_in(" ".join(hunk.guarded)) & self._message_names
+            for hunk in hunks
         }
         self._words = {
-            hunk: _words(" ".join([posixpath.splitext(hunk.path)[0], *names]))
+            hunk: words_in(" ".join([posixpath.splitext(hunk.path)[0], *names]))
             for hunk, names in self._names.items()
         }
         self._frequency = Counter(
@@ -165,7 +160,7 @@ class _Scorer:
             yield 3.0, "the failure's output names this file"
 
     def _function_ties(self, hunk: Hunk) -> Iterator[_Tie]:
-        functions = set(hunk.functions) - _COMMON
+        functions = set(hunk.functions) - COMMON
         for depth, frame in enumerate(self._frames):
             if on_stack := functions & frame:
                 yield 15 + 15 / (depth + 1), f"`{min(on_stack)}` is on the failure's stack"
@@ -223,7 +218,7 @@ def _calls_away(start: set[str], names_used: Mapping[str, Collection[str]]) -> d
     distances, reached = dict.fromkeys(start, 0), start
     for distance in range(1, _DEEPEST_CALL + 1):
         used = {name for function in reached for name in names_used.get(function, ())}
-        reached = used - distances.keys() - _COMMON
+        reached = used - distances.keys() - COMMON
         distances |= dict.fromkeys(reached, distance)
     return distances
 
@@ -235,11 +230,3 @@ def _is_same_file(printed: str, path: str) -> bool:
 
 def _is_near(line: int, hunk: Hunk) -> bool:
     return any(abs(line - changed) <= _NEARBY_LINES for changed in hunk.lines)
-
-
-def _identifiers(text: str) -> set[str]:
-    return {name for name in IDENTIFIER.findall(text) if name.lower() not in _COMMON}
-
-
-def _words(text: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(text) if len(word) > 2} - _COMMON

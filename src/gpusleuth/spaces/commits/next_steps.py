@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gpusleuth.formats.file_kinds import is_test
@@ -52,7 +52,7 @@ def for_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]:
         yield f"Revert it: {revert}. The bad end passes without it."
     else:
         yield f"Revert it with care: {revert} was not shown to fix the bad end."
-    yield from _on_updating_the_test(culprit)
+    yield from _on_updating_the_test(culprit, end.state.inputs.sources)
     files, lines = (
         len(culprit.changed_paths),
         len(re.findall(r"(?m)^[-+](?![-+]{2} )", culprit.diff)),
@@ -76,12 +76,18 @@ def _on_fix_that_is_missing(fix: CulpritCommit, bad: str) -> str:
     return f"{bad[:12]} lacks this fix. To bring it over: `git cherry-pick {sha[:12]}`."
 
 
-def _on_updating_the_test(culprit: CulpritCommit) -> Iterator[str]:
+def _on_updating_the_test(culprit: CulpritCommit, sources: Collection[str]) -> Iterator[str]:
+    """`sources` are the files that the test is made from, where those are known."""
     if culprit.settings.goal != "test":
         return
     tests = [path for path in culprit.changed_paths if is_test(path)]
-    if tests:
-        evidence = f"the commit itself changes {tests[0]}, so the test may be what is wrong"
+    used = [
+        path for path in tests if not sources or os.path.join(culprit.point.path, path) in sources
+    ]
+    if used:
+        evidence = f"the commit itself changes {used[0]}, so the test may be what is wrong"
+    elif tests:
+        evidence = f"the commit changes {tests[0]}, but not this test"
     elif said := _INTENT.search(culprit.commit.message):
         evidence = f"the commit's message says {said[0]!r}, and it changes no test"
     else:

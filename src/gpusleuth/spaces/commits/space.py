@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from gpusleuth.search.points import Line, Point
 from gpusleuth.search.space import Clues
 from gpusleuth.spaces.base import Notify, SearchEnd, Space
 from gpusleuth.spaces.commits import next_steps, relevance
-from gpusleuth.spaces.commits.culprit import CulpritCommit
+from gpusleuth.spaces.commits.culprit import CulpritCommit, copied_texts
 from gpusleuth.spaces.commits.descent import Descent
 from gpusleuth.spaces.commits.explaining import explain_commits
 from gpusleuth.spaces.commits.graph import GitGraph, revision_of
@@ -50,8 +51,18 @@ class CommitSpace(CommitLines, Space):
         key = line.points[0], last, len(line.points), clues
         if key not in self._weights:
             chain, repository = [p.inner_id for p in line.points], self._git.repository_of(last)
-            self._weights[key] = relevance.weights_of(repository, chain, last.path, clues)
+            # What the merge at the end of its own line brings in is known to pass.
+            chain = chain[:-1] if line.side else chain
+            weights = relevance.weights_of(repository, chain, last.path, clues, self._test_text)
+            if weights and line.side:
+                weights.append(statistics.fmean(weights))
+            self._weights[key] = weights
         return self._weights[key]
+
+    @property
+    def _test_text(self) -> str:
+        """The test's command, and the reproducers that were copied in."""
+        return "\n".join([self.settings.recipe.test.command or "", *copied_texts(self.settings)])
 
     def parse(self, text: str, probed: Sequence[Point]) -> Point:
         origin, old = self._origin, self.settings.old
