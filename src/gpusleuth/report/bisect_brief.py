@@ -56,7 +56,12 @@ def _facts(result: BisectResult) -> list[tuple[str, Line]]:
     facts += bisect.plan_facts(result.plan, result.status)
     facts += [fact for fact in bisect.findings(result) if fact[0] != "Mode"]
     for outcome in ("passed", "failed", "impossible", "skipped"):
-        names = dict.fromkeys(check.check for check in result.proof if check.outcome == outcome)
+        otherwise = {check.check for check in result.proof if check.outcome != outcome}
+        names = dict.fromkeys(
+            check.check + " (at some levels)" * (check.check in otherwise)
+            for check in result.proof
+            if check.outcome == outcome
+        )
         if names:
             spans: list[Span] = [Strong(outcome, bisect.CHECK_TONES[outcome])]
             label = "" if any(name == "Proof" for name, _ in facts) else "Proof"
