@@ -7,10 +7,11 @@ import json
 import random
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
 import harness
-from diff_speed import wheel
+from diff_speed import start_seconds, wheel
 from harness import Figure
 
 from gpusleuth import tools
@@ -21,6 +22,7 @@ VERSIONS = ("2.32.3", "2.32.7")
 #: On each side. It is just enough that functions are summed up, as they are in the whole.
 SAMPLED_INSTRUCTIONS = 1_550_000
 MOST_MEGABYTES = 1500
+DUMP_OPTIONS = ("-sass", "-arch", "sm_90")
 
 
 def cubins_in(library):
@@ -52,68 +54,88 @@ def sampled_names(cubins):
 
 
 def write_sample(cubins, names, folder):
-    """Returns the cuobjdump arguments that list the sampled functions, one list for each cubin."""
+    """Returns the paths of the objects, which leaves out the linked cubin."""
     folder.mkdir()
-    dumps = []
+    objects = []
     for number, cubin in enumerate(cubins):
-        if own := [name for name in sizes_in(cubin) if name in names]:
+        if not names.isdisjoint(sizes_in(cubin)):
             path = folder / f"{number}.cubin"
             path.write_bytes(cubin.data)
-            dumps.append([path] if cubin.type == RELOCATABLE else ["-fun", ",".join(own), path])
-    return dumps
+            objects += [path] if cubin.type == RELOCATABLE else []
+    return objects
 
 
-def baseline_seconds(dumps_of_sides, scratch):
+def baseline_seconds(files_of_sides, scratch):
     listings, seconds = [scratch / "before.sass", scratch / "after.sass"], 0
-    for dumps, listing in zip(dumps_of_sides, listings, strict=True):
-        for arguments in dumps:
-            command = shlex.join(map(str, [tools.require("cuobjdump"), "-sass", *arguments]))
+    for files, listing in zip(files_of_sides, listings, strict=True):
+        for file in files:
+            command = shlex.join(map(str, [tools.require("cuobjdump"), *DUMP_OPTIONS, file]))
             dumped = harness.measure(["sh", "-c", f"{command} >> {shlex.quote(str(listing))}"])
             assert dumped.status == 0
             seconds += dumped.cpu_seconds
     compared = harness.measure(["sh", "-c", 'diff "$0" "$1" > /dev/null', *listings])
     assert compared.status == 1
-    return seconds, compared.cpu_seconds
+    return seconds + compared.cpu_seconds
 
 
-def section(scratch: Path) -> str:
-    sides = [wheel("nccl", "nvidia-nccl-cu13", v, "nccl/lib/libnccl.so.2") for v in VERSIONS]
-    cubins = [cubins_in(library) for library in sides]
-    sizes = [item for side in cubins for cubin in side for item in sizes_in(cubin).items()]
-    method = f"at sm_90 hold {sum(size for _, size in sizes):,} instructions."
-    if "--whole" in sys.argv:
-        dumps, options = [[["-arch", "sm_90", library]] for library in sides], ["--arch", "sm_90"]
-    else:
-        names = sampled_names(cubins[0])
-        sides = [scratch / version for version in VERSIONS]
-        dumps = [write_sample(own, names, side) for own, side in zip(cubins, sides, strict=True)]
-        options = [f"--kernel={name}" for name in sorted(names)]
-        method += (
-            f" This is a **sample** of {sum(size for name, size in sizes if name in names):,}: "
-            "the functions of randomly chosen objects, and their copies in the library's linked "
-            "cubin, which `--kernel` and `cuobjdump -fun` pick out. The targets are for the whole "
-            "library, which needs more memory. `python benchmarks/diff_large.py --whole` runs it."
-        )
-    del cubins
+def compare(sides, *options):
     ours = harness.measure([*harness.GPUSLEUTH, "diff", *sides, *options, "--json"])
     kernels = json.loads(ours.stdout)["kernels"]
     changed = sum(kernel["status"] == "changed" for kernel in kernels)
-    dumping, comparing = baseline_seconds(dumps, scratch)
-    ratio, peak = (dumping + comparing) / ours.cpu_seconds, ours.peak_megabytes
-    baseline = f"{dumping:.0f} s and {comparing:.0f} s"
-    is_small = peak < MOST_MEGABYTES
-    rows = [
-        Figure("CPU time", f"{ratio:.1f}x: {ours.cpu_seconds:.0f} s", baseline, "3x", ratio >= 3),
-        Figure("Peak memory", f"{peak:,.0f} MB", "", f"{MOST_MEGABYTES:,} MB", is_small)
-        if "--whole" in sys.argv
-        else Figure("Peak memory", f"{peak:,.0f} MB"),
+    return ours, f"Of the {len(kernels):,} functions compared, {changed:,} changed."
+
+
+def speed(ours, baseline, told):
+    ratio = baseline / ours.cpu_seconds
+    return Figure("CPU time", f"{ratio:.1f}x: {ours.cpu_seconds:.0f} s", told, "3x", ratio >= 3)
+
+
+def whole(libraries, scratch):
+    ours, outcome = compare(libraries, "--arch", "sm_90")
+    baseline = baseline_seconds([[library] for library in libraries], scratch)
+    peak = ours.peak_megabytes
+    return f"{outcome} The baseline is `cuobjdump -sass` and `diff`, in the same run.", [
+        speed(ours, baseline, f"{baseline:.0f} s"),
+        Figure(
+            "Peak memory", f"{peak:,.0f} MB", "", f"{MOST_MEGABYTES:,} MB", peak < MOST_MEGABYTES
+        ),
     ]
+
+
+def sample(cubins, scratch):
+    names = sampled_names(cubins[0])
+    sides = [scratch / version for version in VERSIONS]
+    objects = [write_sample(own, names, side) for own, side in zip(cubins, sides, strict=True)]
+    sizes = Counter()
+    for cubin in (cubin for side in cubins for cubin in side):
+        sizes[cubin.type] += sum(size for name, size in sizes_in(cubin).items() if name in names)
+    ours, outcome = compare(sides, *(f"--kernel={name}" for name in sorted(names)))
+    measured = baseline_seconds(objects, scratch)
+    starts = start_seconds(scratch) * sum(map(len, objects))
+    baseline = starts + (measured - starts) * sizes.total() / sizes[RELOCATABLE]
+    method = (
+        f"This is a **sample** of {sizes.total():,}: the functions of randomly chosen objects, and "
+        f"their copies in the library's linked cubin, which `--kernel` picks out. {outcome} The "
+        "baseline is `cuobjdump -sass` and `diff` of those objects, in the same run. The copies "
+        "are added at the same time per instruction, without start-up, because `cuobjdump -fun` "
+        "takes twice as long to pick them out. The whole library needs more memory than the sample; "
+        "`python benchmarks/diff_large.py --whole` measures it."
+    )
+    return method, [
+        speed(ours, baseline, f"{baseline:.0f} s, of which {measured:.0f} s is for the objects"),
+        Figure("Peak memory", f"{ours.peak_megabytes:,.0f} MB"),
+    ]
+
+
+def section(scratch: Path) -> str:
+    libraries = [wheel("nccl", "nvidia-nccl-cu13", v, "nccl/lib/libnccl.so.2") for v in VERSIONS]
+    cubins = [cubins_in(library) for library in libraries]
+    total = sum(sum(sizes_in(cubin).values()) for side in cubins for cubin in side)
+    method, rows = whole(libraries, scratch) if "--whole" in sys.argv else sample(cubins, scratch)
     return (
         "## diff: a large library\n\n"
-        f"The nvidia-nccl-cu13 wheels {' and '.join(VERSIONS)} {method} "
-        f"Of the {len(kernels):,} functions compared, {changed:,} changed. The baseline is "
-        "`cuobjdump -sass` of the same code and `diff`, in the same run.\n\n"
-        + harness.figures(rows)
+        f"The nvidia-nccl-cu13 wheels {' and '.join(VERSIONS)} hold {total:,} instructions at "
+        f"sm_90. {method}\n\n" + harness.figures(rows)
     )
 
 
