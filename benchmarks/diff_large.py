@@ -118,8 +118,8 @@ def sample(cubins, scratch):
         f"their copies in the library's linked cubin, which `--kernel` picks out. {outcome} The "
         "baseline is `cuobjdump -sass` and `diff` of those objects, in the same run. The copies "
         "are added at the same time per instruction, without start-up, because `cuobjdump -fun` "
-        "takes twice as long to pick them out. The whole library needs more memory than the sample; "
-        "`python benchmarks/diff_large.py --whole` measures it."
+        "takes twice as long to pick them out. The whole library needs more memory than the "
+        "sample; `python benchmarks/diff_large.py --whole` measures it."
     )
     return method, [
         speed(ours, baseline, f"{baseline:.0f} s, of which {measured:.0f} s is for the objects"),
