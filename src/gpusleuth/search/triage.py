@@ -102,7 +102,8 @@ class _Triage:
         if last.command_missing and end == self._good and (action := self._missing_command(last)):
             return action
         if last.not_run:
-            return self._stop("no-tests", f"{self._name(end)}: {last.not_run}.", end)
+            status: Ending = "unbuildable" if self._settings.goal == "build" else "no-tests"
+            return self._stop(status, f"{self._name(end)}: {last.not_run}.", end)
         if last.failed and end == self._good:
             return self._good_fails()
         if last.failed:

@@ -177,7 +177,8 @@ class RevertCheck:
         rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]
         unchanged = [r.point for r in rewrites if self._behaviour_of(r.point) == "new"]
         if unchanged:
-            why += f" That did not undo it at {' or '.join(map(self._space.label, unchanged))}."
+            labels = ", ".join(map(self._space.label, unchanged))
+            why += f" Of those commits, these were tested and still behave like it: {labels}."
         return why
 
     def _conclude_with_those_needed(self, last: Proved, undoing: Undoing) -> Action:
