@@ -2,7 +2,8 @@
 PYTHON ?= python3
 PINNED = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 TOOLS = PATH="$(CURDIR)/.venv/bin:$$PATH"
-PYTEST = pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+# One worker more than there are cores, since some tests wait for a time-out.
+PYTEST = pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 8 --dist worksteal $(ARGS)
 
 .PHONY: demo test coverage lint bench programs
 

@@ -7,7 +7,18 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import fork_server
+
 GPUSLEUTH = [sys.executable, "-m", "gpusleuth"]
+
+
+def _read_at_start_up(env):
+    """A fork cannot take these in. The one about bytecode changes nothing that a test sees."""
+    names = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+    return {k: v for k, v in env.items() if k.startswith(names) and k != "PYTHONDONTWRITEBYTECODE"}
+
+
+_AT_START_UP = _read_at_start_up(os.environ)
 
 
 @dataclass
@@ -24,14 +35,14 @@ class Ran:
 
 def gpusleuth(*arguments, cwd=None, env=None, stdin=b"", timeout=600):
     """Run the command as a user would. A traceback fails the test."""
-    done = subprocess.run(
-        [*GPUSLEUTH, *map(str, arguments)],
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        input=stdin,
-        capture_output=True,
-        timeout=timeout,
-    )
+    words, env = list(map(str, arguments)), {**os.environ, **(env or {})}
+    if _read_at_start_up(env) == _AT_START_UP:
+        done = fork_server.run(words, cwd=cwd, env=env, stdin=stdin, timeout=timeout)
+    else:
+        command = [*GPUSLEUTH, *words]
+        done = subprocess.run(
+            command, cwd=cwd, env=env, input=stdin, capture_output=True, timeout=timeout
+        )
     ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
     assert ran.status != 4, ran.stderr
     return ran

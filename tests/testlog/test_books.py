@@ -119,6 +119,7 @@ def test_needs(device): pass
 def test_dot(kind):
     if "PYTEST_XDIST_WORKER" in os.environ: os.abort()
 """
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     install({"test_a.py": source}, tmp_path, monkeypatch)
     log = read(tmp_path, shell(f"{PYTEST} {options}")[1])
     expected = {"test_sizes", "test_needs", *["test_dot[half]"] * ("xdist" in options)}

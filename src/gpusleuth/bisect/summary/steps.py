@@ -146,7 +146,7 @@ def _untested_step(
         reason=f"all that the test reads is the same as at {state.space.label(equal)}",
         runs=0,
         failures=0,
-        log=None,
+        log=str(folder / built.log),
         submodule=built.point.path or None,
         clean=built.clean,
         seconds=round(built.seconds, 3),

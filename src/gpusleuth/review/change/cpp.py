@@ -33,7 +33,7 @@ _NODE_TYPES = (
     "update_expression",
     "while_statement",
 )
-_DIRECTIVE = re.compile(rb"#[ \t]*(\w*)((?:[^\n\\]++|\\ *\r?\n|\\)*+)")
+_DIRECTIVE = re.compile(rb"#[ \t]*(\w*)((?>(?:[^\n\\]++|\\ *\r?\n|\\)*))")
 _MACRO_NAME = re.compile(rb"\s*\w+(?:\([^)]*\))?")
 _CONTINUATION = re.compile(rb"\\(?= *\r?\n)")
 #: Each starts with a literal, which makes the search fast. The group is what gets blanked.

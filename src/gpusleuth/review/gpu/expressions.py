@@ -44,7 +44,7 @@ _DECLARATOR = re.compile(r"([ *&]*)(\w+) ?(\[.*?\](?!\[))? ?(?:[=:] ?(.*)|[({](.
 _ALIAS = re.compile(r"using (?P<name>\w+) ?= ?(?P<type>[\w: ]+)$")
 _TYPEDEF = re.compile(r"typedef (?P<type>[\w: ]+) (?P<name>\w+)$")
 _CALL = re.compile(r"([A-Za-z_]\w*) ?(?:<(?!<)[^;(){}]{0,200}?> ?)?\(")
-_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*+(?!::)(?:(?:\.|->)\w+)*+")
+_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*+(?!::)(?>(?:(?:\.|->)\w+)*)")
 _SIZE_CALL = re.compile(r"sizeof|(?:.*\.)?(?:size|numel|stride|nbytes)")
 BUILT_IN = re.compile(r"(?:hip)?(?:[tT]hreadIdx|[bB]lockIdx|[bB]lockDim|[gG]ridDim)[._][xyz]")
 

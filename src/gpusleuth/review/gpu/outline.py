@@ -16,8 +16,8 @@ _BRACKET = re.compile(r"[(){}\[\]]")
 _OPENERS = {")": "(", "}": "{", "]": "["}
 _STOP = re.compile(r"[;({\[]")
 _LABELS = re.compile(
-    r"(?:\s+|(?:case\b(?:[^:;]|::)*+|default\s*|public|private|protected):(?!:)|\[\[\w+\]\]"
-    r"|_Pragma\s*\([^)]*\)|\w*(?:UNROLL|PRAGMA)\w*(?:\([^()]*\))?(?=\s+(?:for|while|do)\b))*+"
+    r"(?>(?:\s+|(?:case\b(?>(?:[^:;]|::)*)|default\s*|public|private|protected):(?!:)|\[\[\w+\]\]"
+    r"|_Pragma\s*\([^)]*\)|\w*(?:UNROLL|PRAGMA)\w*(?:\([^()]*\))?(?=\s+(?:for|while|do)\b))*)"
 )
 _CONTROL = re.compile(r"(if|for|while|switch|\w+_LOOP\w*)\b\s*(constexpr|[A-Z_]+)?\s*(?=\()")
 _OPENS_BLOCK = re.compile(r"(?:(?:try|catch\s*\([^()]*\))\s*)?(?=\{)")
