@@ -21,7 +21,6 @@ from gpusleuth.workspace.installing.installer import Installer, NotInstallable
 from gpusleuth.workspace.installing.logins import LOGIN_REMEDY
 from gpusleuth.workspace.installing.packages import Packages, Sources, name_in
 
-_PYPI = "https://pypi.org/simple"
 #: pip and uv write the second form where the path is long, or has spaces.
 _SHEBANG = re.compile(rb"\A#!(.*python.*\n|/bin/sh\n'''exec' .*python.*\n' '''\n)")
 
@@ -43,12 +42,17 @@ def with_python(sources: Sources, wanted: str | None) -> Sources:
 
 def configured_indexes() -> list[str]:
     """Those of uv's settings and of pip's, the default first. uv's default counts if it has one."""
-    command = [str(tools.require("uv")), "pip", "compile", "-", "--emit-index-url", "--no-header"]
-    printed = process.capture(command).text
-    default, *more = (line.split()[1] for line in printed.splitlines() if "index-url " in line)
-    if default == _PYPI and not os.environ.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}:
+    default, *more = _indexes_of_uv()
+    is_built_in = default == _indexes_of_uv("--no-config")[0]
+    if is_built_in and not os.environ.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}:
         default = next(iter(pip_settings.addresses("index-url")), default)
     return [default, *more, *pip_settings.addresses("extra-index-url")]
+
+
+def _indexes_of_uv(*flags: str) -> list[str]:
+    command = [str(tools.require("uv")), "pip", "compile", "-", "--emit-index-url", "--no-header"]
+    printed = process.capture([*command, *flags]).text
+    return [line.split()[1] for line in printed.splitlines() if "index-url " in line]
 
 
 def check_indexes(installer: Installer, packages: Packages, failure: NotInstallable) -> None:
