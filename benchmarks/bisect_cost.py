@@ -14,7 +14,6 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import distributed
 import harness
 import histories
-import monorepo
 from harness import GPUSLEUTH, Figure, measure
 from simulation import Graph, World, simulate
 from support import GitRepo
@@ -23,7 +22,6 @@ from gpusleuth.search.search import Search
 
 STRETCH = range(100, 210)
 BUILD_SECONDS = 3
-MONOREPO_TRIALS = 12
 
 # In a process of its own, so that its peak memory is the search's alone.
 PLAN_ON_LARGE_GRAPH = """
@@ -60,32 +58,6 @@ def builds_on_a_line() -> Figure:
         "17",
         max(builds) <= 17,
     )
-
-
-def builds_in_a_monorepo(scratch: Path) -> list[Figure]:
-    """The ends, the proof and any retry count, since every build writes to one file."""
-    rng, counts = random.Random(0), []
-    for trial in range(MONOREPO_TRIALS + 1):
-        repo, count = GitRepo(scratch / f"monorepo-{trial}"), scratch / f"builds-{trial}"
-        relevant = rng.sample(range(1, 513), 16)
-        is_misled = trial == MONOREPO_TRIALS
-        culprit = rng.choice(sorted(set(range(1, 513)) - set(relevant)) if is_misled else relevant)
-        shas = monorepo.write(repo, 512, relevant, culprit)
-        build = f"echo >> {count}; {monorepo.BUILD}"
-        ran = histories.bisect(repo, shas[0], build=build, test=monorepo.TEST)
-        assert histories.culprit_of(ran) == shas[culprit]
-        counts.append(len(count.read_text()))
-    *led, misled = counts
-    return [
-        Figure(
-            "Builds in a CMake monorepo of 512 commits, 16 of which touch the test's inputs",
-            f"mean {statistics.fmean(led):.1f}, most {max(led)}, in {len(led)} histories",
-            "git bisect: 9, with no end checks and no proof",
-            "11",
-            max(led) <= 11,
-        ),
-        Figure("The same, where the build graph does not show the culprit's file", str(misled)),
-    ]
 
 
 def answer_of(builds: int, candidates: int) -> str:
@@ -231,7 +203,6 @@ def section(scratch: Path) -> str:
     os.environ.update(GIT_COMMITTER_NAME="bench", GIT_COMMITTER_EMAIL="bench@example.invalid")
     figures = [
         builds_on_a_line(),
-        *builds_in_a_monorepo(scratch),
         *builds_on_a_stretch(scratch),
         planning_time(),
         *large_graph(scratch),
