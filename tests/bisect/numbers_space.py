@@ -42,5 +42,5 @@ def numbers(build, test, scheduler):
 
 
 if __name__ == "__main__":
-    KINDS["numbers"] = Numbers
+    KINDS["numbers"] = "__main__:Numbers"
     main.main()

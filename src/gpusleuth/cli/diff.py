@@ -2,6 +2,7 @@
 
 import gc
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -48,20 +49,13 @@ _PATH = click.Path(path_type=Path)
 def command(
     common: Common,
     paths: tuple[Path, ...],
-    arch: tuple[str, ...],
-    kernel: tuple[str, ...],
-    ptx: bool,
-    top: int,
-    dumps: Path | None,
-    fail_on: tuple[str, ...],
-    block_size: int | None,
-    dynamic_shared: int | None,
     base: str | None,
     head: str | None,
     target: str | None,
     source: Path | None,
     build_dir: Path | None,
     recipe: Path | None,
+    **comparison: Any,
 ) -> int:
     """Did the GPU machine code change, where, and why might it be slower?
 
@@ -78,18 +72,7 @@ def command(
         if base is None:
             from gpusleuth.diff.files import diff_files
 
-            result = diff_files(
-                *paths,
-                arch=arch,
-                kernel=kernel,
-                ptx=ptx,
-                top=top,
-                dumps=dumps,
-                fail_on=fail_on,
-                block_size=block_size,
-                dynamic_shared=dynamic_shared,
-                listener=listener,
-            )
+            result = diff_files(*paths, listener=listener, **comparison)
         else:
             from gpusleuth.diff.revisions import diff_revisions
 
@@ -101,16 +84,9 @@ def command(
                 build_dir=build_dir,
                 recipe=recipe,
                 repo=common.repo,
-                arch=arch,
                 accept_detected=common.yes,
-                kernel=kernel,
-                ptx=ptx,
-                top=top,
-                dumps=dumps,
-                fail_on=fail_on,
-                block_size=block_size,
-                dynamic_shared=dynamic_shared,
                 listener=listener,
+                **comparison,
             )
     from gpusleuth.report.diff import describe
 

@@ -76,7 +76,7 @@ def _trouble(project: Project, number: int) -> str | None:
             return "Include the statistics header by its planned name"
         case 34:
             project.moments_header = "moments.cuh"
-            return "Mend the build: that header was never renamed"
+            return "Fix the build: that header was never renamed"
         case 39:
             project.sums_squares = True
             project.notes.append("No inner loop divides.\n")

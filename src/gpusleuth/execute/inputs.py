@@ -29,8 +29,9 @@ def note_clean_build(slot: Slot, read: Iterable[str]) -> None:
 
 def of_test(slot: Slot, seen: Trace) -> InputFiles:
     paths = {*seen.read, *seen.executed, *seen.examined, *seen.absent} - seen.written
-    files = {path for path in paths if _name_in(slot, path) and name_of(path) != "__pycache__"}
-    looked_at = {_name_in(slot, path) for path in files}
+    names = {path: _name_in(slot, path) for path in paths if name_of(path) != "__pycache__"}
+    files = {path for path, name in names.items() if name}
+    looked_at = {names[path] for path in files}
     sources, configuration = _made_from(slot, {*files, *map(os.path.realpath, files)})
     return InputFiles(_storable(looked_at), _storable(sources), _storable(configuration))
 

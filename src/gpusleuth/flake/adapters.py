@@ -19,6 +19,8 @@ class RunnerAdapter:
     #: Whether equal plans run their tests in one order. If not, `RunPlan.last` has to force one.
     fixes_order = True
     can_exclude = True
+    #: Whether choosing tests changes what is imported. Only the whole command then repeats a run.
+    selection_changes_imports = False
     #: The runner's option for its seed, where it has one.
     seed_option: str | None = None
 
@@ -145,6 +147,7 @@ class PytestAdapter(RunnerAdapter):
     """With pytest-randomly the plugin shuffles. Without it, the tests are named in a new order."""
 
     runner = "pytest"
+    selection_changes_imports = True
     # --deselect drops every test whose name starts alike.
     can_exclude = False
 

@@ -65,8 +65,7 @@ class Diagnosis:
         self.classification.is_complete = True
 
     def _experiment(self) -> Experiment[None]:
-        # No selection of tests repeats what pytest imports. Elsewhere the cheap runs go first.
-        if self.suite.adapter.runner == "pytest" and not self.failing_run.is_own:
+        if self.suite.adapter.selection_changes_imports and not self.failing_run.is_own:
             yield from self._fails_as_given()
         alone = self._alone(self.failing_run.plan.seeds)
         is_plainly_broken = self.history.failures == self.history.runs >= self._broken_after

@@ -48,7 +48,7 @@ def _headline(result: StaleResult) -> tuple[str, Tone]:
     if result.repair and result.repair.unchecked:
         return f"{count(len(result.repair.unchecked), 'step')} may still be stale", "doubt"
     if result.repair and not result.repair.mended:
-        return "The build could not be mended", "bad"
+        return "The build could not be fixed", "bad"
     if result.status == "clean":
         return f"No fault in {count(result.steps, 'step')}", "good"
     if result.status == "unverified":

@@ -1,35 +1,29 @@
 """Each kind of space, by the name that a run stores."""
 
-from collections.abc import Callable
+import pkgutil
 
 from gpusleuth.errors import InputError
-from gpusleuth.spaces import items
 from gpusleuth.spaces.base import Space
-from gpusleuth.spaces.commits import dependency, descent, hunks
-from gpusleuth.spaces.commits.space import CommitSpace
-from gpusleuth.spaces.objects import flags, subject
-from gpusleuth.spaces.objects import space as objects
-from gpusleuth.spaces.packages import envs, to_commits, versions
-from gpusleuth.spaces.passes import survey
-from gpusleuth.spaces.passes.space import PassSpace, PtxasSpace
-from gpusleuth.spaces.settings import COMMITS, Settings
+from gpusleuth.spaces.settings import Settings
 
-KINDS: dict[str, Callable[[Settings], Space]] = {
-    COMMITS: CommitSpace,
-    descent.DEPENDENCY: dependency.DependencySpace,
-    hunks.KIND: hunks.HunkSpace,
-    items.KIND: items.ItemSpace,
-    envs.KIND: envs.EnvSpace,
-    versions.KIND: versions.VersionSpace,
-    to_commits.KIND: to_commits.ReleaseCommitSpace,
-    objects.KIND: objects.ObjectSpace,
-    subject.FLAGS_KIND: flags.FlagSpace,
-    survey.KIND: PassSpace,
-    survey.PTXAS_KIND: PtxasSpace,
+#: By name, so that a run imports only the kind that it searches.
+KINDS = {
+    "commits": "gpusleuth.spaces.commits.space:CommitSpace",
+    "dependency": "gpusleuth.spaces.commits.dependency:DependencySpace",
+    "hunks": "gpusleuth.spaces.commits.hunks:HunkSpace",
+    "list": "gpusleuth.spaces.items:ItemSpace",
+    "envs": "gpusleuth.spaces.packages.envs:EnvSpace",
+    "versions": "gpusleuth.spaces.packages.versions:VersionSpace",
+    "source commits": "gpusleuth.spaces.packages.to_commits:ReleaseCommitSpace",
+    "objects": "gpusleuth.spaces.objects.space:ObjectSpace",
+    "flags": "gpusleuth.spaces.objects.flags:FlagSpace",
+    "passes": "gpusleuth.spaces.passes.space:PassSpace",
+    "ptxas": "gpusleuth.spaces.passes.space:PtxasSpace",
 }
 
 
 def space_for(settings: Settings) -> Space:
     if settings.kind not in KINDS:
         raise InputError(f"This release cannot search {settings.kind!r}.", "Upgrade gpusleuth.")
-    return KINDS[settings.kind](settings)
+    kind: type[Space] = pkgutil.resolve_name(KINDS[settings.kind])
+    return kind(settings)

@@ -1,4 +1,4 @@
-"""Say how to mend each fault, and where."""
+"""Say how to fix each fault, and where."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from gpusleuth.stale.graph import Step
 from gpusleuth.stale.result import Finding, Kind
 
 CLEAN_BUILDS = (
-    "If the cause cannot be mended, build from clean each time, and without a compiler cache,"
+    "If the cause cannot be fixed, build from clean each time, and without a compiler cache,"
     " which can miss the same changes."
 )
 

@@ -131,7 +131,7 @@ def _next_steps(
     if repaired and repaired.unchecked:
         steps.append("Run --fix on the folder of each inner build too, or build in a new folder.")
     elif repaired and not repaired.mended:
-        steps.append(f"Not all was mended. See {repaired.log}, or build in a new folder.")
+        steps.append(f"Not everything was fixed. See {repaired.log}, or build in a new folder.")
     if findings:
         steps.append(f"Make each finding's change, or it will come back. {CLEAN_BUILDS}")
     return tuple(steps)

@@ -69,7 +69,7 @@ class ScriptStep:
             return judge(outcome, criterion)
         self._listener.warn(
             "The two ends did not show what the regression looks like, so a different failure "
-            "may be taken for it, and a commit that skips any test is set aside."
+            "may be taken for it, and a commit that skips any test is skipped."
         )
         return _judge_without_criterion(outcome, self._settings.recipe.test.expect)
 

@@ -68,7 +68,7 @@ def _was_judged(thread: Thread, checked: CheckResults, judgement: Judgement) -> 
 
 
 def _weight(thread: OpenThread) -> Tier:
-    """A comment that nothing here could understand may be long mended, so it does not block."""
+    """A comment that nothing here could understand may be long fixed, so it does not block."""
     return thread.tier if thread.rule else "Major"
 
 

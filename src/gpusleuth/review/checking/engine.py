@@ -146,7 +146,7 @@ def _line_of(spot: Spot, source: SourceFile, file: ChangedFile) -> int:
 
 
 def _of_spots(rule: Rule, source: SourceFile, line: int, spots: Sequence[Spot]) -> Finding:
-    # With two breaches on a line, replacing it would mend only one.
+    # With two breaches on a line, replacing it would fix only one.
     is_single = len({spot.offset for spot in spots}) == 1
     suggestion = spots[0].suggestion if is_single else None
     return Finding(

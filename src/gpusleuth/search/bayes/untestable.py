@@ -1,4 +1,4 @@
-"""Points that cannot be tested come in stretches: whatever breaks a build stays until mended."""
+"""Points that cannot be tested come in stretches: whatever breaks a build stays until fixed."""
 
 import itertools
 import math

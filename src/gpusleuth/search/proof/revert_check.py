@@ -45,15 +45,12 @@ class RevertCheck:
             return self._conclude([proved], Check("revert", "passed", why))
         if action := self._look_for_adaptation(answer):
             return action
-        without = self._end.reverting(answer.removal())
-        behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
-        if isinstance(behaviour, Batch):
+        behaviour = self._try_revert(proved, undoing)
+        if not isinstance(behaviour, str):
             return behaviour
-        if action := self._look_for_fix(proved, undoing, is_explained=behaviour == "old"):
-            return action
         if behaviour == "old":
             return self._conclude_with_those_needed(proved, undoing)
-        obstacle = self._obstacle(without, behaviour, undoing)
+        obstacle = self._obstacle(self._end.reverting(answer.removal()), behaviour, undoing)
         if isinstance(obstacle, Batch):
             return obstacle
         culprits = [*self._state.reverted, proved]
@@ -79,14 +76,19 @@ class RevertCheck:
         answer, checks = proved.answer, proved.checks
         undoing = None if answer.new == self._end else self._space.undoing(answer)
         if undoing and not self._reason_to_leave_out(answer):
-            without = self._end.reverting(answer.removal())
-            behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
-            if isinstance(behaviour, Batch):
+            behaviour = self._try_revert(proved, undoing)
+            if not isinstance(behaviour, str):
                 return behaviour
-            if action := self._look_for_fix(proved, undoing, is_explained=behaviour == "old"):
-                return action
             checks += (self._check_of_candidates(behaviour, undoing),)
         return Conclusion("ambiguous", "", answer, proved.confidence, checks)
+
+    def _try_revert(self, proved: Proved, undoing: Undoing) -> Action | Behaviour:
+        """How the new end behaves without the answer, or what has to be done first."""
+        without = self._end.reverting(proved.answer.removal())
+        behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
+        if isinstance(behaviour, Batch):
+            return behaviour
+        return self._look_for_fix(proved, undoing, is_explained=behaviour == "old") or behaviour
 
     def _check_of_candidates(self, behaviour: Behaviour, undoing: Undoing) -> Check:
         if behaviour == "old":

@@ -108,7 +108,7 @@ class HunkSpace(SetSpace, PlacedSpace):
         hidden = [name for name in self.chosen_at(end.answer.new) if name not in passing]
         if self._arguments.joined or len(hidden) < 2:
             return None
-        # The first and the last are the ones that broke the build and mended it.
+        # The first and the last are the ones that broke the build and fixed it.
         first = [*sorted(hidden[1:-1], key=lambda name: -self._weight(name)), hidden[-1], hidden[0]]
         arguments = replace(self._arguments, first=tuple(first))
         if self._arguments.first:

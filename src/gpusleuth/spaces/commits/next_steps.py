@@ -140,7 +140,7 @@ def for_status(status: str, settings: Settings) -> Iterator[str]:
     match status:
         case "ambiguous":
             yield (
-                "Read the candidates' diffs, or mend what stops them being tested and bisect "
+                "Read the candidates' diffs, or fix what stops them being tested and bisect "
                 "that range."
             )
         case "good-fails":
@@ -171,6 +171,6 @@ def for_status(status: str, settings: Settings) -> Iterator[str]:
                 "files and those of --copy exist, and no build folder is configured yet."
             )
             yield (
-                "Mend --configure or --build (`gpusleuth init BUILD_DIR` copies your options), "
+                "Fix --configure or --build (`gpusleuth init BUILD_DIR` copies your options), "
                 "give a fix with --patch, or choose an end that builds."
             )

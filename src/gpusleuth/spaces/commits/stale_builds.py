@@ -19,10 +19,9 @@ def describe_stale_builds(repository: Repository) -> Iterator[str]:
             facts = [f for f in outdated if f.stale and f.certainty == "confirmed"]
             first = (facts or outdated)[0]
             yield (
-                f"Your build folder {folder} {'is' if facts else 'may be'} stale, and a "
-                "fresh "
+                f"Your build folder {folder} {'is' if facts else 'may be'} stale, and a fresh "
                 f"build passes, so the failure was probably a stale build all along: {first.why} "
-                f"`gpusleuth stale {folder} --fix` mends it."
+                f"`gpusleuth stale {folder} --fix` fixes it."
             )
 
 

@@ -158,20 +158,20 @@ class ObjectSpace(SetSpace):
         return inline_functions.shared_by(each, self._plan)
 
     def _inline_culprit(self, name: str, answer: Answer, known: Experiments) -> str | None:
-        """The function whose copy from another object mends the failure, if there is one."""
+        """The function whose copy from another object fixes the failure, if there is one."""
         functions = self._shared_functions(name)
 
-        def is_mended(how_many: int) -> bool:
+        def is_fixed(how_many: int) -> bool:
             point = answer.new.entering(name, f"{how_many} of its inline functions from elsewhere")
             return known.outcome(point) == "passes"
 
-        failing, mended = 0, len(functions)
-        if not functions or not is_mended(mended):
+        failing, fixed = 0, len(functions)
+        if not functions or not is_fixed(fixed):
             return None
-        while mended - failing > 1:
-            middle = (failing + mended) // 2
-            failing, mended = (failing, middle) if is_mended(middle) else (middle, mended)
-        return functions[mended - 1]
+        while fixed - failing > 1:
+            middle = (failing + fixed) // 2
+            failing, fixed = (failing, middle) if is_fixed(middle) else (middle, fixed)
+        return functions[fixed - 1]
 
     def _on_link_order(self, each: Object, function: str) -> str:
         readable = names.demangle([function])[function]

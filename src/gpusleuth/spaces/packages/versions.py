@@ -120,7 +120,7 @@ class VersionSpace(Space):
         if subject.span.is_backward:
             raise InputError(
                 f"The bad release of {subject.name} is the older one, so no commit broke it.",
-                "`gpusleuth bisect --find-fix` finds the commit that mended it.",
+                "`gpusleuth bisect --find-fix` finds the commit that fixed it.",
             )
         first_bad = self.setup(end.answer.new)
         return [to_commits.settings_for(self.settings, subject.source, first_bad, end)]

@@ -77,7 +77,7 @@ class CrossChecks:
         return self._experiments.outcome(Variant(position, flags).point)
 
     def _switch(self) -> tuple[str, ...]:
-        """The first that mends the failure, or else the last that there is."""
+        """The first that fixes the failure, or else the last that there is."""
         flags: tuple[str, ...] = ()
         for flags in switches.turning_off(self._pipeline, self._step):
             if self._seen(None, *flags) == "passes":
