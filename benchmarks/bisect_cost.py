@@ -135,6 +135,7 @@ def large_graph(scratch: Path) -> list[Figure]:
     stream.append("reset refs/tags/start\nfrom :1\n")
     importing = ["git", "fast-import", "--quiet"]
     subprocess.run(importing, cwd=repo.root, input="".join(stream), text=True, check=True)
+    repo.git("commit-graph", "write", "--reachable")
     ours = measure([sys.executable, "-c", PLAN_ON_LARGE_GRAPH, repo.root])
     loading, slowest = map(float, ours.stdout.split())
     git = measure(["git", "rev-list", "--bisect", "main", "^start"], cwd=repo.root)
@@ -142,7 +143,7 @@ def large_graph(scratch: Path) -> list[Figure]:
         Figure(
             "Choosing the next commit, 100,000 commits with merges",
             f"at most {slowest:.3f} s, after {loading:.1f} s to read the graph once",
-            f"git rev-list --bisect: {git.wall_seconds:.1f} s",
+            f"git rev-list --bisect, with a commit-graph file: {git.wall_seconds:.1f} s",
             "0.2 s",
             slowest < 0.2,
         ),

@@ -24,13 +24,36 @@ import harness
 from harness import Figure
 from hazards.catalog import HAZARDS, generate
 from hazards.grading import GRADES, NO_ANSWER, PARTIAL, RIGHT, WRONG, grade
-from hazards.model import GOOD, SLOW_MILLISECONDS, History
+from hazards.model import GOOD, OTHER_FUNCTION, SLOW_MILLISECONDS, History
 from hazards.world import BUILD_COMMAND, TEST_COMMAND, World, misjudged_commits
+
+from gpusleuth.workspace import caches
 
 GPUSLEUTH = shlex.split(os.environ.get("GPUSLEUTH", "")) or harness.GPUSLEUTH
 HISTORIES = 500
 LIMIT = ["timeout", "--kill-after=10", "300"]
 TIMED_OUT = 124
+#: The rarest flaky failure here shows in half of all runs.
+REPEATS = 10
+
+#: What a user who knows every hazard would put in a script for `git bisect run`.
+CAREFUL_STEP = """\
+trap 'git reset -q --hard' EXIT
+git clean -qxdff
+HOME=$(mktemp -d) TMPDIR=$(mktemp -d) XDG_CACHE_HOME=$(mktemp -d) CCACHE_DISABLE=1
+export HOME TMPDIR XDG_CACHE_HOME CCACHE_DISABLE
+unset {cache_variables}
+{build} || exit 125
+{test}
+"""
+CAREFUL_TEST = """\
+for run in $(seq {repeats}); do
+    if ! said=$({test} 2>&1); then
+        case $said in *{other_function}*) exit 125 ;; *{message}*) exit 1 ;; *) exit 125 ;; esac
+    fi
+    case $said in *SKIP* | *skipped*) exit 125 ;; esac
+done
+"""
 
 
 @dataclass(frozen=True)
@@ -44,7 +67,8 @@ class Outcome:
 class Trial:
     history: History
     ours: Outcome
-    git: Outcome | None
+    #: By the name in `BASELINES`. It is empty with --no-git.
+    git: dict[str, Outcome]
 
 
 def with_gpusleuth(world: World) -> dict:
@@ -57,14 +81,41 @@ def with_gpusleuth(world: World) -> dict:
     return {"status": status, "reason": ran.stderr[-300:]}
 
 
-def with_git(world: World) -> dict:
-    test = TEST_COMMAND
-    if world.history.is_metric:
-        # Git cannot compare numbers, so it is given the ideal threshold.
-        test = f"said=$({test}) || exit 125; set -- $said; [ ${{2%.*}} -lt {SLOW_MILLISECONDS} ]"
-    step = shlex.quote(f"{BUILD_COMMAND} || exit 125; {test}")
+def against_threshold() -> str:
+    """Git cannot compare numbers, so it is given the ideal threshold."""
+    compare = f"[ ${{2%.*}} -lt {SLOW_MILLISECONDS} ]"
+    return f"said=$({TEST_COMMAND}) || exit 125; set -- $said; {compare}"
+
+
+def with_plain_git(world: World) -> dict:
+    test = against_threshold() if world.history.is_metric else TEST_COMMAND
+    return git_bisect_run(world, f"{BUILD_COMMAND} || exit 125; {test}")
+
+
+def with_careful_git(world: World) -> dict:
+    history = world.history
+    test = CAREFUL_TEST.format(
+        repeats=REPEATS,
+        test=TEST_COMMAND,
+        other_function=OTHER_FUNCTION,
+        message=shlex.quote(history.message),
+    )
+    step = CAREFUL_STEP.format(
+        cache_variables=" ".join(caches.VARIABLES.keys() - {"XDG_CACHE_HOME"}),
+        build=BUILD_COMMAND,
+        test=against_threshold() if history.is_metric else test,
+    )
+    world.shell("rm -f .git/hooks/post-checkout; git reset -q --hard")
+    return git_bisect_run(world, step)
+
+
+BASELINES = {"careful git": with_careful_git, "plain git": with_plain_git}
+
+
+def git_bisect_run(world: World, step: str) -> dict:
     start = f"git bisect start HEAD {world.shas[GOOD]}"
-    said = world.shell(f"{start} && {shlex.join(LIMIT)} git bisect run sh -c {step}", check=False)
+    run = shlex.join([*LIMIT, "git", "bisect", "run", "sh", "-c", step])
+    said = world.shell(f"{start} && {run}", check=False)
     world.shell("git bisect reset", check=False)
     if blamed := re.search(r"(\w{40}) is the first bad commit", said.stdout):
         return {"status": "found", "culprit": blamed[1]}
@@ -102,9 +153,9 @@ def repeat_command(seed: int, options: argparse.Namespace) -> str:
 def trial(options: argparse.Namespace, scratch: Path, seed: int) -> Trial:
     history = generate(seed, options.hazards)
     root = scratch / f"seed{seed}"
-    git = None
-    if not options.no_git:
-        git, _ = attempt(World(history, root), with_git)
+    git = {}
+    for name in () if options.no_git else BASELINES:
+        git[name], _ = attempt(World(history, root), BASELINES[name])
         shutil.rmtree(root)
     if options.keep:
         # A world holds its own path, so one that may be kept is made where it will stay.
@@ -133,10 +184,10 @@ def totals(outcomes: list[Outcome]) -> dict[str, float]:
 
 def overall(trials: list[Trial]) -> str:
     ours = totals([trial.ours for trial in trials])
-    git = totals([trial.git for trial in trials]) if trials[0].git else {}
+    git = {name: totals([trial.git[name] for trial in trials]) for name in trials[0].git}
 
     def beside(key: str) -> tuple[str, str]:
-        return str(ours[key]), str(git.get(key, ""))
+        return str(ours[key]), "; ".join(f"{name}: {git[name][key]}" for name in git)
 
     enough_found = ours[RIGHT] >= 0.9 * len(trials)
     rows = [
@@ -160,7 +211,7 @@ def by_hazard(trials: list[Trial]) -> str:
             continue
         sides = [totals([trial.ours for trial in chosen])]
         if chosen[0].git:
-            sides.append(totals([trial.git for trial in chosen]))
+            sides.append(totals([trial.git["careful git"] for trial in chosen]))
         cells = [" / ".join(str(side[key]) for side in sides) for key in [*GRADES, "builds"]]
         rows.append([name, len(chosen), *cells])
     columns = ["Hazard", "Histories", "Right", "One of two", "Wrong", "No answer", "Mean builds"]
@@ -176,12 +227,17 @@ Each of {len(trials)} seeded git histories has 10 to 60 commits and one to three
 `tests/hazards/catalog.py`. Some also have merges, a flaky failure or a stretch that does not build.
 Builds and tests are small shell scripts; the caches and the machine's spells are imitations.
 An answer is wrong if it blames an innocent commit, gives candidates that lack the culprit, or says
-that there is none. The baseline is `git bisect run` in the user's checkout, with the same commands
-on fresh state. It skips a failed build, and is given the ideal threshold for a metric.
+that there is none. gpusleuth was developed against these hazards.
+
+Both baselines are `git bisect run` in the user's checkout. They skip a failed build, and are given
+the ideal threshold for a metric. Plain git runs the same two commands as gpusleuth. Careful git
+has a script that was written with the hazards in view. Each step starts from a clean tree, with an
+empty home, temporary folder and caches. It runs the test up to {REPEATS} times, is told the
+message of the regression, and skips any other failure and any skipped test.
 
 {overall(trials)}
 
-A history counts under each of its hazards. The baseline's figure follows the slash.
+A history counts under each of its hazards. Careful git's figure follows the slash.
 
 {by_hazard(trials)}"""
 

@@ -54,20 +54,24 @@ def two_compilers(scratch: Path) -> list[Figure]:
     ]
 
 
-def thousand_objects(scratch: Path) -> list[Figure]:
+def write_builds(scratch: Path, objects: int) -> None:
     """The objects are assembled, which is quick. Only `v617` is read."""
     for side, value in (("good", 0), ("bad", 1)):
         folder = scratch / side
         folder.mkdir()
         lines = ["rule as\n command = as $in -o $out", "rule cc\n command = cc -c $in -o $out"]
         lines += ["rule link\n command = cc -z noexecstack $in -o $out", "build main.o: cc main.c"]
-        for n in range(1000):
+        for n in range(objects):
             (folder / f"v{n}.s").write_text(f".data\n.globl v{n}\nv{n}: .long {value}\n")
             lines.append(f"build v{n}.o: as v{n}.s")
-        lines.append(f"build app: link main.o {' '.join(f'v{n}.o' for n in range(1000))}\n")
+        lines.append(f"build app: link main.o {' '.join(f'v{n}.o' for n in range(objects))}\n")
         (folder / "main.c").write_text("extern int v617;\nint main(void) { return v617; }\n")
         (folder / "build.ninja").write_text("\n".join(lines))
         subprocess.run(["ninja", "-j1", "-C", folder], check=True, capture_output=True)
+
+
+def thousand_objects(scratch: Path) -> list[Figure]:
+    write_builds(scratch, 1000)
     chain, folder, seconds = search(scratch / "good", scratch / "bad")
     assert chain == ["v617.s"]
     links = builds_in(folder)

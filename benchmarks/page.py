@@ -3,9 +3,11 @@
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "benchmarks.md"
@@ -16,7 +18,14 @@ INTRODUCTION = """\
 
 `make bench` writes this page. Each baseline is measured in the same run as the figure beside it,
 and a missed target is shown as **missed**. Nothing here ran on a GPU.
+
+Machine, unless a section names another: {}.
 """
+
+
+class Section(NamedTuple):
+    text: str
+    machine: str
 
 
 def scripts() -> list[Path]:
@@ -32,10 +41,22 @@ def machine() -> str:
     )
 
 
-def sections_on_page() -> dict[str, str]:
-    text = PAGE.read_text() if PAGE.exists() else ""
-    found = re.findall(r"(?ms)^(## .*?^Command: `make bench ONLY=(\w+)`)$", text)
-    return {name: section for section, name in found}
+def sections_on_page() -> dict[str, Section]:
+    page = PAGE.read_text() if PAGE.exists() else ""
+    usual = "".join(re.findall(r"(?m)^Machine, unless .*?: (.*)\.$", page))
+    pattern = r"(?ms)^(## .*?)\n\n(?:Machine: ([^\n]*)\.\n)?Command: `make bench ONLY=(\w+)`$"
+    return {name: Section(text, own or usual) for text, own, name in re.findall(pattern, page)}
+
+
+def write_page(sections: dict[str, Section]) -> None:
+    """Sections are rerun one at a time, so they may come from different machines."""
+    usual = statistics.mode(section.machine for section in sections.values())
+    parts = [INTRODUCTION.format(usual)]
+    for name in (script.stem for script in scripts() if script.stem in sections):
+        text, own = sections[name]
+        other_machine = "" if own == usual else f"Machine: {own}.\n"
+        parts.append(f"{text}\n\n{other_machine}Command: `make bench ONLY={name}`\n")
+    PAGE.write_text("\n".join(parts))
 
 
 def main(prefixes: tuple[str, ...]) -> None:
@@ -43,13 +64,7 @@ def main(prefixes: tuple[str, ...]) -> None:
         if script.stem.startswith(prefixes or ("",)):
             print(f"Running {script.name}", file=sys.stderr)
             printed = subprocess.check_output([sys.executable, script], text=True).strip()
-            sections = sections_on_page()
-            # Sections are rerun one at a time, so each names its own machine.
-            sections[script.stem] = (
-                f"{printed}\n\nMachine: {machine()}.\nCommand: `make bench ONLY={script.stem}`"
-            )
-            ordered = [sections[s.stem] for s in scripts() if s.stem in sections]
-            PAGE.write_text("\n".join([INTRODUCTION, *(f"{section}\n" for section in ordered)]))
+            write_page(sections_on_page() | {script.stem: Section(printed, machine())})
 
 
 if __name__ == "__main__":

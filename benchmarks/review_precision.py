@@ -5,7 +5,6 @@ A finding of the sample that review_labels.tsv lacks is printed, and counts as w
 
 import hashlib
 import os
-import re
 import shutil
 import sys
 from collections import Counter, defaultdict
@@ -23,9 +22,6 @@ HEADERS = Path("/usr/include/llvm-19/llvm")
 LABELS = Path(__file__).with_name("review_labels.tsv")
 SAMPLE_PER_RULE = 20
 NOT_ABOUT_CPP = ("license-header", "trailing-whitespace", "final-newline")
-#: The peer: a search of the text for the banned words.
-GREP = re.compile(r"\b(throw|try|dynamic_cast|typeid|new|delete|std::sort)\b")
-GREP_RULES = ("no-exceptions", "no-rtti", "raw-new-delete", "std-sort")
 
 
 def findings_on_headers(folder):
@@ -67,19 +63,13 @@ def section(scratch: Path) -> str:
         rule: sum(labels.get(key) == "right" for key in keys) for rule, keys in sampled.items()
     }
     size = sum(map(len, sampled.values()))
-    headers = [path.read_text(errors="replace") for path in HEADERS.rglob("*.h")]
-    grepped = sum(bool(GREP.search(line)) for text in headers for line in text.split("\n"))
+    headers = list(HEADERS.rglob("*.h"))
     rows = [
         harness.Figure(
             "Sampled findings that are right",
             f"{sum(right.values())} of {size}",
             target="9 in 10",
             met=sum(right.values()) >= 0.9 * size,
-        ),
-        harness.Figure(
-            "Lines reported for a banned word",
-            f"{sum(totals[rule] for rule in GREP_RULES):,}",
-            f"a text search: {grepped:,}",
         ),
     ]
     per_rule = [[f"`{r}`", totals[r], f"{right[r]} of {len(keys)}"] for r, keys in sampled.items()]

@@ -1,5 +1,6 @@
 """Each command at its benchmark's usual size and at ten times that, under caps."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
+import bisect_objects
 import diff_speed
 import flake_accuracy
 import harness
@@ -16,7 +18,9 @@ import histories
 import logs_speed
 import review_speed
 import stale_speed
+from compiler_cases import CALLER, MISCOMPILED
 from harness import GPUSLEUTH, Figure, Measured
+from package_index import Index
 from support import GitRepo
 
 MOST_GIGABYTES = 8
@@ -36,6 +40,62 @@ def bisect(folder: Path, scale: int) -> Measured:
     repo = GitRepo(folder)
     shas = histories.regression(repo, 1024 * scale, 700 * scale)
     return capped(*histories.arguments(shas[0]), status=0, cwd=folder)
+
+
+def naming(culprit: str, folder: Path, *words: object) -> Measured:
+    measured = capped("bisect", *words, "--json", status=0, cwd=folder)
+    chain = json.loads(measured.stdout)["chain"]
+    assert any(culprit in (link["name"], link["after"]) for link in chain), chain
+    return measured
+
+
+def hunks(folder: Path, scale: int) -> Measured:
+    repo = GitRepo(folder)
+    names = [f"part{number}.txt" for number in range(50 * scale)]
+    good = repo.commit("Start", dict.fromkeys(names, "old\n"))
+    repo.commit("Change every part", dict.fromkeys(names, "new\n"))
+    words = ["--good", good, "--test", "grep old part37.txt", "--hunks"]
+    return naming("part37.txt", folder, *words)
+
+
+def nightlies(folder: Path, scale: int) -> Measured:
+    (folder / "list").write_text("".join(f"{number}\n" for number in range(1000 * scale)))
+    first_bad = 700 * scale
+    return naming(str(first_bad), folder, "list", "list", "--test", f"[ {{item}} -lt {first_bad} ]")
+
+
+def versions(folder: Path, scale: int) -> Measured:
+    with Index(folder / "index").served() as index:
+        for number in range(1, 100 * scale + 1):
+            index.add("kernels", f"{number}.0", f"assert {number} < {70 * scale}, 'broken'")
+        ends = ["--good", "1.0", "--bad", f"{100 * scale}.0"]
+        options = ["--index", index.address, "--test", "python -c 'import kernels'"]
+        return naming(f"{70 * scale}.0", folder, "versions", "kernels", *ends, *options)
+
+
+def envs(folder: Path, scale: int) -> Measured:
+    names = [f"p{number}" for number in range(200 * scale)]
+    with Index(folder / "index").served() as index:
+        for version in "12":
+            (folder / f"{version}.txt").write_text("".join(f"{n}=={version}\n" for n in names))
+            for name in names:
+                index.add(name, version)
+        test = "python -c 'import p137; assert int(p137.V) == 1'"
+        options = ["--index", index.address, "--test", test]
+        return naming("p137", folder, "envs", "1.txt", "2.txt", *options)
+
+
+def objects(folder: Path, scale: int) -> Measured:
+    bisect_objects.write_builds(folder, 1000 * scale)
+    return naming("v617.s", folder, "objects", "good", "bad", "--test", "{build}/app")
+
+
+def passes(folder: Path, scale: int) -> Measured:
+    others = "".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(50 * scale))
+    (folder / "edge.c").write_text(others + MISCOMPILED + CALLER)
+    build = "clang-19 -O2 {flags} edge.c -o {build}/app"
+    commands = ["--build", build, "--test", "{build}/app"]
+    return naming("ConstraintEliminationPass", folder, "passes", *commands)
 
 
 def diff(folder: Path, scale: int) -> Measured:
@@ -98,7 +158,13 @@ def section(scratch: Path) -> str:
         )
     commands = {
         "bisect, 10,240 commits": bisect,
-        "diff, 10 files of 500 kernels": diff,
+        "bisect --hunks, 500 hunks": hunks,
+        "bisect list, 10,000 items": nightlies,
+        "bisect versions, 1,000 releases": versions,
+        "bisect envs, 2,000 packages that all differ": envs,
+        "bisect objects, 10,000 objects that all differ": objects,
+        "bisect passes, 500 functions": passes,
+        "diff, 10 files of 500 kernels, no two alike": diff,
         "logs, 5 GB and 2 million tests": logs,
         "flake, 600 tests": flake,
         "stale, 300,000 edges and 50 million dependencies": stale,

@@ -29,6 +29,8 @@ class Option:
     default: float | None = None
     #: Whether the flag refuses zero and less. A count always does.
     positive: bool = False
+    #: The least that a count may be.
+    least: int = 1
     #: For a switch whose flag takes a word: the word for off, and the word for on.
     words: tuple[str, str] | None = None
     #: Whether it overrides a key of the recipe.
@@ -221,6 +223,7 @@ class SearchOptions(TypedDict, total=False):
             lambda run: run.slots,
             for_agents="How many builds to keep.",
             default=4,
+            least=2,
         ),
     ]
     scheduler: Annotated[

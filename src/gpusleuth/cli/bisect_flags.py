@@ -70,7 +70,7 @@ def _parsing(row: Declared) -> dict[str, Any]:
     if row.kind is Path:
         return {"type": FILE}
     if row.kind is int:
-        return {"type": click.IntRange(min=1)}
+        return {"type": click.IntRange(min=row.option.least)}
     if row.option.positive:
         return {"type": click.FloatRange(min=0, min_open=True)}
     return {"type": row.kind}
