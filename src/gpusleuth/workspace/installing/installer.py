@@ -1,7 +1,6 @@
 """Run uv and micromamba, apart from the user's environments and projects."""
 
 import contextlib
-import os
 import re
 import shlex
 import tempfile
@@ -45,16 +44,16 @@ class Installer:
         command = shlex.join([str(tools.require(program)), *words])
         if output:
             command += f" > {shlex.quote(str(output))}"
-        # What it prints may hold a token, so that goes to memory first.
-        with logins.as_netrc(self.logins) as netrc, open(os.memfd_create("log"), "rb") as memory:
+        # What it prints may hold a token, so that goes to a file with no name first.
+        with logins.as_netrc(self.logins) as netrc, tempfile.TemporaryFile() as unnamed:
             ended = process.run_shell(
                 command,
-                log=Path(f"/proc/self/fd/{memory.fileno()}"),
+                log=Path(f"/proc/self/fd/{unnamed.fileno()}"),
                 cwd=self.folder,
                 env=_variables() | netrc,
                 stop=self.stop,
             )
-            printed = self.logins.hidden(memory.read().decode(errors="replace"))
+            printed = self.logins.hidden(unnamed.read().decode(errors="replace"))
         with self.log.open("a", encoding="utf-8") as log:
             log.write(printed)
         if ended.ok:

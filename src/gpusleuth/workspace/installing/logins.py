@@ -5,6 +5,7 @@ import hashlib
 import netrc
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,12 +115,12 @@ def known() -> Logins:
 
 @contextlib.contextmanager
 def as_netrc(logins: Logins) -> Iterator[dict[str, str]]:
-    """Variables that lead an installer to a netrc file in memory, so it sees no login to print."""
+    """Variables that lead an installer to a netrc file with no name, so no login is printed."""
     by_host = logins.by_host
     if not by_host:
         yield {}
         return
-    with open(os.memfd_create("netrc"), "w", encoding="utf-8") as file:
+    with tempfile.TemporaryFile("w", encoding="utf-8") as file:
         with contextlib.suppress(OSError):
             file.write(_users_netrc().read_text(encoding="utf-8") + "\n")
         for host, (user, password) in by_host.items():
