@@ -55,7 +55,7 @@ def hunks(folder: Path, scale: int) -> Measured:
     good = repo.commit("Start", dict.fromkeys(names, "old\n"))
     repo.commit("Change every part", dict.fromkeys(names, "new\n"))
     words = ["--good", good, "--test", "grep old part37.txt", "--hunks"]
-    return naming("part37.txt", folder, *words)
+    return naming("part37.txt:1", folder, *words)
 
 
 def nightlies(folder: Path, scale: int) -> Measured:

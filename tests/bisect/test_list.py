@@ -1,10 +1,13 @@
 """`bisect list`, and a search that leads to another."""
 
 import json
+import os
+import venv
 
 import pytest
 from msgspec.structs import replace
-from support import gpusleuth
+from package_index import write_wheel
+from support import gpusleuth, write_files
 
 from gpusleuth import api
 from gpusleuth.spaces import items
@@ -28,6 +31,21 @@ def test_the_first_bad_line_is_found_outside_any_repository(nightlies):
     assert (link["before"], link["after"]) == ("it's 2.5.0.dev6", "it's 2.5.0.dev7")
     assert "2.5.0.dev7" in (nightlies.parent / "report.md").read_text().partition("\n")[0]
     assert ran.json["command"].startswith(f"gpusleuth bisect list {nightlies} ")
+
+
+@pytest.mark.needs("uv")
+def test_pip_in_the_build_does_not_change_the_users_environment(tmp_path):
+    for day in "123":
+        write_wheel(tmp_path / "wheels", "lib", day, {"lib.py": f"assert {day} < 3, 'wrong sum'"})
+    write_files(tmp_path, {"list.txt": "1\n2\n3\n"})
+    users = tmp_path / "venv"
+    venv.create(users, symlinks=True)
+    env = {"VIRTUAL_ENV": str(users), "PATH": f"{users}/bin:{os.environ['PATH']}"}
+    build = "uv pip install --no-cache --no-index --find-links wheels lib=={item}"
+    words = ["--build", build, "--test", "python -c 'import lib'", "--skip-check", "shared-files"]
+    ran = gpusleuth("bisect", "list", "list.txt", *words, "--json", cwd=tmp_path, env=env)
+    assert ran.json["chain"][0]["after"] == "3"
+    assert not list(users.rglob("lib.py"))
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,21 @@ def test_objects_that_the_good_build_cannot_link_are_linked_as_the_bad_one_does(
     assert not space_for(instead).searches_instead("unbuildable")
 
 
+@pytest.mark.parametrize("option", ["-Wl,-Map={}", "-Wl,-Map,{}", "-Xlinker -Map -Xlinker {}"])
+def test_a_map_file_outside_the_build_folder_is_not_written_by_a_mix(tmp_path, option):
+    users_map, exported = tmp_path / "app.map", tmp_path / "exported"
+    exported.write_text("{ global: main; };")
+    options = f"{option.format(users_map)} -Wl,--version-script={exported}"
+    good, bad = (
+        ninja_build(tmp_path / name, {"main.c": f"int main(void) {{ return {n}; }}"}, "", options)
+        for n, name in enumerate(["good", "bad"])
+    )
+    users_map.write_text("The user's map.")
+    space = space_for(objects_settings(good, bad, tmp_path, {"test": "{build}/app"}))
+    assert status_of_mix(space, ["main.c"], tmp_path / "mix") == 1
+    assert users_map.read_text() == "The user's map."
+
+
 def test_folders_that_cannot_be_mixed_are_refused_and_lto_is_announced(tmp_path):
     main = {"main.c": "int main(void) { return 0; }"}
     good, same = (ninja_build(tmp_path / name, main) for name in ("good", "same"))

@@ -109,6 +109,18 @@ def test_releases_that_cannot_be_searched_are_refused(index, options, package, g
         api.bisect_versions(package, good, bad, test="true", **options)
 
 
+@pytest.mark.parametrize(
+    ("typed", "nearest"),
+    [("9", "1.8, 1.9, 1.10, 1.11"), ("latest", "1.8, 1.9, 1.10, 1.11"), ("1.2.5", "1.1, 1.2, 1.3")],
+)
+def test_an_unknown_release_is_answered_with_its_neighbours(index, options, typed, nearest):
+    for minor in range(1, 12):
+        index.add("lib", f"1.{minor}")
+    with pytest.raises(api.InputError) as refusal:
+        api.bisect_versions("lib", "1.1", typed, test="true", **options)
+    assert refusal.value.remedy.startswith(f"The nearest are {nearest}")
+
+
 def test_a_real_regression_is_found_among_published_releases(tmp_path):
     """pallets/click issue 3054. The release that brought it was yanked."""
     program = Path(__file__).parents[2] / "benchmarks" / "regressions" / "click_flag.py"

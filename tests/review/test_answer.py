@@ -81,6 +81,10 @@ def test_quoted_text_is_one_clean_code_span(pieces):
     assert not sanitiser.breaches(quoted, HOSTS)
 
 
+def test_a_comparison_with_a_number_is_quoted_as_written():
+    assert sanitiser.quote("threadIdx.x<16 && mask<<2") == "`threadIdx.x<16 && mask<<2`"
+
+
 @pytest.mark.parametrize(
     "text",
     [

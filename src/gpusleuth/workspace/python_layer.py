@@ -19,7 +19,8 @@ from gpusleuth.workspace import python_hook
 
 #: Set to 0, in the recipe or the shell, it leaves the user's Python as it is.
 SWITCH = "GPUSLEUTH_PYTHON_LAYER"
-PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_PIP = re.compile(r"\bpip[\d.]*\s")
 
 _SITECUSTOMIZE = f"""\
 import os, sys
@@ -46,18 +47,28 @@ _NAMED_ENVIRONMENT = re.compile(r"([~$/][^\s'\"=;]*)/bin/")
 _NO_LIBRARY = {"setup", "conftest", "test", "tests", "docs", "examples", "benchmarks", "scripts"}
 
 
+def may_install(folder: Path, commands: Iterable[str]) -> bool:
+    is_python_project = any((folder / name).exists() for name in _PROJECT_FILES)
+    return is_python_project or any(map(_PIP.search, commands))
+
+
 class PythonLayer:
     def __init__(self, slot_folder: Path) -> None:
         self._slot = slot_folder
         self._hook = slot_folder / "python-layers" / "hook"
 
-    def prepare(self, env: Mapping[str, str], places: dict[str, Any]) -> dict[str, str]:
-        """Make the layer, or bring it up to date. Returns what `entered` needs to know of it."""
+    def prepare(
+        self, env: Mapping[str, str], places: dict[str, Any], *, has_commit: bool
+    ) -> dict[str, str]:
+        """Make the layer, or bring it up to date. Returns what `entered` needs to know of it.
+
+        Only the packages of a commit under test take the place of installed ones.
+        """
         self._hook.mkdir(parents=True, exist_ok=True)
         _write(self._hook / f"{python_hook.MODULE}.py", Path(python_hook.__file__).read_bytes())
         _write(self._hook / "sitecustomize.py", _SITECUSTOMIZE.encode())
         settings = places | {
-            "packages": _packages_in(Path(places["root"])),
+            "packages": _packages_in(Path(places["root"])) if has_commit else {},
             "prepared": time.time(),
         }
         _write(
@@ -183,7 +194,7 @@ def _packages_in(root: Path) -> dict[str, str]:
     """The file of each top-level package and module that the worktree holds."""
     folders = [root, root / "src"]
     if any(
-        (folder / name).exists() for folder in (root, root / "python") for name in PROJECT_FILES
+        (folder / name).exists() for folder in (root, root / "python") for name in _PROJECT_FILES
     ):
         folders += [root / "python", root / "python" / "src", root / "lib"]
     packages: dict[str, str] = {}

@@ -185,10 +185,12 @@ class Slot:
             yield
         finally:
             if self.state.python is not None:
-                steps = [c for s in self.recipe.stages for c in (s.configure, s.build, s.install)]
-                commands = filter(None, [*steps, self.recipe.test.command])
-                env = os.environ | self.environment()
-                self.python.stop_if_bypassed(env, commands, self.redirection.places, started)
+                env, places = os.environ | self.environment(), self.redirection.places
+                self.python.stop_if_bypassed(env, self._commands(), places, started)
+
+    def _commands(self) -> list[str]:
+        steps = [step for s in self.recipe.stages for step in (s.configure, s.build, s.install)]
+        return list(filter(None, [*steps, self.recipe.test.command]))
 
     def _wipe(self) -> None:
         self.state = SlotState(self.state.owner, build_number=self.state.build_number)
@@ -226,9 +228,7 @@ class Slot:
         if self.state.packages != packages:
             self.state.packages = None
             self._save()
-            steps = [step for s in self.recipe.stages for step in (s.configure, s.build)]
-            commands = " ".join(filter(None, [*steps, self.recipe.test.command]))
-            under_test.make(installer, packages, commands)
+            under_test.make(installer, packages, " ".join(self._commands()))
             self.state.packages = packages
         env = os.environ | self.environment()
         self.state.entered = under_test.entered(self.folder / under_test.FOLDER, env)
@@ -240,13 +240,12 @@ class Slot:
         self.state.python = None
         env = os.environ | self.environment()
         # A build folder of the user's must not come to name a Python that we will delete.
-        is_python_project = any(
-            (self.output / name).exists() for name in python_layer.PROJECT_FILES
-        )
+        may_install = python_layer.may_install(self.output, self._commands())
         has_own_python = under_test.has_python(self.folder / under_test.FOLDER)
         is_wanted = env.get(python_layer.SWITCH) != "0" and not has_own_python
-        if is_wanted and (self.checkout.is_private or is_python_project):
-            self.state.python = self.python.prepare(env, self.redirection.places)
+        if is_wanted and (self.checkout.is_private or may_install):
+            places, has_commit = self.redirection.places, not isinstance(self.checkout, PlainFolder)
+            self.state.python = self.python.prepare(env, places, has_commit=has_commit)
         script = environment.entry_script(self.recipe, self.root, self.prefix, self.environment())
         storage.write_whole(self.folder / environment.ENTRY_FILE, os.fsencode(script))
 

@@ -49,7 +49,7 @@ _HOST = re.compile(r"https?://([a-z0-9.-]+?)(?::443|:80)?(?:[/?#].*|[).,;:!*\]]*
 
 _QUOTED_CHARACTERS = 200
 _LOOK_ALIKES = str.maketrans("<>", "\u2039\u203a")
-_MAY_OPEN_A_TAG = re.compile(r"<(?![ =]|< )")
+_MAY_OPEN_A_TAG = re.compile(r"<(?![ =\d]|<[ \d])")
 
 
 def breaches(text: str, link_hosts: Sequence[str]) -> list[str]:

@@ -3,7 +3,9 @@
 The build tool is never run, since it would compile the objects that were put in once more.
 """
 
+import itertools
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -14,12 +16,14 @@ import msgspec
 
 from gpusleuth import process
 from gpusleuth.errors import GpusleuthError, InputError
+from gpusleuth.formats.paths import is_under
 from gpusleuth.records import Record
 from gpusleuth.spaces.objects import plan as plans
 from gpusleuth.spaces.objects.plan import Command, Object, Plan
 
 #: With these in a copy, a test that builds would write to the user's folder.
 _BUILD_FILES = {"build.ninja", "Makefile", ".ninja_deps", ".ninja_log", "CMakeCache.txt"}
+_BEFORE_A_VALUE = ("-Xlinker", "-Map")
 _LONGEST_TEXT_BYTES = 16 << 20
 #: The system refuses a command line of about twice this.
 _LONGEST_COMMAND_BYTES = 1 << 20
@@ -122,9 +126,7 @@ class Mixer:
     def _copy_file(self, source: str, target: str) -> None:
         """Scripts and CTest's files name the folder, and must lead to the mix instead."""
         status = os.stat(source)
-        with open(source, "rb") as file:
-            is_text = b"\0" not in file.read(4096) and status.st_size < _LONGEST_TEXT_BYTES
-        if is_text and not source.endswith((".o", ".obj", ".a")):
+        if _is_text(source) and status.st_size < _LONGEST_TEXT_BYTES:
             text = os.fsdecode(Path(source).read_bytes())
             Path(target).write_bytes(os.fsencode(self._moved(text)))
         else:
@@ -153,7 +155,7 @@ class Mixer:
     def _link(self, command: Command) -> None:
         taken = msgspec.structs.replace(command, words=tuple(self._with_objects_taken(command)))
         moved = taken.moved(self._plan.good, self._folder)
-        folder, words = moved.folder, list(moved.words)
+        folder, words = moved.folder, self._with_private_files(moved)
         if command.output and not command.output.endswith(".o"):
             # A sanitizer's library, or the limit on LTO's passes and the `-v` that shows whose.
             for_linker = [flag for flag in self._flags if flag.startswith("-Wl,")]
@@ -162,6 +164,26 @@ class Mixer:
             Path(folder, "mix.rsp").write_bytes(os.fsencode(shlex.join(words[1:])))
             words[1:] = ["@mix.rsp"]
         _run(words, folder, moved.stdout)
+
+    def _with_private_files(self, command: Command) -> list[str]:
+        """An option may name a file that the linker writes, such as a map among the sources.
+
+        A copy of each text file outside the mix serves whether it is read or written.
+        """
+
+        def private(part: re.Match[str]) -> str:
+            path = os.path.realpath(command.path_of(part[0]))
+            if is_under(path, self._folder) or not os.path.isfile(path) or not _is_text(path):
+                return part[0]
+            copy = Path(self._folder, "outside-files", path.lstrip("/"))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            return str(shutil.copyfile(path, copy))
+
+        words = [command.words[0]]
+        for before, word in itertools.pairwise(command.words):
+            is_for_linker = word.startswith(("-Wl,", "--", "-Map=")) or before in _BEFORE_A_VALUE
+            words.append(re.sub(r"[^,=]+", private, word) if is_for_linker else word)
+        return words
 
     def _with_objects_taken(self, command: Command) -> Sequence[str]:
         """The bad build may have objects that the good one lacks, and lack some that it has."""
@@ -175,6 +197,11 @@ class Mixer:
         if not instead:
             return command.words
         return [new for w in command.words for new in instead.get(command.path_of(w), [w])]
+
+
+def _is_text(path: str) -> bool:
+    with open(path, "rb") as file:
+        return b"\0" not in file.read(4096) and not path.endswith((".o", ".obj", ".a"))
 
 
 def _run(words: Sequence[str], folder: str, stdout: str | None = None) -> None:

@@ -1,6 +1,5 @@
 """Choose the releases of one package that lie between two, and the latest."""
 
-import difflib
 import re
 from collections.abc import Sequence
 
@@ -62,12 +61,21 @@ def matching(typed: str, known: Sequence[Release]) -> list[Release]:
     return equal or [release for release, version in parsed if Version(version.public) == wanted]
 
 
+def _neighbours(typed: str, versions: Sequence[str]) -> Sequence[str]:
+    """Two on either side, or the newest where `typed` is no version."""
+    wanted = _parsed(typed)
+    for place, version in enumerate(map(_parsed, versions)):
+        if wanted and version and version > wanted:
+            return versions[max(place - 2, 0) : place + 2]
+    return versions[-4:]
+
+
 def _end(name: str, typed: str, known: Sequence[Release]) -> Release:
     found = matching(typed.strip(), known)
     if len(found) != 1:
         versions = [release.version for release in found or known]
         near = [version for version in versions if version.startswith(f"{typed}.")][-4:]
-        near = near or difflib.get_close_matches(typed, versions, 4, cutoff=0)
+        near = near or _neighbours(typed, versions)
         problem = f"{name} has several releases" if found else f"{name} has no release"
         raise InputError(f"{problem} {typed}.", f"The nearest are {', '.join(near)}.")
     if obstacle := found[0].obstacle:
