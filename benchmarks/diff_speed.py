@@ -4,7 +4,6 @@ import json
 import shlex
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import harness
@@ -20,19 +19,6 @@ template <int N> __global__ void blend(float* out, const float* in, int n) {
     sum = fmaf(in[i], sum, N % 500 == 250 ? BIAS : N * 0.5f) + in[i + N];
   out[threadIdx.x] = sum;
 }
-"""
-SKIP_EQUAL_CUBINS = """
-mkdir a b
-(cd a && {cuobjdump} -xelf sm_90 "$1")
-(cd b && {cuobjdump} -xelf sm_90 "$2")
-for file in a/*; do
-    name=$(basename "$file")
-    if cmp -s "a/$name" "b/$name"; then rm "a/$name" "b/$name"; fi
-done
-for side in a b; do
-    find $side -type f | sort | xargs -r -n 1 {cuobjdump} -sass > $side.sass
-done
-diff a.sass b.sass || [ $? = 1 ]
 """
 SHORT, LONG = 8, 64
 MOST_MEGABYTES = 500
@@ -115,24 +101,13 @@ class Runner:
         compared = harness.measure(["diff", *(self._dumped[side][0] for side in sides)])
         return compared.cpu_seconds + sum(self._dumped[side][1] for side in sides)
 
-    def seconds_without_equal_cubins(self, *sides):
-        """The tools at their best: extract the cubins, and dump only those that differ."""
-        script = SKIP_EQUAL_CUBINS.format(cuobjdump=shlex.quote(str(tools.require("cuobjdump"))))
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            measured = harness.measure(["sh", "-ec", script, "sh", *sides], cwd=folder)
-        assert measured.status == 0
-        return measured.cpu_seconds
-
     def against_baseline(self, what, before, after, factor):
         measured, told = self.ours(before, after, "--arch", "sm_90")
         baseline = self.baseline_seconds(before, after)
         ratio = baseline / measured.cpu_seconds
         met = ratio >= factor and measured.peak_megabytes < MOST_MEGABYTES
         target = f"{factor}x, under {MOST_MEGABYTES} MB"
-        theirs = f"{baseline:.1f} s"
-        if before.suffix != ".cubin":
-            theirs += f", or {self.seconds_without_equal_cubins(before, after):.1f} s by cubin"
-        return Figure(what, f"{ratio:.1f}x: {told}", theirs, target, met)
+        return Figure(what, f"{ratio:.1f}x: {told}", f"{baseline:.1f} s", target, met)
 
 
 def section(scratch: Path) -> str:
@@ -163,9 +138,8 @@ def section(scratch: Path) -> str:
         "## diff: speed\n\n"
         "CPU time of the command with its children, and the peak memory of its largest process, at "
         "sm_90 unless stated. The baseline is `cuobjdump -sass -arch sm_90` of both sides and "
-        '`diff`, which the factor and the target refer to. "By cubin" is a script that extracts '
-        "the cubins first and dumps only those whose bytes differ. Neither tells noise from "
-        "change. The cuRAND releases are the nvidia-curand wheels. A changed "
+        "`diff`, in the same run. The cuRAND releases are the nvidia-curand wheels. Skipping "
+        "equal cubins would not help the baseline, since these releases have none. A changed "
         "kernel needs one start of nvdisasm, which limits the gain on a small file.\n\n"
         + harness.figures(rows)
     )

@@ -12,11 +12,12 @@ from pathlib import Path
 import harness
 
 SOURCES = Path(__file__).parent.parent / "tests/stale/cases/tblgen-flat-glob/src"
-#: Each takes about a minute of CPU time.
-HISTORIES = int(os.environ.get("HISTORIES", "10"))
-COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 48, 8, 60, 6
+#: Each takes about three minutes of CPU time.
+HISTORIES = int(os.environ.get("HISTORIES", "6"))
+COMMITS, INTRINSICS_ADDED, PASSES, FUNCTIONS = 256, 40, 120, 6
 
 CONFIGURE = "cmake -S . -B build -G Ninja -DCMAKE_C_FLAGS=-O2"
+THROUGH_CCACHE = "-DCMAKE_C_COMPILER_LAUNCHER=ccache"
 BUILD, TEST = "ninja -C build", "build/app | grep -x 1"
 FUNCTION = "void {name}(int *p, int n) {{ while (n--) p[n] += p[n / 2] * {n} + (n & 3); }}\n"
 
@@ -56,12 +57,13 @@ def make_history(root: Path, seed: int) -> tuple[str, str]:
     return commits[0], commits[breaking]
 
 
-def with_gpusleuth(root: Path, good: str) -> tuple[str | None, float]:
-    commands = ["--configure", CONFIGURE, "--build", BUILD, "--test", TEST]
+def with_gpusleuth(root: Path, good: str, configure: str) -> tuple[str | None, float]:
+    commands = ["--configure", configure, "--build", BUILD, "--test", TEST]
     argv = [*harness.GPUSLEUTH, "bisect", "--good", good, *commands, "--yes", "--json"]
     # Each run starts with no earlier build and an empty compiler cache.
     fresh = {"GPUSLEUTH_HOME": f"{root}-home", "CCACHE_DIR": f"{root}-ours"}
     run = harness.measure(argv, cwd=root, env=fresh)
+    shutil.rmtree(fresh["GPUSLEUTH_HOME"])
     culprit = json.loads(run.stdout)["culprit"]
     return culprit and culprit["sha"], run.cpu_seconds
 
@@ -81,14 +83,17 @@ def section(scratch: Path) -> str:
     baselines = {
         "`git bisect run`, incremental builds": f"(test -d build || {CONFIGURE})",
         "`git bisect run`, a clean build at each step": clean,
-        "The same through ccache": f"{clean} -DCMAKE_C_COMPILER_LAUNCHER=ccache",
+        "`git bisect run`, a clean build through ccache": f"{clean} {THROUGH_CCACHE}",
     }
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for seed in range(HISTORIES):
         root = scratch / f"history{seed}"
         good, culprit = make_history(root, seed)
         bad = git(root, "rev-parse", "HEAD")
-        outcomes = {"gpusleuth": with_gpusleuth(root, good)}
+        outcomes = {
+            "gpusleuth": with_gpusleuth(root, good, CONFIGURE),
+            "gpusleuth through ccache": with_gpusleuth(root, good, f"{CONFIGURE} {THROUGH_CCACHE}"),
+        }
         for name, before_build in baselines.items():
             git(root, "checkout", "-q", bad)
             outcomes[name] = with_git(root, good, before_build)
@@ -107,8 +112,9 @@ def section(scratch: Path) -> str:
         f" llvm-tblgen and {PASSES} more C files. One commit breaks it, {INTRINSICS_ADDED} add an"
         " intrinsic that the selector's rule does not see, and each of the rest edits one C file."
         " The time is the mean for one history, starting with no build and an empty ccache."
-        " gpusleuth's includes testing both ends and proving the answer with fresh builds, which"
-        " git does not do.\n\n" + harness.table(columns, rows)
+        " Most of gpusleuth's goes to five clean builds, whatever the length of the history: both"
+        " ends, and three for the proof, which bypasses ccache. git tests neither end and proves"
+        " nothing.\n\n" + harness.table(columns, rows)
     )
 
 
