@@ -13,6 +13,12 @@ from gpusleuth.workspace.installing import uv
 
 FREEZE = "Foo_Bar==1.0\ntorch==2.5.0+cpu\n"
 STAMP = "2025-01-01T10:00:00.1234567Z "
+CONDA_JSON = """[
+  {"base_url": "", "build_string": "py_0", "channel": "https://me:pw@example.invalid/c",
+   "name": "foo-bar", "version": "1.0"},
+  {"base_url": "", "build_string": "pypi_0", "channel": "pypi",
+   "name": "torch", "version": "2.5.0+cpu"}
+]"""
 FORMS = {
     "freeze": FREEZE,
     "PowerShell": FREEZE.replace("\n", "\r\n").encode("utf-16"),
@@ -90,6 +96,8 @@ prefix: /x
 foo-bar  1.0        py_0    conda-forge
 torch    2.5.0+cpu  pypi_0  pypi
 """,
+    "conda list --json": CONDA_JSON,
+    "conda list --json, by micromamba": f'{{"log_history": [], "packages": {CONDA_JSON}}}',
     "conda list --explicit": """\
 @EXPLICIT
 https://me:pw@example.invalid/c/noarch/foo-bar-1.0-py_0.conda#00

@@ -25,14 +25,14 @@ def read(side: Side, text: str, folder: Path, applies: Applies) -> None:
         return
     for line in map(str.strip, without_logins(text).splitlines()):
         if found := _ADDRESS.fullmatch(line) or _EXACT.fullmatch(line):
-            _add(side, *found.groups())
+            add(side, *found.groups())
         elif row := _ROW.fullmatch(line):
-            _add(side, None if row[4] == "pypi" else row[4], row[1], row[2], row[3])
+            add(side, row[4], row[1], row[2], row[3])
 
 
-def _add(side: Side, channel: str | None, name: str, version: str, build: str) -> None:
+def add(side: Side, channel: str | None, name: str, version: str, build: str) -> None:
     side.add_conda(name, version, build)
-    side.channels += [channel] if channel else []
+    side.channels += [channel] if channel and channel != "pypi" else []
 
 
 def _read_yaml(side: Side, text: str, folder: Path, applies: Applies) -> None:
@@ -55,7 +55,7 @@ def _read_yaml(side: Side, text: str, folder: Path, applies: Applies) -> None:
             elif word == "pip:":
                 pip_indent = indent
             elif exact := _EXACT.fullmatch(word):
-                _add(side, *exact.groups())
+                add(side, *exact.groups())
             else:
                 side.open_specs.append(word)
     lists.read(side, "\n".join(of_pip), folder, applies)

@@ -1,6 +1,5 @@
 """`pip freeze`, requirements files and the output of `env`. One file may hold them together."""
 
-import json
 import os
 import re
 import shlex
@@ -41,20 +40,6 @@ def read(side: Side, text: str, folder: Path, applies: Applies, depth: int = 0) 
         else:
             variable = None
             _read_requirement(side, line, folder, applies, depth)
-
-
-def is_json(text: str) -> bool:
-    return re.match(r'\s*\[\s*\{\s*"name"', text) is not None
-
-
-def read_json(side: Side, text: str) -> None:
-    """As `pip list --format json` prints it, perhaps with a notice behind it."""
-    try:
-        for package in json.JSONDecoder().raw_decode(text.lstrip())[0]:
-            side.add_release(package["name"], package["version"])
-    except (ValueError, KeyError, TypeError):
-        problem = f"{side.name} is not what `pip list --format json` prints."
-        raise InputError(problem, WHAT_A_SIDE_IS) from None
 
 
 def _unquoted(value: str) -> str:

@@ -4,7 +4,14 @@ import re
 from pathlib import Path
 
 from gpusleuth.errors import InputError
-from gpusleuth.spaces.packages.sides import conda_exports, folders, install_logs, lists, locks
+from gpusleuth.spaces.packages.sides import (
+    conda_exports,
+    folders,
+    install_logs,
+    json_lists,
+    lists,
+    locks,
+)
 from gpusleuth.spaces.packages.sides.side import Applies, Side
 from gpusleuth.spaces.packages.sides.text import text_of
 from gpusleuth.workspace.installing.logins import without_secrets
@@ -20,8 +27,8 @@ def read_side(given: str, applies: Applies) -> Side:
     text = text_of(given)
     if locks.is_lock(text):
         locks.read(side, text, path.parent, applies)
-    elif lists.is_json(text):
-        lists.read_json(side, text)
+    elif json_lists.is_json(text):
+        json_lists.read(side, text)
     elif conda_exports.is_export(text):
         conda_exports.read(side, text, path.parent, applies)
     elif install_logs.is_log(text):
