@@ -64,7 +64,18 @@ def _row(link: Link) -> list[Line]:
     lacking = {"package": "absent", "variable": "unset"}.get(link.kind, "")
     before, after = (
         Code(short_id(value)) if value else lacking if value is None else ""
-        for value in (link.before, link.after)
+        for value in (_build_folders(link) if link.kind == "object" else (link.before, link.after))
     )
     confidence = "" if link.confidence is None else f"{link.confidence:.2%}"
     return [link.kind, name, before, after, confidence]
+
+
+def _build_folders(link: Link) -> Sequence[str | None]:
+    """Only the part in which the two paths of an object differ, so that the table fits."""
+    if not (link.before and link.after):
+        return link.before, link.after
+    good, bad = link.before.split("/"), link.after.split("/")
+    for end in (-1, 0):
+        while min(len(good), len(bad)) > 1 and good[end] == bad[end]:
+            del good[end], bad[end]
+    return "/".join(good), "/".join(bad)

@@ -117,6 +117,10 @@ class Space(SearchSpace):
         """Advice of this kind's own, for a run that ended without an answer."""
         return ()
 
+    def risks(self) -> Iterable[str]:
+        """What the user accepts with the plan. They say nothing of the answer."""
+        return ()
+
     def warnings(self) -> Iterable[str]:
         """About the settings, before anything runs."""
         return ()

@@ -64,8 +64,9 @@ class SearchLoop:
             self._record(action)
             self._reporter.warn()
             if isinstance(action, TriageDone) and state.settings.goal != "manual":
-                regression = describe_criterion(self._store.settings, action.criterion)
-                self._reporter.after_triage(regression, action.criterion.seed)
+                regression = describe_criterion(self._store.settings, state)
+                is_known = self._store.settings.earlier is not None
+                self._reporter.after_triage("" if is_known else regression, action.criterion.seed)
         return None
 
     def _has_tried_other_ends(self, action: Action) -> bool:

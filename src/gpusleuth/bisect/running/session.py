@@ -62,7 +62,6 @@ class Session:
             kernels = self._finish(loop, conclusion, pool) if conclusion else None
         if conclusion:
             store.set_further_searches(self._next_searches(loop.state, conclusion, kernels))
-        self._listener.progress(Progress("Writing the report"))
         result = summarise(store, loop.state, space, conclusion, kernels, self._warnings)
         if conclusion:
             store.save_result(result, len(loop.state.entries))
@@ -112,7 +111,6 @@ class Session:
             self._take_backtrace(loop, pair[0] if self._settings.find_fix else pair[1])
         may_have_code = self._settings.recipe.artifacts or self._space.may_hold_device_code
         if conclusion.status == "found" and may_have_code:
-            self._listener.progress(Progress("Comparing the machine code"))
             kernels = self._compare_kernels(*loop.runner.save_artifacts(pair))
         if kernels:
             roots = {entry.folder for entry in loop.state.entries if isinstance(entry, Built)}
@@ -147,6 +145,7 @@ class Session:
         if not (before.exists() and after.exists()):
             self._warnings.append("No kernel diff: a build left no file that --artifact matches.")
             return None
+        self._listener.progress(Progress("Comparing the machine code"))
         dumps = self._store.folder / "dumps"
         storage.remove(dumps)
         try:

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from gpusleuth import storage
+from gpusleuth.bisect.option_table import OWN_STAGE
 from gpusleuth.bisect.result import Plan, StagePlan
 from gpusleuth.bisect.running.timings import earlier_timings
 from gpusleuth.search.evidence.state import SearchState
@@ -27,6 +28,7 @@ def plan_for(space: Space, state: SearchState | None = None) -> Plan:
     kept = [] if space.download_bytes() else kept
     slot_bytes = storage.bytes_under(kept[0]) if kept else space.bytes_per_slot()
     rebuilt = space.rebuilt_stages() if settings.stages is None else settings.stages
+    stages = [stage.name for stage in settings.recipe.stages if stage.name != OWN_STAGE]
     seconds = None
     if timings := earlier_timings(settings):
         step = timings.clean_build if settings.always_clean else timings.build
@@ -40,7 +42,7 @@ def plan_for(space: Space, state: SearchState | None = None) -> Plan:
         line_length=line_length,
         suspects=candidates,
         steps=steps,
-        stages=tuple(StagePlan(s.name, s.name in rebuilt) for s in settings.recipe.stages),
+        stages=tuple(StagePlan(name, name in rebuilt) for name in stages),
         disk_bytes=max(settings.slots, settings.jobs or 1) * slot_bytes,
         measured=bool(kept),
         seconds=seconds,

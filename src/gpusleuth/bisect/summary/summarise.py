@@ -1,5 +1,6 @@
 """Gather a run's record, and its conclusion if it has one, into the result."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -19,7 +20,6 @@ from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.proof import isolation_checks
 from gpusleuth.search.proof.shifts import measured_shift
 from gpusleuth.search.tallies import OuterRuns, posterior_for
-from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import count, plural_of
@@ -33,7 +33,7 @@ def planned(space: Space, state: SearchState | None = None) -> BisectResult:
         mode="interactive" if settings.interactive else "script",
         find_fix=settings.find_fix,
         command=command_line.of(settings),
-        warnings=(*space.warnings(), *warnings.before_start(settings)),
+        warnings=(*space.risks(), *_on_settings(space)),
     )
 
 
@@ -55,7 +55,7 @@ def summarise(
         run=store.name,
         mode=_mode(state),
         seed=criterion.seed if criterion else None,
-        signature=describe_criterion(space.settings, criterion) if criterion else None,
+        signature=describe_criterion(space.settings, state) if criterion else None,
         steps=tuple(steps),
         steps_taken=taken,
         steps_skipped=skipped,
@@ -66,7 +66,7 @@ def summarise(
         folder=str(store.folder),
         folder_bytes=storage.bytes_under(store.folder),
         warnings=(
-            *result.warnings,
+            *_on_settings(space),
             *warnings.on_record(state),
             *warnings.on_recovery(state, line),
             *warnings.on_skips(state),
@@ -95,10 +95,20 @@ def search_end(
     return SearchEnd(state, conclusion, answer, proof, store.folder, kernels, shift, words)
 
 
-def describe_criterion(settings: Settings, criterion: Criterion) -> str:
+def describe_criterion(settings: Settings, state: SearchState) -> str:
+    """Paths are given as the user knows them, and not as they are in a private build."""
+    assert state.criterion is not None
     if settings.goal == "kernel":
         return f"a kernel that matches {settings.kernel!r}: {settings.when}"
-    return criterion.describe()
+    text = state.criterion.describe()
+    folders = {entry.folder for entry in state.entries if isinstance(entry, Built)}
+    for folder in filter(None, (*folders, settings.working_folder or settings.repository)):
+        text = re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", "", text)
+    return text
+
+
+def _on_settings(space: Space) -> tuple[str, ...]:
+    return (*space.warnings(), *warnings.before_start(space.settings))
 
 
 def _mode(state: SearchState) -> Mode:

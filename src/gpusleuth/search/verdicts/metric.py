@@ -6,6 +6,7 @@ their midpoint. Noise then looks like a flaky test, which the search already han
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from gpusleuth.records import Record
 from gpusleuth.search.verdicts.judge import Criterion
 from gpusleuth.stats import mann_whitney_spread
+from gpusleuth.units import count
 
 FEWEST_RUNS = 4
 MOST_RUNS = 150
@@ -21,6 +23,8 @@ RUNS_FOR_EFFECT = 10
 MOST_RUNS_FOR_EFFECT = 80
 #: A point that accounts for less of the whole shift than this is one step of a drift.
 SMALLEST_SHARE = 0.3
+#: A shift counts as undone when no more than this share of it is left.
+_NEGLIGIBLE_SHARE = 0.1
 
 #: Strict, because the ends are compared again after every few runs.
 _SURE_Z = 3.3
@@ -38,6 +42,26 @@ class Shift(Record, frozen=True):
     #: Of the change between the two ends.
     share: float
     runs: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """What a later point measures. Being back past the midpoint does not make it as good."""
+
+    value: float
+    runs: int
+    shift: Shift
+
+    @property
+    def is_whole(self) -> bool:
+        left, change = self.value - self.shift.before, self.shift.change
+        return left * math.copysign(1, change) <= _NEGLIGIBLE_SHARE * abs(change)
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{subject} measures {self.value:.4g} in {count(self.runs, 'run')}, "
+            f"against {self.shift.before:.4g} before the change and {self.shift.after:.4g} after."
+        )
 
 
 def are_constant(good: Sequence[float], bad: Sequence[float]) -> bool:

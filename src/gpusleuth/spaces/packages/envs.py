@@ -106,10 +106,13 @@ class EnvSpace(SetSpace):
         if status == "unbuildable":
             yield "Read that step's log. --leave-out NAME goes on without a package."
 
+    def risks(self) -> Iterator[str]:
+        if self._difference.sources:
+            yield installed.RUNS_THEIR_CODE
+
     def warnings(self) -> Iterator[str]:
         yield from self._difference.warnings
         if self._difference.sources:
-            yield installed.RUNS_THEIR_CODE
             folder = Path(self.settings.working_folder or ".")
             yield from installed.on_shadowing(self._difference.changes, folder)
 

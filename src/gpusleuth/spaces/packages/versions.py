@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +12,9 @@ from msgspec.structs import replace
 from gpusleuth.errors import InputError
 from gpusleuth.records import Record
 from gpusleuth.search.answers import Answer
+from gpusleuth.search.evidence.observations import values_of
 from gpusleuth.search.points import Line, Point
+from gpusleuth.search.verdicts.metric import Recovery
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.explanation import Attachment, Explanation, Link
 from gpusleuth.spaces.packages import installed, to_commits
@@ -134,16 +137,18 @@ class VersionSpace(Space):
         held = [pin.replace("==", " ") for pin in self.subject.beside.preferred]
         if status == "good-fails" and held and not self.subject.is_chained:
             yield (
-                f"The good release was tried beside the dependencies of the bad one, so the cause "
-                f"may be among them: {installed.listed(held)}. To check one, give its old version "
-                "with --with NAME==VERSION."
+                "The good release got only the dependencies that it asks for, at the bad one's "
+                f"versions, so the cause may be among these: {installed.listed(held)}. To add one "
+                "or to try its old version, give --with NAME==VERSION."
             )
         if status == "unbuildable":
             yield "Read that step's log, then choose another release or change --with or --build."
 
+    def risks(self) -> Iterator[str]:
+        yield installed.RUNS_THEIR_CODE
+
     def warnings(self) -> Iterator[str]:
         subject = self.subject
-        yield installed.RUNS_THEIR_CODE
         yield from installed.on_shadowing([subject.name], Path(self.settings.working_folder or "."))
         if subject.span.is_backward:
             yield (
@@ -197,6 +202,11 @@ class VersionSpace(Space):
         verdict = verdicts.get(behaviour, "The cause may be among them.")
         yield f"With {name} {end.answer.new.id}, these moved too: {listed}. {verdict}"
 
+    def _latest_measured(self, end: SearchEnd) -> Recovery | None:
+        latest = self.subject.span.latest
+        values = values_of(end.state.runs_at(Point(latest))) if latest else []
+        return Recovery(median(values), len(values), end.shift) if values and end.shift else None
+
     def _notes(self, end: SearchEnd) -> Iterator[str]:
         span = self.subject.span
         if any(r.yanked and r.version == end.answer.new.id for r in span.releases):
@@ -205,7 +215,9 @@ class VersionSpace(Space):
             yield f"The cause is in what it brought: {', '.join(self._moved(end))}."
         if not span.latest and not span.is_backward:
             yield f"No release after {self.new.id} can be installed, so no fix was found."
-        if span.latest:
+        if measured := self._latest_measured(end):
+            yield measured.describe(f"The latest release, {span.latest},")
+        elif span.latest:
             yield {
                 "old": f"Already fixed in the latest release, {span.latest}.",
                 "new": f"The latest release, {span.latest}, still fails.",
@@ -215,7 +227,14 @@ class VersionSpace(Space):
     def _advice(self, end: SearchEnd) -> Iterator[str]:
         subject, before, after = self.subject, end.answer.old[0].id, end.answer.new.id
         latest = subject.span.latest
-        if latest and end.conclusion.compared.get(Point(latest)) == "old":
+        is_like_good = latest and end.conclusion.compared.get(Point(latest)) == "old"
+        measured = self._latest_measured(end)
+        if is_like_good and measured and not measured.is_whole:
+            yield (
+                f"Pin {subject.name}=={before} to undo all of the change. The latest release, "
+                f"{latest}, undid only part of it in these runs."
+            )
+        elif is_like_good:
             yield f"Upgrade {subject.name}: it is already fixed in the latest release, {latest}."
         else:
             yield f"Until it is fixed, pin {subject.name}=={before}."

@@ -49,6 +49,9 @@ class PassSpace(_CompilerSpace):
     def line(self, *, whole: bool) -> Line:
         return self._line
 
+    def describe(self, point: Point) -> str:
+        return Variant.at(point).describe()
+
     def setup(self, point: Point) -> Setup:
         variant, pipeline = Variant.at(point), self.pipeline
         flags = [*variant.flags, *pipeline.usual_flags]

@@ -1,12 +1,14 @@
 """A build that is tested: how many passes run, and what else is changed."""
 
 import shlex
+import textwrap
 from typing import NamedTuple
 
 from gpusleuth.search.points import Point
 
 _ALL = "all"
 _THROUGH = "through"
+_WIDEST_FLAGS = 50
 
 
 class Variant(NamedTuple):
@@ -32,3 +34,12 @@ class Variant(NamedTuple):
         first = _ALL if self.position is None else str(self.position)
         words = (_THROUGH, *self.back_end) if self.back_end else self.flags
         return Point(shlex.join([first, *words]))
+
+    def describe(self) -> str:
+        passes = "all passes" if self.position is None else f"limit {self.position}"
+        if not (words := self.back_end or self.flags):
+            return passes
+        shown = textwrap.shorten(
+            shlex.join(words), _WIDEST_FLAGS, placeholder=" ...", break_on_hyphens=False
+        )
+        return f"{passes} {_THROUGH if self.back_end else 'with'} {shown}"
