@@ -76,3 +76,30 @@ def test_a_later_search_adds_a_link_or_a_warning_and_can_be_marked(nightlies, mo
     assert json.loads(api.to_json(stored))["chain"] == json.loads(api.to_json(result))["chain"]
     assert api.bisect_mark("bad", "b.dev2", repo=folder).status == "paused"
     assert api.bisect_resume(repo=folder).chain[1].after == "b.dev2"
+
+
+def test_progress_explains_a_rare_failure_and_the_failure_has_no_private_path(nightlies):
+    is_first = "[ $(cat {build}/day) -lt 7 ] || mkdir seen 2>/dev/null"
+    test = f"{is_first} || {{ echo error: wrong sum in {{build}}/a.c; exit 1; }}"
+    words = ["bisect", "list", "list.txt", "--build", BUILD, "--test", test, "--json"]
+    ran = gpusleuth(*words, "--confidence", "0.9", cwd=nightlies.parent)
+    assert ran.json["signature"] == "exit status 1: error: wrong sum in a.c"
+    assert ran.stderr.count("The bad end passed.") == 1
+
+
+def test_progress_gives_what_each_step_of_a_benchmark_measures(nightlies):
+    test = "echo took $(( $(cat {build}/day) < 7 ? 2 : 10 ))"
+    words = [
+        "bisect",
+        "list",
+        "list.txt",
+        "--build",
+        BUILD,
+        "--test",
+        test,
+        "--metric",
+        r"took (\d+)",
+    ]
+    ran = gpusleuth(*words, cwd=nightlies.parent)
+    assert "dev6  good  measures like the good end: 2\n" in ran.stderr
+    assert "The bad end passed." not in ran.stderr

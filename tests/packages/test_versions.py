@@ -46,6 +46,19 @@ def test_a_yanked_release_is_found_past_a_gap_and_the_login_is_never_stored(tmp_
     assert subprocess.run(["grep", "-rq", "s3cr", os.environ["GPUSLEUTH_HOME"]]).returncode == 1
 
 
+@pytest.mark.parametrize(("latest", "advice"), [(5, "Pin lib==1 "), (2, "Upgrade lib")])
+def test_a_slowdown_is_fixed_only_if_the_latest_release_is_as_fast_as_before(
+    index, options, latest, advice
+):
+    for version, time in (("1", 2), ("2", 10), ("3", latest)):
+        index.add("lib", version, files={"time": f"took {time}"})
+    test = 'cat "$GPUSLEUTH_ENVIRONMENT"/lib/*/site-packages/time'
+    result = api.bisect_versions("lib", "1", "2", test=test, metric=r"took (\d+)", **options)
+    assert f"release, 3, measures {latest} in" in result.chain[0].note
+    assert result.next_steps[0].startswith(advice)
+    assert result.warnings == ()
+
+
 def test_others_are_held_still_and_one_that_had_to_move_gets_the_blame(index, options):
     index.add("lib", "1", "from dep import OK", requires=["dep<2", "calm"])
     index.add("lib", "2", "from dep import OK", requires=["dep>=2", "calm<2"])
@@ -158,6 +171,22 @@ def test_a_release_is_mapped_to_its_tag_in_any_usual_spelling(repo):
     assert {v: commit_of(Repository(repo.root), "lib", v, ()) for v in commits} == commits
     with pytest.raises(api.InputError, match="no tag for lib"):
         commit_of(Repository(repo.root), "lib", "0.6", ())
+
+
+def test_a_nightly_that_records_no_commit_is_placed_by_its_date(index, options, repo):
+    shas = {}
+    for day in range(1, 7):
+        files = {"lib.py": f"OK = {day < 4}", "day": str(day)}
+        shas[day] = repo.commit("Work", files, {"GIT_COMMITTER_DATE": f"2024-05-0{day}T12:00:00Z"})
+    good, bad = "1.dev2024050403", "1.dev2024050503"
+    index.add("lib", good, "OK = True")
+    index.add("lib", bad, "OK = False")
+    build = 'cp lib.py "$GPUSLEUTH_ENVIRONMENT"/lib/*/site-packages'
+    result = api.bisect_versions(
+        "lib", good, bad, test=CHECK, source=str(repo.root), source_build=build, **options
+    )
+    assert result.culprit.sha == shas[4], result.warnings
+    assert any("chosen by the dates" in warning for warning in result.warnings)
 
 
 def test_the_cache_of_downloads_is_emptied_past_its_limit(monkeypatch):

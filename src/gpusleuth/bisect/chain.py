@@ -146,6 +146,9 @@ def _why(result: BisectResult) -> str:
     if not result.candidates:
         return result.reason
     named = [short_id(candidate) for candidate in result.candidates]
+    which = f"are {', '.join(named)}"
     if len(named) > _CANDIDATES_NAMED:
-        return f"{result.reason} The candidates go from {named[0]} to {named[-1]}."
-    return f"{result.reason} The candidates are {', '.join(named)}."
+        which = f"go from {named[0]} to {named[-1]}"
+    skips = [s for s in result.steps if s.verdict == "skip" and s.sha in result.candidates]
+    example = f" {short_id(skips[-1].sha)} was skipped: {skips[-1].reason}" if skips else ""
+    return f"{result.reason} The candidates {which}.{example}"

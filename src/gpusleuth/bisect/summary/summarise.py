@@ -177,5 +177,5 @@ def _why_ambiguous(result: BisectResult) -> str:
         return f"The runs do not single out one of these {plural_of(noun)}."
     reason = f"{count(len(skipped), noun)} that gave no verdict hide which of these it is."
     if untried := len(candidates - {step.sha for step in result.steps}):
-        reason += f" Another {untried:,}, among or behind those, were not tried."
+        reason += f" Another {untried:,}, among or behind those, went untried."
     return reason

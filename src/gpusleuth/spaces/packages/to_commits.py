@@ -1,5 +1,6 @@
 """From two releases to the commits between them, each built into the same environment."""
 
+import calendar
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ KIND = "source commits"
 _FOLDER = "GPUSLEUTH_FOLDER"
 #: What `{build}` stands for. It lies in the worktree, where artifacts are looked for.
 _OUTPUT = ".gpusleuth-output"
+_DATE = re.compile(r"(?<!\d)(20\d\d)(0[1-9]|1[0-2])([0-3]\d)")
 _TAG = re.compile(r"(.*?)(?<![a-z\d.])v?(\d+(?:[._]\d+)*(?:[._-]?[a-z]+\.?\d*)?)", re.IGNORECASE)
 
 
@@ -83,9 +85,13 @@ def settings_for(versions: Settings, source: Source, first_bad: Setup, end: Sear
     assert first_bad.packages is not None
     name, repository = first_bad.packages.subject, Repository(Path(source.checkout))
     releases = end.answer.old[0], end.answer.new
+    # A nightly may be built a day before its date, or late on that day.
+    dated = [
+        _commit_by_date(repository, r.id, days) for r, days in zip(releases, (-1, 1), strict=True)
+    ]
     good, bad = (
-        commit_of(repository, name, release.id, installed.at(end, release).commits)
-        for release in releases
+        commit_of(repository, name, release.id, installed.at(end, release).commits, guess)
+        for release, guess in zip(releases, dated, strict=True)
     )
     start = repository.merge_base(good, bad)
     if start is None or start == bad:
@@ -98,11 +104,15 @@ def settings_for(versions: Settings, source: Source, first_bad: Setup, end: Sear
         f"{name} {releases[0].id} is on a branch of its own, so the commits are searched from "
         f"where the two releases part, {start[:12]}."
     )
+    by_date = (
+        f"The commits were chosen by the dates of {name} {releases[0].id} and {releases[1].id}, "
+        "on the branch that the clone has checked out."
+    )
     env = first_bad.env | _index_variables(first_bad.packages.sources)
     arguments = _Arguments(
         replace(first_bad.packages, from_source=True),
         env | {_FOLDER: versions.working_folder or "."},
-        () if start == good else (on_branch,),
+        (on_branch,) * (start != good) + (by_date,) * (good == dated[0] or bad == dated[1]),
     )
     return replace(
         versions,
@@ -116,7 +126,13 @@ def settings_for(versions: Settings, source: Source, first_bad: Setup, end: Sear
     )
 
 
-def commit_of(repository: Repository, name: str, version: str, recorded: Sequence[str]) -> str:
+def commit_of(
+    repository: Repository,
+    name: str,
+    version: str,
+    recorded: Sequence[str],
+    guess: str | None = None,
+) -> str:
     """A hash that the package records says what was built. A tag only says what was meant to be."""
     hashes = [*recorded, *re.findall(r"[0-9a-f]{7,40}", version.partition("+")[2])]
     commits = set(filter(None, map(repository.find_commit, hashes)))
@@ -128,12 +144,26 @@ def commit_of(repository: Repository, name: str, version: str, recorded: Sequenc
                 f"Several tags may stand for {name} {version}: {', '.join(tags)}.",
                 "Search between the right ones with `gpusleuth bisect --good TAG --bad TAG`.",
             )
+    if not commits and guess:
+        return guess
     if not commits:
         raise InputError(
             f"{repository.root} has no tag for {name} {version}, and no commit that it records.",
             "Run `git fetch --tags` there, and search again.",
         )
     return commits.pop()
+
+
+def _commit_by_date(repository: Repository, version: str, days_later: int) -> str | None:
+    """The checked-out branch as it stood that many days after the date in a nightly's version."""
+    if not (found := _DATE.search(version)):
+        return None
+    year, month, day = map(int, found.groups())
+    moment = calendar.timegm((year, month, day + days_later, 0, 0, 0))
+    return (
+        repository.text("rev-list", "-1", "--first-parent", f"--before=@{moment}", "HEAD").strip()
+        or None
+    )
 
 
 def _tags_of(repository: Repository, name: str, version: str) -> list[str]:

@@ -248,7 +248,10 @@ class VersionSpace(Space):
             if not subject.is_chained:
                 words[words.index("--good") + 1], words[words.index("--bad") + 1] = before, after
             command = shlex.join(["gpusleuth", "bisect", *words, *end.option_words])
-            yield f"To go on to the commit, clone {subject.name} into DIR: `{command} --source DIR`"
+            yield (
+                f"To go on to the commit, clone the source of {subject.name} into DIR: "
+                f"`{command} --source DIR`"
+            )
 
 
 def _crossed(answer: Answer) -> Point:
