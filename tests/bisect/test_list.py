@@ -101,5 +101,5 @@ def test_progress_gives_what_each_step_of_a_benchmark_measures(nightlies):
         r"took (\d+)",
     ]
     ran = gpusleuth(*words, cwd=nightlies.parent)
-    assert "dev6  good  measures like the good end: 2\n" in ran.stderr
+    assert "dev6  good  measures nearer the good end: 2\n" in ran.stderr
     assert "The bad end passed." not in ran.stderr

@@ -191,5 +191,5 @@ def _judge_metric(outcome: Outcome, threshold: float, higher_is_bad: bool) -> Ju
     if outcome.metric is None:
         return Judgement("skip", "the metric was not printed")
     if (outcome.metric > threshold) == higher_is_bad:
-        return Judgement("bad", "measures like the bad end")
-    return Judgement("good", "measures like the good end")
+        return Judgement("bad", "measures nearer the bad end")
+    return Judgement("good", "measures nearer the good end")

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(tiles C)
+add_library(tiles STATIC area.c edge.c pitch.c split.c)
+add_executable(check check.c)
+target_link_libraries(check tiles)

@@ -1,0 +1,3 @@
+#include "tiles.h"
+
+int area(int width, int height) { return width * height; }

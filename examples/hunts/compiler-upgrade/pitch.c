@@ -1,0 +1,3 @@
+#include "tiles.h"
+
+int pitch(int width, int alignment) { return tiles_across(width, alignment) * alignment; }

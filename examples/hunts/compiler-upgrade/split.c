@@ -1,0 +1,3 @@
+#include "tiles.h"
+
+int tiles_across(int width, int tile) { return (width + tile - 1) / tile; }
