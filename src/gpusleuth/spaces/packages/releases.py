@@ -75,7 +75,7 @@ def _end(name: str, typed: str, known: Sequence[Release]) -> Release:
     if len(found) != 1:
         versions = [release.version for release in found or known]
         near = [version for version in versions if version.startswith(f"{typed}.")][-4:]
-        near = near or _neighbours(typed, versions)
+        near = near or list(_neighbours(typed, versions))
         problem = f"{name} has several releases" if found else f"{name} has no release"
         raise InputError(f"{problem} {typed}.", f"The nearest are {', '.join(near)}.")
     if obstacle := found[0].obstacle:
