@@ -33,6 +33,16 @@ def test_the_first_bad_line_is_found_outside_any_repository(nightlies):
     assert ran.json["command"].startswith(f"gpusleuth bisect list {nightlies} ")
 
 
+@pytest.mark.needs("strace")
+def test_a_build_that_finds_itself_up_to_date_does_not_clear_the_list(nightlies):
+    build = "test -e day || echo {item} > day"
+    result = api.bisect_list(
+        nightlies, repo=nightlies.parent, build=build, test="wc -c < day", metric=r"(\d+)"
+    )
+    assert result.status == "no-tests"
+    assert "wrote no file" in result.reason
+
+
 @pytest.mark.needs("uv")
 def test_pip_in_the_build_does_not_change_the_users_environment(tmp_path):
     for day in "123":

@@ -20,6 +20,8 @@ class SetWorld(World):
 
     groups: tuple = ()
     needs: tuple = ()
+    #: It also fails where just one of these two is taken.
+    matched: tuple = ()
     space = Packages()
 
     def outcome_at(self, point, clean, seed):
@@ -27,6 +29,7 @@ class SetWorld(World):
         if self.needs and self.needs[0] in chosen and self.needs[1] not in chosen:
             return Outcome(125, 1.0, not_run="does not import")
         is_affected = any(chosen.issuperset(group) for group in self.groups)
+        is_affected |= len(chosen.intersection(self.matched)) == 1
         return FAIL if is_affected and self.rng.random() < self.after else PASS
 
 
@@ -54,6 +57,18 @@ def test_a_flaky_pair_is_found():
 
 @pytest.mark.parametrize("groups", [[["p3"], ["p199"]], [["p0", "p90"], ["p40", "p120"]]])
 def test_causes_that_each_suffice_are_all_named(groups):
+    assert found(0, groups)[0] == set(map(frozenset, groups))
+
+
+def test_two_items_that_must_match_do_not_hide_the_culprit(monkeypatch):
+    three = Packages()
+    three.items = ["a", "b", "c"]
+    monkeypatch.setattr(SetWorld, "space", three)
+    assert found(0, [["c"]], matched=("a", "b"))[0] == {frozenset("c")}
+
+
+def test_three_neighbours_that_each_suffice_are_all_named():
+    groups = [["p0"], ["p1"], ["p2"]]
     assert found(0, groups)[0] == set(map(frozenset, groups))
 
 

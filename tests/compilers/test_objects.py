@@ -96,6 +96,25 @@ def test_a_guilty_pair_is_found_though_a_commit_adds_and_drops_files(tmp_path):
     assert outcomes_of(result)["revert"] == "passed"
 
 
+def test_an_object_is_not_blamed_for_a_layout_that_the_others_do_not_share(tmp_path):
+    good = {
+        "p.h": "struct P { int a, b, pad; };",
+        "fill.c": '#include "p.h"\nvoid fill(struct P *p) { p->a = 1; p->b = 2; p->pad = 0; }',
+        "sum.c": '#include "p.h"\nint sum(struct P *p) { return p->a + p->b; }',
+        "scale.c": "int scale(int x) { return 2 * x; }",
+        "main.c": "void fill(int *);\nint sum(int *), scale(int), p[3];\n"
+        "int main(void) { fill(p); return scale(sum(p)) != 6; }",
+    }
+    bad = good | {
+        "p.h": "struct P { int pad, a, b; };",
+        "scale.c": "int scale(int x) {return 3*x;}",
+    }
+    builds = ninja_build(tmp_path / "good", good), ninja_build(tmp_path / "bad", bad)
+    result = api.bisect_objects(*builds, repo=tmp_path, test="{build}/app", **UNTRACED)
+    assert links_of(result) == [("object", "scale.c")]
+    assert any("two versions of" in warning and "p.h" in warning for warning in result.warnings)
+
+
 def test_blame_that_follows_link_order_names_the_header_and_the_flag(tmp_path):
     sources = {
         "scale.h": "inline int one() { return 1; }\ntemplate<class T> T scale(T x) {return x*K;}",

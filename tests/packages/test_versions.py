@@ -134,6 +134,16 @@ def test_an_unknown_release_is_answered_with_its_neighbours(index, options, type
     assert refusal.value.remedy.startswith(f"The nearest are {nearest}")
 
 
+@pytest.mark.needs("strace")
+@pytest.mark.parametrize(("code", "status"), [("import lib", "no-culprit"), ("pass", "no-tests")])
+def test_releases_are_cleared_only_by_a_test_that_loads_them(index, options, code, status):
+    for version in "12":
+        index.add("lib", version)
+    traced = options | {"skip_checks": [], "metric": r"(\d+)"}
+    result = api.bisect_versions("lib", "1", "2", test=f"python -c '{code}; print(5)'", **traced)
+    assert result.status == status
+
+
 def test_a_real_regression_is_found_among_published_releases(tmp_path):
     """pallets/click issue 3054. The release that brought it was yanked."""
     program = Path(__file__).parents[2] / "benchmarks" / "regressions" / "click_flag.py"

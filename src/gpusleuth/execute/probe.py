@@ -16,7 +16,7 @@ from filelock import Timeout
 
 from gpusleuth import process, storage
 from gpusleuth.errors import CommandFailed, InputError
-from gpusleuth.execute import disk, inputs, libraries, shipping, watching
+from gpusleuth.execute import disk, inputs, libraries, shipping, subject_use, watching
 from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
@@ -165,6 +165,8 @@ def build(request: BuildRequest, stop: threading.Event) -> BuildReply:
             failure = _no_verdict(_checkout_error(error))
         else:
             failure, notes = _review_build(job, slot, built, watcher, log)
+            test = job.recipe.test.command or ""
+            notes += subject_use.after_build(slot, request.setup, test, watcher.traces)
     return BuildReply(
         slot.folder.name, str(slot.output), built.clean, built.seconds, failure, files, notes
     )
@@ -315,6 +317,7 @@ def _run_test(
     )
     notes, not_run = watcher.conclude()
     if not is_health_check:
+        notes += subject_use.after_test(slot, request.setup, watcher.traces)
         outcome = msgspec.structs.replace(outcome, notes=notes, not_run=not_run or outcome.not_run)
     copies = libraries.installed_copies_loaded(traces, built, slot)
     for copy in copies:

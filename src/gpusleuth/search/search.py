@@ -19,6 +19,7 @@ from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line, Place, Point
 from gpusleuth.search.proof.behaviour import Comparison
 from gpusleuth.search.proof.fresh_runs import prove
+from gpusleuth.search.proof.isolation_checks import details
 from gpusleuth.search.proof.revert_check import RevertCheck
 from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.space import SearchSpace
@@ -61,10 +62,19 @@ class Search:
         action = controls.settle_open_check(self._state) or self._next_step(built)
         if isinstance(action, Contradiction):
             return self._start_over(action.reason)
+        if isinstance(action, Conclusion) and action.status in ("no-culprit", "bad-passes"):
+            return self._unless_untested(action)
         if not isinstance(action, Batch):
             return action
         probes = action.probes[:1] if self._state.health.one_at_a_time else action.probes
         return dataclasses.replace(action, probes=tuple(map(self._completed, probes)))
+
+    def _unless_untested(self, alike: Conclusion) -> Conclusion:
+        if not (reasons := details(self._state.entries, "unused")):
+            return alike
+        return Conclusion(
+            "no-tests", f"The ends behave alike, but that shows nothing. {reasons[0]}"
+        )
 
     def _completed(self, probe: Probe) -> Probe:
         """With what the state of the run asks of every probe."""
@@ -166,6 +176,8 @@ class Search:
             compared[point] = behaviour
             if behaviour == "neither" and self._state.failed_builds_at(point):
                 unbuilt.add(point)
+        if reason := space.refutation(conclusion.answer, compared):
+            conclusion = Conclusion("ambiguous", reason, conclusion.answer)
         return dataclasses.replace(conclusion, compared=compared, unbuilt=frozenset(unbuilt))
 
     def _doubt_about_rename(self, answer: Answer) -> str | None:

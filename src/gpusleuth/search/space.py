@@ -112,6 +112,10 @@ class SearchSpace(ABC):
         """A space whose next point depends on how the earlier ones behaved overrides this."""
         return next((p for p in self.points_to_compare(answer) if p not in compared), None)
 
+    def refutation(self, answer: Answer, compared: Mapping[Point, Behaviour]) -> str | None:
+        """Why the comparisons show a proved answer to be an accident of how points are made."""
+        return None
+
     def undoing(self, culprit: Answer) -> Undoing | None:
         """None for a kind of point that cannot be taken out of a later one."""
         return None

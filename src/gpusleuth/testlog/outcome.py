@@ -45,7 +45,9 @@ class FailedTest(Record, frozen=True, omit_defaults=True):
 #: `moved-aside`: a sentence on which such file was taken out of the way, and where it is kept.
 #: `redirected`: what pointed into the user's checkout, and was pointed at the worktree.
 #: `ignored-option`: the name of a `-D` option that CMake did not use.
-Topic = Literal["traced", "untraced", "shared-file", "moved-aside", "redirected", "ignored-option"]
+Topic = Literal[
+    "traced", "untraced", "shared-file", "moved-aside", "redirected", "ignored-option", "unused"
+]
 
 
 class Note(Record, frozen=True):

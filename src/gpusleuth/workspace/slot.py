@@ -70,6 +70,7 @@ class SlotState(msgspec.Struct):
     #: What its environment under test holds, and the variables that enter it.
     packages: Packages | None = None
     entered: dict[str, str] = {}
+    build_may_use_packages: bool = False
     #: Among the builds of its run on this machine.
     build_number: int = 0
     python: dict[str, str] | None = None
@@ -172,6 +173,10 @@ class Slot:
 
     def note_libraries(self, libraries: dict[str, str], *, checked: bool = False) -> None:
         self.state.libraries, self.state.libraries_checked = libraries, checked
+        self._save()
+
+    def note_use_of_packages(self, by_build: bool) -> None:
+        self.state.build_may_use_packages = by_build
         self._save()
 
     def note_build_number(self, number: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpusleuth.bisect.result import BisectResult
 from gpusleuth.search import seeds
 from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.proof.isolation_checks import details
 from gpusleuth.spaces.base import Space
 from gpusleuth.units import short_id
 
@@ -26,7 +27,7 @@ def for_status(result: BisectResult, state: SearchState, space: Space) -> Iterat
         case "bad-passes":
             yield from of_this_kind
             yield from _on_passing_bad_end(state, space.settings.recipe.test.command or "")
-        case "no-tests":
+        case "no-tests" if not details(state.entries, "unused"):
             yield "Check the test's filter: `gpusleuth tests KEYWORD` lists candidate tests."
             yield from of_this_kind
         case "no-culprit":

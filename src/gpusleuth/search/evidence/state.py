@@ -128,9 +128,10 @@ class SearchState(Observations):
                 self.health.note_sharing()
             case entries.SearchedOn(start, culprit, is_reverted):
                 self.start, self.under_proof = start, ()
-                del self.reverted[len(start.reverted) :]
                 if is_reverted:
                     self.reverted.append(culprit)
+                else:
+                    del self.reverted[len(start.reverted) :]
             case entries.Marked(point, verdict):
                 if point not in self.unreviewed and not point.reverted:
                     self._search_whole_range()

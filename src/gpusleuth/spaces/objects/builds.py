@@ -72,6 +72,9 @@ class Build:
         headers = self._graph.discovered(self.compiles[path])
         return sorted(headers, key=lambda header: not self._folder.is_in_project(header))
 
+    def own_headers_of(self, path: str) -> list[str]:
+        return list(filter(self._folder.is_in_project, self._graph.discovered(self.compiles[path])))
+
     def linked_with(self, path: str) -> Iterator[str]:
         """The other objects that go into the same library or program."""
         for step in self._graph.consumers.get(self.compiles[path].output, ()):

@@ -16,17 +16,26 @@ from gpusleuth.search.points import Point
 from gpusleuth.spaces.base import SearchEnd
 from gpusleuth.spaces.experiments import Experiments
 from gpusleuth.spaces.explanation import Attachment, Explanation, Link
-from gpusleuth.spaces.objects import built_in_paths, compile_commands, inline_functions, planning
+from gpusleuth.spaces.objects import (
+    built_in_paths,
+    changed_headers,
+    compile_commands,
+    inline_functions,
+    planning,
+)
 from gpusleuth.spaces.objects.builds import Build
 from gpusleuth.spaces.objects.mixing import Mix
 from gpusleuth.spaces.objects.plan import Object, Plan, file_of
 from gpusleuth.spaces.objects.subject import Subject
 from gpusleuth.spaces.sets import SetSpace
 from gpusleuth.spaces.settings import Settings
+from gpusleuth.units import count
 from gpusleuth.workspace.setup import Setup
 from gpusleuth.workspace.slot import read_state
 
 KIND = "objects"
+_ALL_INCLUDERS = "all that include its changed headers"
+_MOST_HEADERS_NAMED = 3
 
 
 def arguments_for(plan: Plan, *, bad_links: bool = False) -> dict[str, object]:
@@ -37,18 +46,30 @@ def arguments_for(plan: Plan, *, bad_links: bool = False) -> dict[str, object]:
     }
 
 
+def _with_all_includers(answer: Answer) -> Point:
+    return answer.new.entering("headers", _ALL_INCLUDERS)
+
+
 class ObjectSpace(SetSpace):
-    """A point inside a mix has one object take some of its inline functions from the others."""
+    """A point inside a mix is an experiment on the objects that were found.
+
+    It either has one take some of its inline functions from the others, or adds the objects that
+    include the same changed headers.
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._mix = msgspec.convert(settings.arguments["mix"], Mix)
-        self._names: list[str] = settings.arguments["names"]
+        self._place_of = {name: place for place, name in enumerate(settings.arguments["names"])}
+        #: Objects that every mix takes from the bad build, since they pass only all together.
+        self._held: list[str] = settings.arguments.get("held", [])
+        self._sharing = cache(self._read_sharing)
         self._shared_functions = cache(self._read_shared_functions)
 
-    @property
+    @cached_property
     def items(self) -> Sequence[str]:
-        return self._names
+        held = set(self._held)
+        return [name for name in self._place_of if name not in held]
 
     def label(self, point: Point) -> str:
         return f"{point.id} with {point.inner_id}" if point.inside else point.id
@@ -59,6 +80,8 @@ class ObjectSpace(SetSpace):
     def setup(self, point: Point) -> Setup:
         if not point.inside:
             return super().setup(point)
+        if point.inner_id == _ALL_INCLUDERS:
+            return self.setup_with([*self.chosen_at(point), *self._sharing(point.id).others])
         mix = self._mix_of(self.chosen_at(point), subject=point.path)
         return Setup(values=replace(mix, yielded=int(point.inner_id.split()[0])).as_values())
 
@@ -66,9 +89,33 @@ class ObjectSpace(SetSpace):
         self, answer: Answer, compared: Mapping[Point, Behaviour], unbuilt: Collection[Point]
     ) -> Point | None:
         def inquiry(known: Experiments) -> object:
+            if self._is_mismatch(answer, known):
+                return None
             return [self._inline_culprit(name, answer, known) for name in self.items_of(answer)]
 
         return Experiments(compared, unbuilt).next_for(inquiry)
+
+    def refutation(self, answer: Answer, compared: Mapping[Point, Behaviour]) -> str | None:
+        if compared.get(_with_all_includers(answer)) != "old":
+            return None
+        return (
+            f"A mix with the bad build's {self.describe_change(answer)} fails only because it "
+            f"combines two versions of {self._headers_in(answer)}. It passes when all the objects "
+            "that include them come from the bad build."
+        )
+
+    def search_again(self, end: SearchEnd) -> Settings | None:
+        reason = self.refutation(end.answer, end.conclusion.compared)
+        if reason is None:
+            return None
+        failing = end.answer.new
+        held = [*self._held, *self.chosen_at(failing), *self._sharing(failing.id).others]
+        warnings = [
+            *self.warnings(),
+            f"{reason} So the search was repeated with those in every mix.",
+        ]
+        arguments = self.settings.arguments | {"held": held, "warnings": warnings}
+        return replace(self.settings, arguments=arguments)
 
     def explain_items(self, found: Sequence[str], end: SearchEnd) -> Explanation:
         links, warnings = [], []
@@ -81,6 +128,13 @@ class ObjectSpace(SetSpace):
         for name in self.items_of(end.answer):
             if function := self._inline_culprit(name, end.answer, Experiments.of(end.conclusion)):
                 warnings.append(self._on_link_order(self._object(name), function))
+        if others := self._sharing(end.answer.new.id).others:
+            warnings.append(
+                f"{self.describe_change(end.answer)} shares {self._headers_in(end.answer)} with "
+                f"{count(len(others), 'other object')}, and the two builds had other versions of "
+                "that. If a type's layout changed, a mix can fail only because its objects "
+                "disagree. Read the change to the header, or bisect the commits."
+            )
         return Explanation(
             chain=tuple(links),
             warnings=tuple(warnings),
@@ -145,11 +199,22 @@ class ObjectSpace(SetSpace):
         return Build(self._mix.good), Build(self._mix.bad)
 
     def _object(self, name: str) -> Object:
-        return self._plan.objects[self._index_of[name]]
+        return self._plan.objects[self._place_of[name]]
 
     def _mix_of(self, chosen: Sequence[str], subject: str | None = None) -> Mix:
-        mix = self._mix.taking([self._index_of[name] for name in chosen])
-        return replace(mix, subject=self._index_of[subject]) if subject else mix
+        mix = self._mix.taking({self._place_of[name] for name in (*self._held, *chosen)})
+        return replace(mix, subject=self._place_of[subject]) if subject else mix
+
+    def _read_sharing(self, mix: str) -> changed_headers.Sharing:
+        blamed = [self._object(name) for name in self.chosen_at(Point(mix))]
+        return changed_headers.sharing(*self._builds, blamed, list(map(self._object, self.items)))
+
+    def _is_mismatch(self, answer: Answer, known: Experiments) -> bool:
+        has_others = bool(self._sharing(answer.new.id).others)
+        return has_others and known.outcome(_with_all_includers(answer)) == "passes"
+
+    def _headers_in(self, answer: Answer) -> str:
+        return ", ".join(self._sharing(answer.new.id).headers[:_MOST_HEADERS_NAMED])
 
     def _read_shared_functions(self, name: str) -> list[str]:
         each = self._object(name)

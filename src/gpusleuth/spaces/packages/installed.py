@@ -63,5 +63,6 @@ def on_shadowing(names: Iterable[str], working_folder: Path) -> Iterator[str]:
     ]
     for name in names:
         for folder in folders:
-            if (own := folder / name.replace("-", "_") / "__init__.py").exists():
-                yield f"Python may import {own.parent} in place of the {name} under test."
+            own = folder / name.replace("-", "_")
+            if (own / "__init__.py").exists() or Path(f"{own}.py").exists():
+                yield f"Python may import {own} in place of the {name} under test."
