@@ -98,7 +98,9 @@ class Runner:
             measured = harness.measure(["sh", "-c", f"{command} > {shlex.quote(str(dump))}"])
             assert measured.status == 0
             self._dumped[side] = dump, measured.cpu_seconds
-        compared = harness.measure(["diff", *(self._dumped[side][0] for side in sides)])
+        dumps = (self._dumped[side][0] for side in sides)
+        compared = harness.measure(["sh", "-c", 'diff "$0" "$1" > /dev/null', *dumps])
+        assert compared.status in (0, 1)
         return compared.cpu_seconds + sum(self._dumped[side][1] for side in sides)
 
     def against_baseline(self, what, before, after, factor):
