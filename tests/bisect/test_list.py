@@ -33,6 +33,13 @@ def test_the_first_bad_line_is_found_outside_any_repository(nightlies):
     assert ran.json["command"].startswith(f"gpusleuth bisect list {nightlies} ")
 
 
+def test_a_failure_that_names_the_item_is_the_same_failure(tmp_path):
+    write_files(tmp_path, {"list": "focal\ngroovy\nimpish\njammy\n"})
+    test = "case {item} in focal|groovy) ;; *) echo error: wrong sum on {item}; exit 1 ;; esac"
+    result = api.bisect_list(tmp_path / "list", repo=tmp_path, test=test)
+    assert [link.after for link in result.chain] == ["impish"]
+
+
 @pytest.mark.needs("strace")
 def test_a_build_that_finds_itself_up_to_date_does_not_clear_the_list(nightlies):
     build = "test -e day || echo {item} > day"

@@ -144,17 +144,13 @@ def test_releases_are_cleared_only_by_a_test_that_loads_them(index, options, cod
     assert result.status == status
 
 
-def test_a_real_regression_is_found_among_published_releases(tmp_path):
+def test_the_demo_finds_a_real_regression_among_published_releases(tmp_path):
     """pallets/click issue 3054. The release that brought it was yanked."""
-    program = Path(__file__).parents[2] / "benchmarks" / "regressions" / "click_flag.py"
-    options = {"test": f"python {program}", "repo": tmp_path, "skip_checks": ["shared-files"]}
-    try:
-        result = api.bisect_versions("click", "8.2.1", "8.3.0", confidence=0.9, **options)
-    except api.InputError as error:
-        if "annot reach" not in error.message or os.environ.get("CI"):
-            raise
-        pytest.skip(error.message)
-    assert (result.chain[0].before, result.chain[0].after) == ("8.2.1", "8.2.2")
+    ran = gpusleuth("demo", "--packages", tmp_path / "demo", "--json")
+    if "annot reach" in ran.stderr and not os.environ.get("CI"):
+        pytest.skip(ran.stderr)
+    links = [(link["name"], link["before"], link["after"]) for link in ran.json["chain"]]
+    assert links == [("click", "8.1.7", "8.3.0"), ("click", "8.2.1", "8.2.2")]
 
 
 def test_an_unreachable_index_is_named_without_its_login():

@@ -20,7 +20,7 @@ from gpusleuth.execute import disk, inputs, libraries, shipping, subject_use, wa
 from gpusleuth.execute.scheduling import GpuRequest
 from gpusleuth.git import Repository
 from gpusleuth.records import Record
-from gpusleuth.testlog import detail, read_outcome
+from gpusleuth.testlog import detail, masking, read_outcome
 from gpusleuth.testlog.input_files import InputFiles
 from gpusleuth.testlog.outcome import Note, Outcome
 from gpusleuth.workspace import slot as slots
@@ -30,7 +30,7 @@ from gpusleuth.workspace.installing.installer import NotInstallable
 from gpusleuth.workspace.installing.logins import NO_LOGINS, Logins
 from gpusleuth.workspace.overlay import Overlay
 from gpusleuth.workspace.recipe import Recipe
-from gpusleuth.workspace.setup import OUTPUT, Setup
+from gpusleuth.workspace.setup import ITEM, OUTPUT, Setup
 from gpusleuth.workspace.slot import Slot
 from gpusleuth.workspace.worktree import Checkout, PlainFolder
 
@@ -315,6 +315,8 @@ def _run_test(
         watched=request.watched,
         line_format=test.line_format,
     )
+    if isinstance(item := request.setup.values.get(ITEM), str):
+        outcome = masking.without_name(outcome, item)
     notes, not_run = watcher.conclude()
     if not is_health_check:
         notes += subject_use.after_test(slot, request.setup, watcher.traces)

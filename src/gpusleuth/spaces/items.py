@@ -9,7 +9,7 @@ from gpusleuth.errors import InputError
 from gpusleuth.search.points import Line, Point
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.explanation import Explanation, Link
-from gpusleuth.workspace.setup import Setup
+from gpusleuth.workspace.setup import ITEM, Setup
 
 KIND = "list"
 PLACEHOLDER = "{item}"
@@ -42,7 +42,7 @@ class ItemSpace(Space):
         return self._line
 
     def setup(self, point: Point) -> Setup:
-        return Setup(values={"item": point.id})
+        return Setup(values={ITEM: point.id})
 
     def explain(self, end: SearchEnd) -> Explanation:
         if end.conclusion.status != "found":

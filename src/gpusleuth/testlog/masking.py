@@ -2,6 +2,10 @@
 
 import re
 
+from msgspec.structs import replace
+
+from gpusleuth.testlog.outcome import Outcome
+
 _LONGEST = 4000
 _PATH_PART = r"[\w.+@%~=-]+"
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -51,3 +55,20 @@ def mask(text: str) -> str:
     for pattern, replacement in _MASKS:
         text = pattern.sub(replacement, text)
     return text.strip()
+
+
+def without_name(outcome: Outcome, name: str) -> Outcome:
+    """A test may print the name of what it tests, such as an image's tag, in its failure."""
+    if mask(name) in ("<n>", "<path>", "<address>", ""):
+        return outcome
+    word = re.compile(rf"(?<!\w){re.escape(mask(name))}(?!\w)")
+
+    def masked(lines: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(word.sub("<item>", line) for line in lines)
+
+    return replace(
+        outcome,
+        lines=masked(outcome.lines),
+        last_line=outcome.last_line and word.sub("<item>", outcome.last_line),
+        failing=tuple(replace(test, lines=masked(test.lines)) for test in outcome.failing),
+    )

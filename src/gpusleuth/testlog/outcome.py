@@ -45,6 +45,7 @@ class FailedTest(Record, frozen=True, omit_defaults=True):
 #: `moved-aside`: a sentence on which such file was taken out of the way, and where it is kept.
 #: `redirected`: what pointed into the user's checkout, and was pointed at the worktree.
 #: `ignored-option`: the name of a `-D` option that CMake did not use.
+#: `unused`: a sentence on how the commands missed the package or the item under test.
 Topic = Literal[
     "traced", "untraced", "shared-file", "moved-aside", "redirected", "ignored-option", "unused"
 ]

@@ -13,6 +13,8 @@ from gpusleuth.workspace.worktree import Revision
 
 #: Where nothing is checked out, this stands for a private folder for the build's output.
 OUTPUT = "build"
+#: This stands for the line of a list that is under test.
+ITEM = "item"
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
 

@@ -20,7 +20,7 @@ _ACTIVITIES = {
     "control": "Checking the machine at",
 }
 _LOOKING_FOR_FAILURE = (
-    "The bad end passed. In case it is rare, the test runs there up to "
+    "The bad end passed. In case the failure is rare, the test runs there up to "
     f"{RUNS_TO_SEE_A_FAILURE} times. If it should always fail, press Ctrl+C and check --test."
 )
 #: The culprit, its parent, and the bad end with the culprit reverted.

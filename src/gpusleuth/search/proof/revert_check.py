@@ -30,6 +30,9 @@ class RevertCheck:
         self._end = self._space.new
         if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
+        elif state.settings.goal == "metric":
+            self._is_undone = "the bad end's metric goes more than half of the way back"
+            self._is_not_undone = "the bad end's metric goes less than half of the way back"
         else:
             self._is_undone, self._is_not_undone = "the bad end passes", "the bad end still fails"
 

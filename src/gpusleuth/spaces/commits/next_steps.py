@@ -49,7 +49,10 @@ def for_culprit(end: SearchEnd, culprit: CulpritCommit) -> Iterator[str]:
         others = " and ".join(one.new.inner_id[:12] for one in end.conclusion.other_culprits)
         yield f"Revert or fix {others} as well as this one: {revert} alone is not enough."
     elif any((check.check, check.outcome) == ("revert", "passed") for check in end.proof):
-        yield f"Revert it: {revert}. The bad end passes without it."
+        if end.state.settings.goal == "metric":
+            yield f"Revert it: {revert}. That undoes more than half of the change in the metric."
+        else:
+            yield f"Revert it: {revert}. The bad end passes without it."
     else:
         yield f"Revert it with care: {revert} was not shown to fix the bad end."
     yield from _on_updating_the_test(culprit, end.state.inputs.sources)
