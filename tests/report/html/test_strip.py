@@ -81,7 +81,8 @@ def test_the_search_for_a_fix_starts_at_the_bad_end(visit):
 def test_a_merge_is_not_called_the_culprit_that_it_brought_in(visit):
     inner = Step("inner", "bad", "", 1, 1, None)
     found = {"culprit": Culprit("inner", "", "", "", ""), "via": (Mention("c50", "Merge"),)}
-    page = visit(html_of([step(50, "bad", 1), inner], "found", **found))
+    revert = Step("bad", "good", "", 1, 0, None, reverted=("inner",))
+    page = visit(html_of([step(50, "bad", 1), inner, revert], "found", **found))
     assert texts(page, ".role") == ["brought it in"]
     assert "1 commit probed inside a merge" in texts(page, ".note")[0]
 

@@ -42,7 +42,7 @@ class Strip(NamedTuple):
     stretches: Sequence[Stretch]
     #: The chance that no commit of the range is to blame, where it is worth telling.
     nowhere: str
-    #: Commits that were probed inside a merged branch or a submodule.
+    #: How many were probed inside a merged branch or a submodule, or by a later search.
     off_line: int
 
 
@@ -51,6 +51,7 @@ def section(result: BisectResult) -> list[Part]:
         return []
     probes = _probes(result)
     rest = 1 - sum(belief.probability for belief in result.posterior)
+    off_line = [step for step in result.steps if step.position is None and not step.reverted]
     strip = Strip(
         result.plan.line_length,
         result.plan.commits > result.plan.line_length,
@@ -58,7 +59,7 @@ def section(result: BisectResult) -> list[Part]:
         probes,
         list(_stretches(result.posterior, probes)),
         chance(rest) if result.posterior and rest >= _LEAST_DOUBT_TOLD else "",
-        len({(step.submodule, step.sha) for step in result.steps if step.position is None}),
+        len({(step.submodule, step.sha) for step in off_line}),
     )
     return [Heading("The range"), View("strip", strip)]
 
