@@ -164,3 +164,32 @@ def test_a_generated_header_that_may_be_outdated_is_no_all_clear(project):
     result = diff_source(project)
     assert result.status == "incomplete"
     assert result.unread[0].path.endswith("build/tuning.h")
+
+
+def test_cmake_makes_a_generated_header_anew_for_each_side(repo):
+    lists = f"""cmake_minimum_required(VERSION 3.25)
+set(CMAKE_CXX_COMPILER_FORCED ON)
+project(kernels CXX)
+configure_file(factor.h.in factor.h)
+add_library(scale OBJECT k.cpp)
+target_include_directories(scale PRIVATE ${{CMAKE_BINARY_DIR}})
+target_compile_options(scale PRIVATE {" ".join(HIP_FLAGS)} --offload-arch=gfx90a)
+"""
+    files = {"CMakeLists.txt": lists, "k.cpp": HIP_PRELUDE + KERNEL}
+    repo.commit("Start", {**files, "factor.h.in": "#define FACTOR 3\n"})
+    options = "-DCMAKE_CXX_COMPILER=clang-19", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-GNinja"
+    run("cmake", "-S", repo.root, "-B", repo.root / "build", *options)
+    write_files(repo.root, {"factor.h.in": "#define FACTOR 5\n"})
+    result = diff_revisions("HEAD", source="k.cpp", repo=repo.root, accept_detected=True)
+    assert (result.status, changed(result)) == ("changed", {"scale"})
+
+
+def test_a_build_folder_is_never_guessed(repo):
+    repo.commit("Start")
+    with pytest.raises(InputError, match="no CMake build folder"):
+        diff_revisions("HEAD", repo=repo.root)
+    write_files(repo.root, {"build/CMakeCache.txt": "", "debug/CMakeCache.txt": ""})
+    with pytest.raises(InputError, match="several build folders: build, debug"):
+        diff_revisions("HEAD", repo=repo.root)
+    with pytest.raises(InputError, match="biuld is not a folder"):
+        diff_revisions("HEAD", repo=repo.root, build_dir="biuld")

@@ -39,6 +39,8 @@ class SideCheckout(Worktree):
             if not (theirs.root / ".git").exists():
                 continue
             for path in _ignored_headers(theirs):
+                if not _has_room(ours.root, path):
+                    continue
                 if not (ours.root / path).exists() or not ours.paths("ls-files", "-z", "--", path):
                     _copy(theirs.root / path, ours.root / path)
             if self.side and self.side.is_working_copy:
@@ -66,6 +68,12 @@ def _ignored_headers(repository: Repository) -> Iterator[str]:
             yield path
 
 
+def _has_room(root: Path, path: str) -> bool:
+    """Not where the commit has a file for one of its folders, or a link that may lead outside."""
+    above = (root / folder for folder in Path(path).parents[:-1])
+    return not any(folder.is_symlink() or folder.is_file() for folder in above)
+
+
 def _overlay(ours: Repository, theirs: Repository, leave: set[str]) -> str:
     """Copy in what differs from the commit, and return the tree that results."""
     commit = ours.text("rev-parse", "HEAD")
@@ -80,6 +88,9 @@ def _overlay(ours: Repository, theirs: Repository, leave: set[str]) -> str:
         and not {"CMakeFiles", *GENERATED_MARKS} & set(Path(path).parts)
     ]
     paths = [path.rstrip("/") for path in (*changed, *untracked) if path.rstrip("/") not in leave]
+    # Whatever took a folder's place is copied whole. It may be a link to the user's own files.
+    whole = set(map(Path, paths))
+    paths = [path for path in paths if whole.isdisjoint(Path(path).parents)]
     for path in paths:
         _copy(theirs.root / path, ours.root / path)
     # In the index, the next checkout removes them again.
