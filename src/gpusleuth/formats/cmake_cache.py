@@ -24,7 +24,7 @@ def read_cache(build_dir: str | Path) -> dict[str, CacheEntry]:
     """Empty for a folder that CMake did not make."""
     text = read_text_if_any(f"{build_dir}/{CACHE_FILE}")
     return {
-        name.strip('"'): CacheEntry(kind, _unquoted(value), _UNDECLARED in comment)
+        name.strip('"'): CacheEntry(kind, _unquoted(value), _is_undeclared(kind, comment))
         for comment, name, kind, value in _ENTRY.findall(text)
     }
 
@@ -36,6 +36,11 @@ def cache_values(build_dir: str | Path) -> dict[str, str]:
 def source_folder(build_dir: Path) -> Path | None:
     home = cache_values(build_dir).get("CMAKE_HOME_DIRECTORY")
     return Path(home).resolve() if home else None
+
+
+def _is_undeclared(kind: str, comment: str) -> bool:
+    """Newer versions of CMake put help of their own above the variables that they know."""
+    return kind == "UNINITIALIZED" or _UNDECLARED in comment
 
 
 def _unquoted(value: str) -> str:

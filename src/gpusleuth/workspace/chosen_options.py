@@ -13,9 +13,12 @@ from gpusleuth.events import Listener
 from gpusleuth.formats.cmake_cache import cache_values
 from gpusleuth.workspace.cmake_folder import CMakeFolder
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 8
 #: Other defaults follow from these, so they are settled first.
 _FUNDAMENTAL = re.compile(r"CMAKE_(\w+_COMPILER|TOOLCHAIN_FILE|PREFIX_PATH|BUILD_TYPE)")
+#: CMake reads these without declaring them. The first kind decides what its searches find.
+_STEERS_SEARCHES = re.compile(r"CMAKE_(TOOLCHAIN_FILE|\w+_PATH)|\w+_ROOT")
+_READ_BY_CMAKE = re.compile(r"CMAKE_\w+|BUILD_SHARED_LIBS")
 
 
 def chosen_options(
@@ -28,18 +31,23 @@ def chosen_options(
     for _ in range(_MOST_ROUNDS):
         configured = _configure(folder, scratch, chosen, to_scratch)
         defaults = cache_values(scratch)
-        differing = {
+        undecided = {
             name: entry.value
             for name, entry in folder.settings.items()
-            if name in defaults
-            and name not in chosen
-            and not entry.value.endswith("NOTFOUND")
-            and defaults[name] not in (entry.value, _moved(entry.value, to_scratch))
+            if name not in chosen and not entry.value.endswith("NOTFOUND")
         }
-        fundamental = {n: value for n, value in differing.items() if _FUNDAMENTAL.fullmatch(n)}
-        chosen |= fundamental or differing
-        if not differing:
+        differing = {
+            name: value
+            for name, value in undecided.items()
+            if name in defaults and defaults[name] not in (value, _moved(value, to_scratch))
+        }
+        # Set with a type or through -C. Any other name may be left over from an older commit.
+        lacking = {n: value for n, value in undecided.items() if value and n not in defaults}
+        first = _matching(_FUNDAMENTAL, differing) | _matching(_STEERS_SEARCHES, lacking)
+        last = _matching(_READ_BY_CMAKE, lacking) if configured else {}
+        if not (more := first or differing or last):
             break
+        chosen |= more
     if configured:
         return chosen
     listener.warn(
@@ -53,6 +61,10 @@ def chosen_options(
         and entry.value
         and (_FUNDAMENTAL.fullmatch(name) or not name.startswith("CMAKE_"))
     }
+
+
+def _matching(pattern: re.Pattern[str], options: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in options.items() if pattern.fullmatch(name)}
 
 
 def _moved(value: str, moves: Mapping[str, str]) -> str:
