@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -95,6 +96,9 @@ def _absolute_url(outer: Repository, url: str) -> str:
         return url
     base = (outer.setting("remote.origin.url") or str(outer.root)).rstrip("/")
     steps = posixpath.normpath(url).split("/")
-    while steps[0] == "..":
-        base, steps = posixpath.dirname(base), steps[1:]
-    return posixpath.join(base, *steps)
+    # In `host:path`, no slash sets the host apart.
+    path = re.sub(r"^[^/:]+:(?!//)", "", base)
+    host = base.removesuffix(path)
+    while steps[:1] == [".."]:
+        path, steps = posixpath.dirname(path), steps[1:]
+    return host + posixpath.join(path, *steps)
