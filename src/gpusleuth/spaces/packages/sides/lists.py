@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpusleuth.errors import InputError
@@ -19,6 +20,9 @@ WHAT_A_SIDE_IS = (
 )
 PIN = re.compile(r"([A-Za-z0-9][\w.-]*)===?(\d[\w.+!-]*)")
 _VARIABLE = re.compile(r"(export |declare -x )?([A-Za-z_]\w*(?:%%)?)=(?!=)(.*)", re.ASCII)
+_UNSET = re.compile(r"(export|declare -x) \w+")
+#: A path or a URL with no name before it, and any marker.
+_ADDRESS = re.compile(r"((?:[./]|[\w+]+://).*?|[^\s@]+\.whl)(?:(?:\s+;|;\s)(.*))?")
 _OF_A_FREEZE = re.compile(rf"{PIN.pattern}|([\w.-]+ @|-e) \S*/\S+")
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
 _REMARK = re.compile(r"#|WARNING: |DEPRECATION: |\[notice\] |Using Python ")
@@ -29,17 +33,21 @@ _MOST_NESTED = 8
 
 def read(side: Side, text: str, folder: Path, applies: Applies, depth: int = 0) -> None:
     variable = None
+    quoted = set()
     for line in _CONTINUED.sub(" ", text).splitlines():
         if assigned := _VARIABLE.fullmatch(line):
             variable = assigned[2]
-            side.variables[variable] = _unquoted(assigned[3]) if assigned[1] else assigned[3]
-        elif not line.strip() or _REMARK.match(line.strip()):
+            side.variables[variable] = assigned[3]
+            if assigned[1]:
+                quoted.add(variable)
+        elif not line.strip() or _REMARK.match(line.strip()) or _UNSET.fullmatch(line):
             continue
         elif variable and not _OF_A_FREEZE.fullmatch(line.strip()):
             side.variables[variable] += f"\n{line}"
         else:
             variable = None
             _read_requirement(side, line, folder, applies, depth)
+    side.variables |= {name: _unquoted(side.variables[name]) for name in quoted}
 
 
 def _unquoted(value: str) -> str:
@@ -55,12 +63,13 @@ def _read_requirement(side: Side, line: str, folder: Path, applies: Applies, dep
     if option := _OPTION.fullmatch(line):
         _read_option(side, option[1], option[2].strip("\"'"), folder, applies, depth)
         return
-    if re.match(r"[./]|[\w+]+://", line):
-        _read_address(side, line, folder)
-        return
     try:
+        if address := _ADDRESS.fullmatch(line):
+            if applies(Marker(address[2]) if address[2] else None):
+                _read_address(side, address[1], folder)
+            return
         wanted = Requirement(line)
-    except InvalidRequirement:
+    except (InvalidMarker, InvalidRequirement):
         raise InputError(
             f"In {side.name}, {line[:80]!r} is neither a requirement nor a variable.",
             WHAT_A_SIDE_IS,

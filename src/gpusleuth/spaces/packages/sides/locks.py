@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from packaging.markers import Marker
 
@@ -43,10 +44,11 @@ def _place(address: str, folder: Path) -> str:
     return address if "://" in address else str((folder / address).resolve())
 
 
-def _add_at(side: Side, name: str, address: str, folder: Path) -> None:
+def _add_at(side: Side, name: str, address: str, folder: Path, source: _Table) -> None:
     place = _place(address, folder)
     place = place if "://" in place else Path(place).as_uri()
-    side.packages[name] = Held(address, f"{name} @ {place}")
+    inside = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+    side.packages[name] = Held(address + inside, f"{name} @ {place}{inside}")
 
 
 def _add_index(side: Side, index: str) -> None:
@@ -59,9 +61,9 @@ def _add_index(side: Side, index: str) -> None:
 def _add_of_pylock(side: Side, package: _Table, folder: Path) -> None:
     name = name_in(package["name"])
     if vcs := package.get("vcs"):
-        _add_at(side, name, f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}", folder)
+        _add_at(side, name, f"{vcs['type']}+{vcs['url']}@{vcs['commit-id']}", folder, vcs)
     elif place := package.get("archive") or package.get("directory"):
-        _add_at(side, name, place.get("url") or place["path"], folder)
+        _add_at(side, name, place.get("url") or place["path"], folder, place)
     else:
         side.add_release(name, package["version"])
         if "index" in package:
@@ -73,12 +75,13 @@ def _add_of_pylock(side: Side, package: _Table, folder: Path) -> None:
 def _add_of_uv_lock(side: Side, package: _Table, folder: Path) -> None:
     name, source = name_in(package["name"]), package.get("source", {})
     if "git" in source:
-        repository, commit = re.split(r"[?#]", source["git"])[0], source["git"].rpartition("#")[2]
-        _add_at(side, name, f"git+{repository}@{commit}", folder)
+        address, _, commit = source["git"].partition("#")
+        repository, _, query = address.partition("?")
+        _add_at(side, name, f"git+{repository}@{commit}", folder, dict(parse_qsl(query)))
     elif places := [source[key] for key in ("editable", "directory", "path") if key in source]:
-        _add_at(side, name, places[0], folder)
-    elif list(source) == ["url"]:
-        _add_at(side, name, source["url"], folder)
+        _add_at(side, name, places[0], folder, source)
+    elif source.keys() - {"subdirectory"} == {"url"}:
+        _add_at(side, name, source["url"], folder, source)
     elif "virtual" not in source:
         side.add_release(name, package["version"])
         if "registry" in source:
