@@ -29,6 +29,7 @@ _DETAIL = re.compile(r"what\(\):|^(?:READ|WRITE) of size|signal is caused by")
 _NOISE = re.compile(
     r"[\W_]*$|PLEASE submit a bug|Stack dump|Traceback \(most recent|FileCheck command line"
     r"|\d+\.\s+Program arguments|AddressSanitizer:DEADLYSIGNAL"
+    r"|[| ]*(?:The above exception was the direct cause|During handling of the above exception)"
 )
 _RERUN_HINT = re.compile(r"(?m)^\s*(?:\w+=\S+ )*(?:python[\d.]*|pytest) \S")
 
