@@ -267,3 +267,14 @@ def test_storage_removes_neither_the_users_files_nor_kept_ones(tmp_path):
         with pytest.raises(ValueError, match="not gpusleuth's to delete"):
             storage.remove(path)
         assert path.exists()
+
+
+def test_one_file_outside_the_checkout_is_kept_if_a_build_changes_it(tmp_path):
+    write_files(tmp_path, {"project/notes": "untouched", "results.csv": "mine"})
+    held = Custody(tmp_path / "project", "test")
+    held.begin([tmp_path / "results.csv"])
+    write_files(tmp_path, {"results.csv": "overwritten"})
+    (notice,) = held.end("The build changed files", put_back=True)
+    assert "results.csv" in notice
+    kept = [path.read_text() for path in storage.kept_folder().rglob("*") if path.is_file()]
+    assert ("mine" in kept, "untouched" in kept) == (True, False)

@@ -6,9 +6,12 @@ from support import gpusleuth, write_files
 
 from gpusleuth import tools
 from gpusleuth.diff.building import architectures
+from gpusleuth.diff.building.project import ProjectBuild
 from gpusleuth.diff.revisions import diff_revisions
 from gpusleuth.errors import CommandFailed, CouldNotTell, InputError
 from gpusleuth.events import Listener
+from gpusleuth.git import Repository
+from gpusleuth.workspace.recipe import Recipe, Stage
 
 pytestmark = pytest.mark.needs(
     "git",
@@ -193,3 +196,24 @@ def test_a_build_folder_is_never_guessed(repo):
         diff_revisions("HEAD", repo=repo.root)
     with pytest.raises(InputError, match="biuld is not a folder"):
         diff_revisions("HEAD", repo=repo.root, build_dir="biuld")
+
+
+def test_a_target_is_built_in_its_own_stage_after_those_before_it(repo):
+    repo.commit("Start", {"b/CMakeLists.txt": "ADD_LIBRARY( fft++\n x.cu)", "a/CMakeLists.txt": ""})
+    stages = (
+        Stage("a", ("a",), build="make", install="make install"),
+        Stage("b", ("b",), build="cmake --build out -t x y -- -k0", install="cmake --install out"),
+        Stage("c", ("c",), "my out", "cmake -B 'my out'", "ninja -C 'my out'"),
+    )
+
+    def commands(target, stages):
+        build = ProjectBuild(Repository(repo.root), Recipe(), None, target)
+        return [(stage.build, stage.install) for stage in build._up_to_target(stages)]
+
+    assert commands("fft++", stages) == [
+        ("make", "make install"),
+        ("cmake --build out --target fft++ -- -k0", None),
+    ]
+    assert commands("fft", stages)[2:] == [("cmake --build 'my out' --target fft", None)]
+    with pytest.raises(InputError, match="needs a CMake build"):
+        commands("fft", stages[:1])
