@@ -5,7 +5,9 @@ import random
 import pytest
 from simulation import FAIL, PASS, Graph, World, simulate
 
+from gpusleuth.bisect.summary.steps import steps_of
 from gpusleuth.search.entries import RestartedClean, SeedDropped
+from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.testlog.outcome import Outcome
 
 LONG = Graph.straight(1024)
@@ -166,6 +168,15 @@ def test_a_shift_in_a_noisy_metric_is_found_in_either_direction(after):
     for seed in range(6):
         world = world_of(seed, kind=TimedWorld, before=100, after=after)
         assert simulate(world, goal="metric").named == {world.culprit}
+
+
+def test_a_step_that_was_stopped_after_its_warm_up_is_still_listed(tmp_path):
+    whole = simulate(world_of(0, kind=TimedWorld, before=100, after=110), goal="metric").state
+    last = min(number for number in whole.warm_ups if whole.entries[number].purpose == "search")
+    stopped = SearchState(whole.settings, whole.space, whole.entries[: last + 1])
+    step = steps_of(stopped, tmp_path)[-1]
+    assert (step.sha, step.runs) == (whole.entries[last].point.id, 1)
+    assert "warm-up" in step.reason
 
 
 def test_a_metric_that_does_not_shift_has_no_culprit():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpusleuth.bisect.summary import warnings
-from gpusleuth.bisect.summary.steps import count_steps, steps_of
+from gpusleuth.bisect.summary.steps import WARM_UP_ONLY, count_steps, steps_of
 from gpusleuth.events import Listener, Progress
 from gpusleuth.search.actions import Batch
 from gpusleuth.search.entries import Built
@@ -84,6 +84,7 @@ class Reporter:
             str(self._folder / e.log): e for e in state.entries[since:] if isinstance(e, Built)
         }
         steps = steps_of(state, self._folder, since=since)
+        steps = [step for step in steps if WARM_UP_ONLY not in step.reason]
         for step in steps:
             built = builds.get(step.build_log or "")
             name = state.space.describe(built.point) if built else short_id(step.sha)

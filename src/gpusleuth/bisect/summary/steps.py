@@ -15,6 +15,8 @@ from gpusleuth.search.verdicts.judge import Judgement, Verdict, judge_build_fail
 from gpusleuth.search.verdicts.signature import describe_failure
 from gpusleuth.units import short_id
 
+WARM_UP_ONLY = " (in a warm-up run, which does not count)"
+
 _PHASES: dict[Purpose, Literal["triage", "search", "confirm"]] = {
     "triage": "triage",
     "seed": "triage",
@@ -31,6 +33,7 @@ class _Visit:
     built: Built
     #: By their number in the record.
     runs: dict[int, Ran] = field(default_factory=dict)
+    warm_ups: dict[int, Ran] = field(default_factory=dict)
 
 
 def steps_of(
@@ -49,7 +52,9 @@ def steps_of(
             visits.append(current[entry.point, entry.worker])
         elif isinstance(entry, Ran) and entry.purpose in _PHASES:
             visit = current.get((entry.point, entry.worker))
-            if visit is not None and number not in state.warm_ups:
+            if visit is not None and number in state.warm_ups:
+                visit.warm_ups[number] = entry
+            elif visit is not None:
                 # As it counts, its metric may have been corrected for drift.
                 counted = state.counted.get(number)
                 visit.runs[number] = counted if isinstance(counted, Ran) else entry
@@ -88,11 +93,12 @@ def _step(
             where.path or None,
             position=positions.get(where),
         )
-    built, runs = visit.built, list(visit.runs.values())
+    shown = visit.runs or visit.warm_ups
+    built, runs = visit.built, list(shown.values())
     if not runs and not built.failure:
         return _untested_step(state, built, folder, positions)
     judged: list[tuple[Built | Ran, Judgement]] = [
-        (ran, _judgement(state, number, ran)) for number, ran in visit.runs.items()
+        (ran, _judgement(state, number, ran)) for number, ran in shown.items()
     ]
     if not runs and built.failure:
         judged = [(built, judge_build_failure(built.failure))]
@@ -108,6 +114,8 @@ def _step(
     retried = [judgement.reason for _, judgement in judged if judgement.verdict == "skip"]
     if verdict != "skip" and retried:
         reason += f" (retried after {retried[-1]})"
+    if visit.warm_ups and not visit.runs:
+        reason += WARM_UP_ONLY
     if state.marks.get(built.point, verdict) != verdict:
         verdict, reason = state.marks[built.point], f"your mark overrules this: {reason}"
     reverted = tuple(removal.culprit for removal in built.point.reverted)
