@@ -28,7 +28,7 @@ def sample_of(kind):
         case msgspec.inspect.BoolType():
             return True
         case _:
-            return "1"
+            return "2"
 
 
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.name)

@@ -33,7 +33,7 @@ def planned(space: Space, state: SearchState | None = None) -> BisectResult:
         mode="interactive" if settings.interactive else "script",
         find_fix=settings.find_fix,
         command=command_line.of(settings),
-        warnings=(*space.risks(), *_on_settings(space)),
+        warnings=(*_on_settings(space), *space.risks()),
     )
 
 

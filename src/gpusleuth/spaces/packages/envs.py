@@ -44,6 +44,10 @@ class EnvSpace(SetSpace):
     def items(self) -> Sequence[str]:
         return sorted(self._groups, key=lambda name: (len(self._reach[name]), name))
 
+    def describe(self, point: Point) -> str:
+        whole = replace(point, id=point.id.removesuffix(_BARE))
+        return super().describe(whole) + ("" if whole == point else f",{_BARE}")
+
     def setup(self, point: Point) -> Setup:
         chosen = self.chosen_at(replace(point, id=point.id.removesuffix(_BARE)))
         if point.id.endswith(_BARE):
