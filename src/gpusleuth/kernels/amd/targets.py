@@ -75,6 +75,6 @@ def metadata(file: Elf) -> dict[str, object]:
         if kind == _METADATA_NOTE:
             try:
                 merged |= msgspec.msgpack.decode(note, type=dict[str, object])
-            except msgspec.DecodeError as error:
+            except (msgspec.DecodeError, TypeError) as error:
                 raise Malformed(f"its metadata is damaged ({error})") from None
     return merged
