@@ -6,7 +6,7 @@ from gpusleuth.spaces.explanation import Link
 
 
 def test_an_objects_row_shows_only_where_its_two_paths_differ():
-    link = Link("object", "a.c", "/work/out/old/lib/a.o", "/work/new/lib/a.o", 0.99)
+    link = Link("object", "a.c", "/ci/out/old/lib/a.o", "/ci/new/lib/a.o", 0.99)
     (table,) = chain.blocks([link])
     assert table.rows[0][2:4] == [Code("out/old"), Code("new")]
 

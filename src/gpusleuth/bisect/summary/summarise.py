@@ -175,7 +175,7 @@ def _why_ambiguous(result: BisectResult) -> str:
     skipped = {step.sha for step in result.steps if step.verdict == "skip"} & candidates
     if not skipped:
         return f"The runs do not single out one of these {plural_of(noun)}."
-    reason = f"{count(len(skipped), noun)} that gave no verdict hide which of these it is."
+    reason = f"It is one of these, and {count(len(skipped), noun)} among them gave no verdict."
     if untried := len(candidates - {step.sha for step in result.steps}):
         reason += f" Another {untried:,}, among or behind those, went untried."
     return reason
