@@ -7,6 +7,8 @@ import pytest
 from simulation import FAIL, PASS, Graph, World, simulate
 
 from gpusleuth.search.entries import Built, Ran
+from gpusleuth.search.points import Point, Removal
+from gpusleuth.search.space import Undoing
 from gpusleuth.testlog.outcome import Outcome
 
 LINE = Graph.straight(100)
@@ -152,3 +154,34 @@ def test_a_culprit_behind_untestable_commits_does_not_leave_a_fixed_one_blamed()
     rng = random.Random(0)
     world = TwoFaultWorld(LINE, "80", rng, unbuildable=hidden, first=20, worked_around=70)
     assert simulate(world).named == {*hidden, "84"}
+
+
+class Rewritten(Graph):
+    """Commit 60 rewrites the faulty line of commit 40, so that 40 reverts only in part."""
+
+    def undoing(self, end, revert):
+        if revert.culprit != "40":
+            return super().undoing(end, revert)
+        partly = Point("40", reverted=(Removal("40", "39", leaving=("kernel.c",)),))
+        return Undoing(True, conflicts=["kernel.c"], partial_reverts=[partly])
+
+
+@dataclass
+class LuckyWorld(World):
+    lucky_passes: int = 8
+
+    def outcome_at(self, point, clean, seed):
+        reverted = {removal.culprit for removal in point.reverted}
+        if any(removal.leaving for removal in point.reverted):
+            self.lucky_passes -= 1
+            return PASS if self.lucky_passes >= 0 else FAIL
+        if "40" in reverted and (int(point.id) < 60 or "60" in reverted):
+            return PASS
+        return self.outcome(point.id, clean, seed)
+
+
+def test_a_lucky_streak_does_not_blame_the_commit_that_rewrote_the_culprits_line():
+    for seed in range(3):
+        world = LuckyWorld(Rewritten.straight(100), "40", random.Random(seed), after=0.6)
+        conclusion = simulate(world).conclusion
+        assert (conclusion.answer.new.id, conclusion.other_culprits) == ("40", ())

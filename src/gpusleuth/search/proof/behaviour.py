@@ -20,8 +20,8 @@ class Comparison:
         self._test = test
         self._purpose: Literal["revert", "compare"] = purpose
 
-    def behaviour_of(self, point: Point) -> Batch | Behaviour:
-        """Or the runs that are still needed to tell."""
+    def behaviour_of(self, point: Point, *, doubts_old: bool = False) -> Batch | Behaviour:
+        """Or the runs that are still needed to tell. `doubts_old` doubles the evidence for it."""
         state, test = self._state, self._test
         like_old = "bad" if self._settings.find_fix else "good"
         if mark := state.marks.get(point):
@@ -32,10 +32,11 @@ class Comparison:
         tally = evidence.total
         # The new end is probed only with culprits reverted, which should make it like the old.
         is_end = (point.id, point.inside) == (self._settings.new.id, ())
+        needed_for_old = (test.enough if is_end else test.surprise) * (2 if doubts_old else 1)
         behaviour: Behaviour
         if evidence.skip_reason or tally.runs >= MOST_RUNS_PER_POINT:
             behaviour = "neither"
-        elif test.support(tally, like_new=False) >= (test.enough if is_end else test.surprise):
+        elif test.support(tally, like_new=False) >= needed_for_old:
             behaviour = "old"
         elif test.support(tally, like_new=True) >= (test.surprise if is_end else test.enough):
             behaviour = "new"

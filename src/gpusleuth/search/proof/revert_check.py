@@ -166,7 +166,8 @@ class RevertCheck:
             return None
         # What is left of the culprit may not matter, as with a change log that all points edit.
         for place in undoing.partial_reverts:
-            partly_reverted = self._behaviour_of(place)
+            # A lucky pass here would blame the commit that only rewrote the lines.
+            partly_reverted = self._behaviour_of(place, doubts_old=True)
             if isinstance(partly_reverted, Batch):
                 return partly_reverted
             if partly_reverted == "old":
