@@ -60,6 +60,21 @@ def builds_on_a_line() -> Figure:
     )
 
 
+def write_history(
+    repo: GitRepo, commits: int, culprit: int, broken: range = range(0), *, has_clue: bool = False
+) -> list[str]:
+    """Unless `has_clue`, every commit edits what the test runs, so none stands out."""
+
+    def files_at(number: int) -> dict[str, str]:
+        program = histories.REGRESSED if number >= culprit else histories.WORKS
+        return {
+            "src/program.sh": program if has_clue else f"{program} # {number}",
+            "src/build.sh": histories.BROKEN_BUILD if number in broken else "",
+        }
+
+    return histories.write(repo, commits, files_at)
+
+
 def answer_of(builds: int, candidates: int) -> str:
     return f"{builds}, and names {f'{candidates} candidates' if candidates else 'the culprit'}"
 
@@ -77,10 +92,14 @@ def builds_on_a_stretch(scratch: Path) -> list[Figure]:
             most <= 24,
         )
     ]
-    for culprit, where in ((215, "just after"), (150, "inside")):
-        repo, count = GitRepo(scratch / f"stretch-{culprit}"), scratch / "builds"
-        other = histories.during(STRETCH, {"src/build.sh": histories.BROKEN_BUILD})
-        shas = histories.regression(repo, 300, culprit, other=other)
+    cases = {
+        "just after the stretch": (215, False),
+        "inside the stretch": (150, False),
+        "inside it, and the only commit there to edit the tested program": (150, True),
+    }
+    for where, (culprit, has_clue) in cases.items():
+        repo, count = GitRepo(scratch / f"stretch-{culprit}-{has_clue}"), scratch / "builds"
+        shas = write_history(repo, 300, culprit, STRETCH, has_clue=has_clue)
         build = f"echo >> {count}; sleep 0.2; {histories.BUILD}"
         result = histories.bisect(repo, shas[0], build=build).json
         assert shas[culprit] in (result["candidates"] or [result["culprit"]["sha"]])
@@ -94,7 +113,7 @@ def builds_on_a_stretch(scratch: Path) -> list[Figure]:
         count.unlink()
         figures.append(
             Figure(
-                f"The same in real git, the culprit {where} the stretch",
+                f"The same in real git, the culprit {where}",
                 answer_of(ours, len(result["candidates"])),
                 f"git bisect run: {theirs}",
                 "24",
@@ -159,7 +178,7 @@ def large_graph(scratch: Path) -> list[Figure]:
 
 def more_workers(scratch: Path) -> list[Figure]:
     repo = GitRepo(scratch / "workers")
-    shas = histories.regression(repo, 1024, 700)
+    shas = write_history(repo, 1024, 700)
 
     def seconds(*flags: str) -> float:
         arguments = histories.arguments(
@@ -213,7 +232,8 @@ def section(scratch: Path) -> str:
     return f"""## bisect: builds and time
 
 Builds include both ends, retries and the proof. The simulated rows drive the product's
-own search with a build that costs 20 runs; the others use real git. Times are wall-clock.
+own search with a build that costs 20 runs; the others use real git, and unless a row says
+otherwise each of their commits edits the tested program. Times are wall-clock.
 Inside a long unbuildable stretch gpusleuth only samples, so it can miss a buildable commit there
 that would have shortened its list. git tries every one.
 
