@@ -100,6 +100,12 @@ def test_a_faulty_profile_is_refused_with_its_cause(tmp_path, text, message):
         review_rules(tmp_path / "p.toml")
 
 
+def test_a_profile_saved_as_utf16_is_refused_with_the_remedy(tmp_path):
+    (tmp_path / "p.toml").write_text(OWN, encoding="utf-16")
+    with pytest.raises(InputError, match="is not UTF-8 text"):
+        review_rules(tmp_path / "p.toml")
+
+
 def test_globs():
     assert globs.matches("a.h", ("**/*.{h,cpp}",))
     assert globs.matches("docs/a/b", ("docs/",))

@@ -131,6 +131,7 @@ def test_a_bump_regenerates_its_files_or_says_why_not(pull):
     assert found(result) == [("bump-artifacts", f"{TREE}third_party/amd/driver.c", 1)]
     assert "driver.c" in result.candidates[0].problem
     assert both_ways(pull, "librockcompiler_deps.cmake comes out the same.") == []
+    assert rules(pull.review("The Fat Library is not affected.").findings) == []
 
 
 @pytest.mark.parametrize("options", [["--squash"], []], ids=["squashed", "whole"])

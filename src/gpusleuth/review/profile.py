@@ -65,6 +65,8 @@ class VendoredTree(Table, frozen=True):
     subject_prefix: str = "[EXTERNAL]"
     import_subject: str = r"(?i)^(\[[\w-]+\] *)?(bump|import)\b"
     regenerates: tuple[str, ...] = ()
+    #: What a description may call those files, beside their names.
+    regenerates_mentioned_as: str = ""
     #: Upstream files, by name, and the local files that copy their logic.
     mirrors: dict[str, tuple[str, ...]] = {}
 
@@ -139,6 +141,8 @@ def load_profile(name: str, read_file: Callable[[str], bytes]) -> Profile:
         profile = msgspec.convert({**table, "rules": _rules(table.get("rules", {}))}, Profile)
         for pattern in _regular_expressions(profile):
             _compile(pattern)
+    except UnicodeDecodeError:
+        raise InputError(f"The profile {name} is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValueError as error:
         raise InputError(
             f"The profile {name} cannot be used: {error}",
@@ -187,7 +191,8 @@ def _rules(tables: object) -> dict[str, Rule]:
 def _regular_expressions(profile: Profile) -> Iterator[str]:
     for rule in profile.rules.values():
         yield from (rule.pattern, rule.expects, rule.unless_description, rule.mentioned_as)
-    yield from (tree.import_subject for tree in profile.vendored)
+    for tree in profile.vendored:
+        yield from (tree.import_subject, tree.regenerates_mentioned_as)
     yield from (part.exempt for part in profile.backport.partly)
     yield from (profile.backport.link, *profile.backport.notes)
     yield from (profile.licence.forbidden, profile.bot.own_checks)

@@ -60,11 +60,11 @@ def _missing_artifacts(history: TreeHistory) -> Iterator[tuple[str, bool]]:
     """Each with whether it is certain: what the description mentions, it may explain away."""
     pull, tree = history.pull, history.tree
     said = written(pull).lower()
+    other_name = tree.regenerates_mentioned_as
+    uses_other_name = bool(other_name and re.search(other_name, said, re.IGNORECASE))
     for path in tree.regenerates:
         if path not in pull.files:
-            is_mentioned = PurePosixPath(path).stem.lower() in said or bool(
-                re.search(r"fat.lib", said)
-            )
+            is_mentioned = uses_other_name or PurePosixPath(path).stem.lower() in said
             yield (
                 f"The import into {quote(tree.path)} leaves {quote(path)} as it was.",
                 not is_mentioned,
