@@ -33,7 +33,7 @@ def test_the_answer_is_the_culprit_or_a_set_that_holds_it(width):
         assert world.culprit in simulated.named, seed
         assert (simulated.conclusion.status == "found") == (len(simulated.named) == 1), seed
         named_exactly += len(simulated.named) == 1
-    assert named_exactly > 50
+    assert named_exactly > 70
 
 
 def test_without_untestable_commits_every_culprit_of_a_tangled_history_is_named():
@@ -59,6 +59,19 @@ def test_a_long_unbuildable_stretch_is_stepped_away_from_and_its_edges_are_exact
         hidden = {str(n) for n in range(100, 211)}
         assert simulated.named == (hidden if str(culprit) in hidden else {str(culprit)})
         assert simulated.builds() <= 24
+
+
+@pytest.mark.parametrize("culprit", ["3", "4", "5"])
+@pytest.mark.parametrize("unbuildable", [{"2"}, {"2", "6"}, {"2", "6", "7"}])
+def test_a_branch_that_joins_among_unbuildable_commits_is_searched(culprit, unbuildable):
+    chain = {str(n): [str(n - 1)] for n in range(1, 10)}
+    graph = Graph({"0": [], **chain, "3": ["1"], "6": ["2", "5"]})
+    world = World(graph, culprit, random.Random(0), unbuildable=unbuildable)
+    simulated = simulate(world)
+    assert simulated.named == {culprit}
+    assert [merge.id for merge in simulated.conclusion.answer.via] == ["6"]
+    hidden = simulate(World(graph, "2", random.Random(0), unbuildable=unbuildable))
+    assert (hidden.conclusion.status, "2" in hidden.named) == ("ambiguous", True)
 
 
 @pytest.mark.parametrize(("before", "after"), [(0, 0.5), (0, 0.1), (0.05, 0.5), (0.3, 0.9)])

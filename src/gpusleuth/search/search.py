@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,7 @@ MOST_RUNS = 5000
 _HIGHEST_CONFIDENCE = 0.9999
 _WORTH_KEEPING = 0.001
 _MOST_RESTARTS = 3
+_ODDS_OF_INNOCENT_BRANCH = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class _Level:
     known: OuterRuns
     posterior: Posterior
     interval: Interval
+    #: The position of the point that the next level looks inside.
+    entrance: int
+
+    @property
+    def place(self) -> Place:
+        return Place(self.line, self.interval.after, self.entrance)
 
 
 class Search:
@@ -251,13 +258,15 @@ class Search:
         interval = (
             planner.credible_interval(posterior, confidence) if isinstance(step, list) else step
         )
-        levels = (*outer, _Level(line, known, posterior, interval))
+        levels = (*outer, _Level(line, known, posterior, interval, interval.up_to))
         is_single = interval.up_to - interval.after == 1
         if is_single and interval.up_to == line.itself:
             return None
-        if not is_single or interval.up_to == 0 or self._is_exhausted():
+        if interval.up_to == 0 or self._is_exhausted():
             return self._ambiguous_answer(levels), levels
-        return self._enter(levels, built, with_confirmation)
+        if is_single:
+            return self._enter(levels, built, with_confirmation)
+        return self._enter_among_skipped(levels, built, with_confirmation)
 
     def _enter(
         self, levels: tuple[_Level, ...], built: Collection[Point], with_confirmation: bool
@@ -274,8 +283,47 @@ class Search:
                 sides.append(branch.side)
         return Answer(culprit, tuple(sides), via=_via(levels)), levels
 
+    def _enter_among_skipped(
+        self, levels: tuple[_Level, ...], built: Collection[Point], with_confirmation: bool
+    ) -> Action | Contradiction | tuple[Answer, tuple[_Level, ...]]:
+        """A branch may be testable although the line that it joins is not."""
+        level = levels[-1]
+        for entrance, branch in self._branches_among_skipped(level):
+            entered = (*levels[:-1], dataclasses.replace(level, entrance=entrance))
+            known = runs_around(level.posterior, level.line, level.interval, branch)
+            inside = self._descend(branch, known, entered, built, with_confirmation)
+            if isinstance(inside, tuple):
+                _, inner_levels = inside
+                interval = inner_levels[len(levels)].interval
+                # A change at either end of the branch could be that of any skipped point.
+                if interval.after < 0 or interval.up_to == branch.itself:
+                    continue
+            if inside is not None:
+                return inside
+        return self._ambiguous_answer(levels), levels
+
+    def _branches_among_skipped(self, level: _Level) -> Iterator[tuple[int, Line]]:
+        """Each with the position at which it joins the line, newest first."""
+        line, up_to = level.line, level.interval.up_to
+        skipped = level.posterior.observed.skipped
+        between = range(max(level.interval.after, 0) + 1, up_to)
+        if up_to - 1 not in skipped:
+            return
+        is_tried_in_full = all(position in skipped for position in between)
+        for position in (up_to, *reversed(between)) if is_tried_in_full else (up_to,):
+            if position == line.itself:
+                continue
+            before = self._space.before(line, position)
+            for branch in self._space.lines_inside(before, line.points[position]):
+                # One that starts and ends in the stretch has most likely inherited its fault.
+                is_doomed = position in skipped and self._state.is_skipped(branch.points[0])
+                if branch.side and not is_doomed:
+                    # Most such branches are innocent, which one build of the tip shows.
+                    weight = _ODDS_OF_INNOCENT_BRANCH * len(branch.points)
+                    yield position, dataclasses.replace(branch, last_weight=weight)
+
     def _ambiguous_answer(self, levels: Sequence[_Level]) -> Answer:
-        places = [Place(level.line, level.interval.after, level.interval.up_to) for level in levels]
+        places = [level.place for level in levels]
         between = places[-1].line.points[places[-1].after + 1 : places[-1].up_to]
         skipped = [point for point in between if self._state.evidence.at(point).skip_reason]
         answer = self._space.answer_among(places)
@@ -348,4 +396,4 @@ class Search:
 
 
 def _via(levels: Sequence[_Level]) -> tuple[Point, ...]:
-    return tuple(level.line.points[level.interval.up_to] for level in levels[:-1])
+    return tuple(level.line.points[level.entrance] for level in levels[:-1])

@@ -63,7 +63,7 @@ class _Triage:
         if state.is_restarted or (is_clean and was_alone and self._shares_nothing(status)):
             return Conclusion(status, reason)
         return RestartedClean(
-            f"{reason.rstrip('.')}. To be sure, both ends were built from clean, one at a time."
+            f"{reason.rstrip('.')}. To be sure, both ends were tried from clean, one at a time."
         )
 
     def _shares_nothing(self, status: Ending) -> bool:

@@ -13,7 +13,6 @@ from gpusleuth.search.bayes.priors import Array
 from gpusleuth.search.bayes.untestable import Gap, gaps_of, intervals_of
 
 _QUANTILES = np.array([0.1, 0.2, 0.3, 0.37, 0.44, 0.5, 0.56, 0.63, 0.7, 0.8, 0.9])
-_SHARES_OF_GAP = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 _NEGLIGIBLE_NATS = 1e-9
 #: Claiming that there is no culprit blames nobody, so it needs no more than this.
 _SURE_OF_NO_CULPRIT = 0.98
@@ -123,7 +122,7 @@ def _candidates(posterior: Posterior, gaps: Sequence[Gap], built: Collection[int
     for probed in posterior.probed_positions[max(likeliest - 1, 0) : likeliest + 1].tolist():
         wanted |= {probed - 1, probed, probed + 1}
     for gap in gaps:
-        wanted |= {round(gap.low + share * (gap.high - gap.low)) for share in _SHARES_OF_GAP}
+        wanted.update(gap.positions_to_try())
     if gaps:
         wanted |= set(posterior.probed_positions.tolist())
     return sorted(position for position in wanted if _is_open(posterior, gaps, position))
@@ -193,7 +192,7 @@ def _spread(
         positions = [best.position, *positions]
         for gap in gaps:
             if not gap.is_inside and posterior.between(gap.low, gap.high) > 1e-3:
-                positions.append((gap.low + gap.high) // 2)
+                positions.append(gap.middle)
     tried = posterior.observed.tallies
     untried = [p for p in positions if p not in tried and _is_open(posterior, gaps, p)]
     chosen = list(dict.fromkeys(untried))[:width] or [best.position]

@@ -4,13 +4,17 @@ import itertools
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from gpusleuth.search.bayes.posterior import Posterior
+from gpusleuth.search.bayes.priors import Array
 
 #: Every point of a stretch up to this long is tried before the answer is `ambiguous`.
 LONGEST_TRIED_IN_FULL = 16
 #: A longer one is sampled until no untried gap exceeds this share of it.
 _LARGEST_GAP = 0.3
 _TESTABLE_INSIDE = 0.05
+_SHARES_OF_GAP = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
 
 
 @dataclass(frozen=True)
@@ -23,22 +27,40 @@ class Gap:
     low_stretch: int
     high_stretch: int
     is_inside: bool
+    #: The line's prior, summed up to each position. It is the measure of distance, since a point
+    #: that is likely to change the test is also likely to break or fix its build.
+    prior: Array
+
+    @property
+    def middle(self) -> int:
+        return (self.low + self.high) // 2
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.is_inside and self.low_stretch > LONGEST_TRIED_IN_FULL
 
     @property
     def is_given_up(self) -> bool:
-        stretch = self.low_stretch
-        is_small = self.high - self.low <= _LARGEST_GAP * stretch
-        return self.is_inside and stretch > LONGEST_TRIED_IN_FULL and is_small
+        return self.is_sampled and self.high - self.low <= _LARGEST_GAP * self.low_stretch
+
+    def positions_to_try(self) -> list[int]:
+        start, end = self.prior[self.low], self.prior[self.high]
+        cuts = start + _SHARES_OF_GAP * (end - start)
+        by_prior = np.rint(np.interp(cuts, self.prior, np.arange(len(self.prior))))
+        return [self.middle, *by_prior.astype(int).tolist()]
 
     def chance_testable(self, position: int) -> float:
+        if self.is_sampled and (self.is_given_up or position != self.middle):
+            # Samples drawn towards a likely culprit would leave the rest of the gap as wide.
+            return 0.0
         if self.is_inside:
-            return 0.0 if self.is_given_up else _TESTABLE_INSIDE
-        width = self.high - self.low
-        past_low = _ended_within(position - self.low, self.low_stretch, width)
-        return past_low * _ended_within(self.high - position, self.high_stretch, width)
+            return _TESTABLE_INSIDE
+        start, here, end = self.prior[[self.low, position, self.high]].tolist()
+        past_low = _ended_within(here - start, self.low_stretch, end - start)
+        return past_low * _ended_within(end - here, self.high_stretch, end - start)
 
 
-def _ended_within(distance: int, known_length: int, width: int) -> float:
+def _ended_within(distance: float, known_length: int, width: float) -> float:
     """Takes every order of magnitude to be as likely for the length of a stretch."""
     if not known_length:
         return 1.0
@@ -54,8 +76,9 @@ def gaps_of(posterior: Posterior) -> list[Gap]:
     for cause, group in itertools.groupby(probed_positions, key=causes.get):
         members = list(group)
         length |= dict.fromkeys(members, 0 if cause is None else members[-1] - members[0] + 1)
+    prior = np.cumsum(posterior.observed.weights)
     return [
-        Gap(low, high, length[low], length[high], causes.get(low) == causes.get(high))
+        Gap(low, high, length[low], length[high], causes.get(low) == causes.get(high), prior)
         for low, high in itertools.pairwise(probed_positions)
         if high - low > 1 and (low in causes or high in causes)
     ]

@@ -89,6 +89,11 @@ class SearchState(Observations):
             return None
         return next((other for other in equal if self.evidence.at(other).total.runs), None)
 
+    def is_skipped(self, point: Point) -> bool:
+        if point in self.marks:
+            return self.marks[point] == "skip"
+        return bool(self.evidence.at(point).skip_reason)
+
     def space_left(self) -> SearchSpace:
         """All of it, until a culprit turns out not to explain the new end."""
         return self.space.rest(self.start, [culprit.answer for culprit in self.reverted])

@@ -72,7 +72,9 @@ class RevertCheck:
             return self._conclude(culprits, Check("revert", "failed", why))
         entrance = (*answer.via, answer.new)[0]
         line = self._space.line(whole=True)
-        return SearchedOn(line.points[line.positions[entrance] - 1], proved, is_reverted=True)
+        earlier_points = reversed(line.points[: line.positions[entrance]])
+        start = next((p for p in earlier_points if not self._state.is_skipped(p)), line.points[0])
+        return SearchedOn(start, proved, is_reverted=True)
 
     def for_candidates(self, proved: Proved) -> Action:
         """The fault that came in among them may have been fixed since, like any other."""
