@@ -74,6 +74,22 @@ def test_a_branch_that_joins_among_unbuildable_commits_is_searched(culprit, unbu
     assert (hidden.conclusion.status, "2" in hidden.named) == ("ambiguous", True)
 
 
+def test_a_branch_that_joins_in_the_middle_of_a_long_unbuildable_stretch_is_searched():
+    chain = {str(n): [str(n - 1)] for n in range(1, 80)}
+    graph = Graph({"0": [], **chain, "20": ["1"], "23": ["19", "22"]})
+    unbuildable = {str(n) for n in (*range(2, 20), *range(23, 70))}
+    assert simulate(World(graph, "21", random.Random(0), unbuildable=unbuildable)).named == {"21"}
+
+
+def test_a_branch_that_joins_an_unbuildable_branch_is_searched():
+    chain = {str(n): [str(n - 1)] for n in range(1, 11)}
+    graph = Graph({"0": [], **chain, "5": ["1"], "6": ["5", "4"], "8": ["1", "7"]})
+    world = World(graph, "3", random.Random(0), unbuildable={"5", "6", "7", "8"})
+    simulated = simulate(world)
+    assert simulated.named == {"3"}
+    assert [merge.id for merge in simulated.conclusion.answer.via] == ["8", "6"]
+
+
 @pytest.mark.parametrize(("before", "after"), [(0, 0.5), (0, 0.1), (0.05, 0.5), (0.3, 0.9)])
 def test_flaky_regressions_are_found_with_no_known_rates(before, after):
     for seed in range(8):

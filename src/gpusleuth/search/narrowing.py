@@ -15,6 +15,8 @@ from gpusleuth.search.bayes.posterior import Posterior
 from gpusleuth.search.entries import has_shared_files
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line, Place, Point
+from gpusleuth.search.proof.revert_check import RevertCheck
+from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.tallies import OuterRuns, posterior_for, runs_around
 
 #: A run that gets this far ends with the range that it has narrowed down.
@@ -128,30 +130,45 @@ class Narrowing:
             known = runs_around(level.posterior, level.line, level.interval, branch)
             inside = self._descend(branch, known, entered)
             if isinstance(inside, Narrowed):
-                interval = inside.levels[len(levels)].interval
-                # A change at either end of the branch could be that of any skipped point.
-                if interval.after < 0 or interval.up_to == branch.itself:
+                is_cause = self._is_cause_of_change(inside, len(levels))
+                if isinstance(is_cause, Batch):
+                    return is_cause
+                if not is_cause:
                     continue
             if inside is not None:
                 return inside
         return Narrowed(self._ambiguous_answer(levels), levels)
 
+    def _is_cause_of_change(self, found: Narrowed, depth: int) -> Batch | bool:
+        """Whether what was found on the branch at that depth changed the line around it."""
+        outer, branch = found.levels[depth - 1], found.levels[depth]
+        is_at_an_end = branch.interval.after < 0 or branch.interval.up_to == branch.line.itself
+        if is_at_an_end and branch is found.levels[-1]:
+            # A change at either end of the branch could be that of any skipped point.
+            return False
+        test = SequentialTest(found.levels[0].posterior, self._settings.confidence)
+        entrance, failing = (outer.line.points[p] for p in (outer.entrance, outer.interval.up_to))
+        return RevertCheck(self._state, test).explains(found.answer, entrance, failing)
+
     def _branches_among_skipped(self, level: Level) -> Iterator[tuple[int, Line]]:
         """Each with the position at which it joins the line, newest first."""
         line, up_to = level.line, level.interval.up_to
         skipped = level.posterior.observed.skipped
-        between = range(max(level.interval.after, 0) + 1, up_to)
         if up_to - 1 not in skipped:
             return
-        is_tried_in_full = all(position in skipped for position in between)
-        for position in (up_to, *reversed(between)) if is_tried_in_full else (up_to,):
+        between = range(max(level.interval.after, 0) + 1, up_to)
+        for position in (up_to, *reversed(between)):
             if position == line.itself:
                 continue
             before = self._space.before(line, position)
-            for branch in self._space.lines_inside(before, line.points[position]):
+            for branch in self._space.branches_into(before, line.points[position]):
+                fork = branch.points[0]
+                starts_inside = line.positions.get(fork, -1) in between or self._state.is_skipped(
+                    fork
+                )
                 # One that starts and ends in the stretch has most likely inherited its fault.
-                is_doomed = position in skipped and self._state.is_skipped(branch.points[0])
-                if branch.side and not is_doomed:
+                is_doomed = starts_inside and (position in between or position in skipped)
+                if not is_doomed:
                     # Most such branches are innocent, which one build of the tip shows.
                     weight = _ODDS_OF_INNOCENT_BRANCH * len(branch.points)
                     yield position, dataclasses.replace(branch, last_weight=weight)

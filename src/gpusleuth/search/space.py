@@ -91,6 +91,10 @@ class SearchSpace(ABC):
         """What the step from `before` to `point` brought in, where that can be searched too."""
         return ()
 
+    def branches_into(self, before: Point, point: Point) -> Sequence[Line]:
+        """Those of `lines_inside` that can be tested even if `point` cannot."""
+        return ()
+
     def answer_among(self, places: Sequence[Place]) -> Answer:
         """Where no single point can be named. `places` go from the outermost line inward."""
         place, whole = places[-1], self.line(whole=True)
@@ -119,6 +123,10 @@ class SearchSpace(ABC):
     def undoing(self, culprit: Answer) -> Undoing | None:
         """None for a kind of point that cannot be taken out of a later one."""
         return None
+
+    def is_carried(self, culprit: Answer, entrance: Point, later: Point) -> bool:
+        """Whether `later` holds the culprit's change, and has it from the point that took it in."""
+        return False
 
     def rest(self, start: Point, reverted: Sequence[Answer]) -> "SearchSpace":
         """What is left from `start` on, with those culprits taken out. It goes with `undoing`."""

@@ -87,6 +87,19 @@ class RevertCheck:
             checks += (self._check_of_candidates(behaviour, undoing),)
         return Conclusion("ambiguous", "", answer, proved.confidence, checks)
 
+    def explains(self, answer: Answer, entrance: Point, failing: Point) -> Batch | bool:
+        """For a culprit on a branch that joins among skipped points, which `failing` follows.
+
+        No run shows that the branch's failure came through them, and any of them may cause it.
+        """
+        if not self._space.is_carried(answer, entrance, failing):
+            return False
+        may_revert = self._space.undoing(answer) and not self._reason_to_leave_out(answer)
+        if not may_revert or self._state.is_skipped(failing):
+            return True
+        behaviour = self._behaviour_of(failing.reverting(answer.removal()))
+        return behaviour if isinstance(behaviour, Batch) else behaviour != "new"
+
     def _try_revert(self, proved: Proved, undoing: Undoing) -> Action | Behaviour:
         """How the new end behaves without the answer, or what has to be done first."""
         without = self._end.reverting(proved.answer.removal())

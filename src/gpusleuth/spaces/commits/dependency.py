@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.search.answers import Answer, Check
-from gpusleuth.search.points import Point
+from gpusleuth.search.points import Point, Removal
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.commits import hunks
 from gpusleuth.spaces.commits.culprit import CulpritCommit
@@ -24,6 +24,7 @@ from gpusleuth.spaces.commits.placement import PlacedSpace, Placement
 from gpusleuth.spaces.explanation import Explanation
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import short_id
+from gpusleuth.workspace import reverting
 from gpusleuth.workspace.setup import Setup
 
 _NO_REVERT = Check(
@@ -42,6 +43,10 @@ class _CloneGraph(GitGraph):
     def bumps(self, previous: Point, point: Point) -> Sequence[Bump]:
         """Its submodules are checked out by the project's build, and not by us."""
         return ()
+
+    def files_reverted(self, point: Point, removal: Removal) -> set[str]:
+        revert = reverting.Revert(removal.culprit, removal.before)
+        return set(reverting.revert(self._clone, point.inner_id, [revert]).files)
 
 
 class DependencySpace(CommitLines, PlacedSpace):

@@ -1,6 +1,6 @@
 """The lines that are searched: one through the range, then those that a commit brought in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -50,6 +50,9 @@ class Source(Protocol):
 
     def undoing(self, end: Point, removal: Removal) -> Undoing: ...
 
+    def files_reverted(self, point: Point, removal: Removal) -> Set[str]:
+        """The files that the removal would change there."""
+
     def commits_in(self, span: Span) -> Sequence[str]:
         """Oldest first."""
 
@@ -83,6 +86,7 @@ class CommitLines(SearchSpace):
         self._inner_lines: dict[tuple[Point, Point], list[Line]] = {}
         self._rests: dict[tuple[Point, Point], CommitLines] = {(start, end): self}
         self._undoings: dict[Removal, Undoing] = {}
+        self._reverted_files: dict[tuple[Point, Removal], Set[str]] = {}
         self._spans: dict[Span, Sequence[str]] = {}
 
     @property
@@ -113,6 +117,10 @@ class CommitLines(SearchSpace):
             self._inner_lines[before, point] = self._lines_into(before, point)
         return self._inner_lines[before, point]
 
+    def branches_into(self, before: Point, point: Point) -> list[Line]:
+        parents = self.graph.get(point.inner_id) or self._source.parents(point)
+        return self.lines_inside(before, point) if len(parents) > 1 else []
+
     def answer_among(self, places: Sequence[Place]) -> Answer:
         place, line = places[-1], places[-1].line
         if self._first_parent and not line.is_inner:
@@ -141,6 +149,12 @@ class CommitLines(SearchSpace):
             self._undoings[removal] = self._source.undoing(self._end, removal)
         return self._undoings[removal]
 
+    def is_carried(self, culprit: Answer, entrance: Point, later: Point) -> bool:
+        """A merge can drop a change, as `-s ours` does, and another commit can make it anew."""
+        removal = culprit.removal()
+        held = self._files_reverted(later, removal)
+        return bool(held) and held <= self._files_reverted(entrance, removal)
+
     def rest(self, start: Point, reverted: Sequence[Answer]) -> "CommitLines":
         end = replace(self._end, reverted=tuple(culprit.removal() for culprit in reverted))
         if (start, end) not in self._rests:
@@ -162,6 +176,11 @@ class CommitLines(SearchSpace):
         if span not in self._spans:
             self._spans[span] = self._source.commits_in(span)
         return self._spans[span]
+
+    def _files_reverted(self, point: Point, removal: Removal) -> Set[str]:
+        if (point, removal) not in self._reverted_files:
+            self._reverted_files[point, removal] = self._source.files_reverted(point, removal)
+        return self._reverted_files[point, removal]
 
     def _lines_into(self, previous: Point, point: Point) -> list[Line]:
         parents = self._source.parents(point)
