@@ -86,9 +86,6 @@ class Graph:
     def undoing(self, end, revert):
         return Undoing(changes_something=True)
 
-    def files_reverted(self, point, removal):
-        return {"program"}
-
     def commits_in(self, span):
         excluded = [point.id for point in (span.after, span.beside) if point]
         return sorted(self.ancestors(span.up_to.id) - self.ancestors(*excluded), key=int)

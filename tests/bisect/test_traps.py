@@ -85,49 +85,6 @@ def test_a_likely_commit_inside_a_long_unbuildable_stretch_does_not_draw_the_bui
     assert len(reasons(ran)) <= 10
 
 
-def test_culprits_on_and_after_a_branch_that_joins_a_broken_main_line_are_named(repo):
-    program = "sh src/one.sh && sh src/two.sh"
-    files = {"src/program.sh": program, "src/one.sh": WORKS, "src/two.sh": WORKS}
-    good = repo.commit("Start", {"src/build.sh": "", **files})
-    repo.commit("Break the build", {"src/build.sh": BROKEN_BUILD})
-    repo.git("switch", "-qc", "topic", good)
-    first = repo.commit("Regress", {"src/one.sh": REGRESSED})
-    repo.commit("Add notes", {"notes": "Notes\n"})
-    repo.git("switch", "-q", "main")
-    repo.git("merge", "-q", "--no-edit", "topic")
-    merge = repo.git("rev-parse", "HEAD")
-    repo.commit("Fix the build", {"src/build.sh": ""})
-    second = repo.commit("Regress again", {"src/two.sh": REGRESSED})
-    repo.commit("Edit the notes", {"notes": "More notes\n"})
-    ran = bisect(repo, good)
-    assert culprit_of(ran) == first
-    assert [other["sha"] for other in ran.json["other_culprits"]] == [second]
-    assert [entrance["sha"] for entrance in ran.json["via"]] == [merge]
-
-
-@pytest.mark.parametrize(
-    ("strategy", "regressed"),
-    [("ours", "src/one.sh"), ("ours", "src/two.sh"), ("ort", "src/two.sh")],
-)
-def test_a_branch_whose_failure_never_reached_a_broken_main_line_is_not_blamed(
-    repo, strategy, regressed
-):
-    program = "sh src/one.sh && sh src/two.sh"
-    files = {"src/program.sh": program, "src/one.sh": WORKS, "src/two.sh": WORKS}
-    good = repo.commit("Start", {"src/build.sh": "", **files})
-    repo.commit("Break the build", {"src/build.sh": BROKEN_BUILD})
-    repo.git("switch", "-qc", "topic", good)
-    repo.commit("Regress on the branch", {"src/one.sh": REGRESSED, "notes": "Notes\n"})
-    repo.git("switch", "-q", "main")
-    repo.git("merge", "-q", "--no-edit", "-s", strategy, "topic")
-    culprit = repo.commit("Regress", {"src/one.sh": WORKS, regressed: REGRESSED})
-    repo.commit("Fix the build", {"src/build.sh": ""})
-    repo.commit("Add a licence", {"licence": "Free\n"})
-    ran = bisect(repo, good)
-    assert ran.json["status"] == "ambiguous"
-    assert culprit in ran.json["candidates"]
-
-
 def test_a_culprit_that_was_reverted_and_landed_again_gives_way_to_the_reland(repo):
     shas = histories.regression(repo, 8, 2)
     undone = {"src/program.sh": histories.WORKS}

@@ -37,6 +37,8 @@ class Answer:
     candidates: tuple[Point, ...] = ()
     #: The points between `old` and `new` that gave no verdict.
     skipped: tuple[Point, ...] = ()
+    #: Whether it is on a branch that joins next to points that gave no verdict.
+    joins_among_skipped: bool = False
 
     def removal(self) -> Removal:
         return Removal(self.new.inner_id, self.old[0].inner_id, self.new.path)

@@ -15,7 +15,8 @@ from gpusleuth.search.bayes.posterior import Posterior
 from gpusleuth.search.entries import has_shared_files
 from gpusleuth.search.evidence.state import SearchState
 from gpusleuth.search.points import Line, Place, Point
-from gpusleuth.search.proof.revert_check import RevertCheck
+from gpusleuth.search.proof.branch_check import came_through
+from gpusleuth.search.proof.revert_check import reason_never_to_revert
 from gpusleuth.search.proof.sequential import SequentialTest
 from gpusleuth.search.tallies import OuterRuns, posterior_for, runs_around
 
@@ -35,10 +36,11 @@ class Level:
     interval: Interval
     #: The position of the point that the next level looks inside.
     entrance: int
+    is_among_skipped: bool = False
 
     @property
     def place(self) -> Place:
-        return Place(self.line, self.interval.after, self.entrance)
+        return Place(self.line, self.interval.after, self.entrance, self.is_among_skipped)
 
 
 @dataclass(frozen=True)
@@ -120,15 +122,15 @@ class Narrowing:
                 return inside
             if branch.side:
                 sides.append(branch.side)
-        return Narrowed(Answer(culprit, tuple(sides), via=_via(levels)), levels)
+        return Narrowed(_reached_through(levels, Answer(culprit, tuple(sides))), levels)
 
     def _enter_among_skipped(self, levels: tuple[Level, ...]) -> Action | Contradiction | Narrowed:
         """A branch may be testable although the line that it joins is not."""
         level = levels[-1]
         for entrance, branch in self._branches_among_skipped(level):
-            entered = (*levels[:-1], dataclasses.replace(level, entrance=entrance))
+            entered = dataclasses.replace(level, entrance=entrance, is_among_skipped=True)
             known = runs_around(level.posterior, level.line, level.interval, branch)
-            inside = self._descend(branch, known, entered)
+            inside = self._descend(branch, known, (*levels[:-1], entered))
             if isinstance(inside, Narrowed):
                 is_cause = self._is_cause_of_change(inside, len(levels))
                 if isinstance(is_cause, Batch):
@@ -146,15 +148,18 @@ class Narrowing:
         if is_at_an_end and branch is found.levels[-1]:
             # A change at either end of the branch could be that of any skipped point.
             return False
-        test = SequentialTest(found.levels[0].posterior, self._settings.confidence)
         entrance, failing = (outer.line.points[p] for p in (outer.entrance, outer.interval.up_to))
-        return RevertCheck(self._state, test).explains(found.answer, entrance, failing)
+        if failing == outer.line.points[-1] and self._state.is_skipped(failing):
+            # That line joins among skipped points too, and the revert is tested after those.
+            return any(level.is_among_skipped for level in found.levels[: depth - 1])
+        test = SequentialTest(found.levels[0].posterior, self._settings.confidence)
+        return came_through(self._state, test, found.answer, entrance, failing)
 
     def _branches_among_skipped(self, level: Level) -> Iterator[tuple[int, Line]]:
         """Each with the position at which it joins the line, newest first."""
         line, up_to = level.line, level.interval.up_to
         skipped = level.posterior.observed.skipped
-        if up_to - 1 not in skipped:
+        if up_to - 1 not in skipped or reason_never_to_revert(self._state):
             return
         between = range(max(level.interval.after, 0) + 1, up_to)
         for position in (up_to, *reversed(between)):
@@ -178,7 +183,7 @@ class Narrowing:
         between = places[-1].line.points[places[-1].after + 1 : places[-1].up_to]
         skipped = [point for point in between if self._state.evidence.at(point).skip_reason]
         answer = self._space.answer_among(places)
-        return dataclasses.replace(answer, via=_via(levels), skipped=tuple(skipped))
+        return _reached_through(levels, dataclasses.replace(answer, skipped=tuple(skipped)))
 
     def _batch(
         self,
@@ -237,5 +242,7 @@ class Narrowing:
         return all(self._state.evidence.at(end).clean_by_worker for end in ends)
 
 
-def _via(levels: Sequence[Level]) -> tuple[Point, ...]:
-    return tuple(level.line.points[level.entrance] for level in levels[:-1])
+def _reached_through(levels: Sequence[Level], answer: Answer) -> Answer:
+    via = tuple(level.line.points[level.entrance] for level in levels[:-1])
+    is_among_skipped = any(level.is_among_skipped for level in levels)
+    return dataclasses.replace(answer, via=via, joins_among_skipped=is_among_skipped)

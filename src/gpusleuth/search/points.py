@@ -81,3 +81,5 @@ class Place:
     #: -1 where even the line's first point may be affected.
     after: int
     up_to: int
+    #: Whether the next place is on a branch that joins here, next to points that gave no verdict.
+    is_among_skipped: bool = False

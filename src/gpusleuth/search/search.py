@@ -136,8 +136,6 @@ class Search:
         if not isinstance(checks, tuple):
             return checks
         confidence = narrowing.confidence(levels)
-        if answer.candidates and state.reverted:
-            return RevertCheck(state, test).without_further_culprit(answer)
         if answer.candidates:
             return RevertCheck(state, test).for_candidates(Proved(answer, confidence, checks))
         if confidence < self._settings.confidence and not with_confirmation:

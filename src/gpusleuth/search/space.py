@@ -21,7 +21,7 @@ class Rewrite:
 
 @dataclass(frozen=True)
 class Undoing:
-    """What reverting a culprit at the new end would do."""
+    """What reverting a culprit at a later point, usually the new end, would do."""
 
     changes_something: bool
     #: The files in which some of it cannot be reverted.
@@ -32,6 +32,8 @@ class Undoing:
     partial_reverts: Sequence[Point] = ()
     #: The last point at which its lines are intact, with it reverted.
     before_rewrite: Point | None = None
+    #: The files that it would change, in a space that has files.
+    files: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,9 @@ class SearchSpace(ABC):
         """None for a kind of point that cannot be taken out of a later one."""
         return None
 
-    def is_carried(self, culprit: Answer, entrance: Point, later: Point) -> bool:
-        """Whether `later` holds the culprit's change, and has it from the point that took it in."""
-        return False
+    def undoing_at(self, culprit: Answer, point: Point) -> Undoing:
+        """As `undoing`, at a point before the new end. It goes with `branches_into`."""
+        return Undoing(changes_something=False)
 
     def rest(self, start: Point, reverted: Sequence[Answer]) -> "SearchSpace":
         """What is left from `start` on, with those culprits taken out. It goes with `undoing`."""

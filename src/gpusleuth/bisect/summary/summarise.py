@@ -160,7 +160,12 @@ def _concluded(
         via=explanation.via,
         sides=explanation.sides,
         likely_cause=explanation.likely_cause,
-        warnings=(*result.warnings, *warnings.on_proof(proof), *explanation.warnings),
+        warnings=(
+            *result.warnings,
+            *warnings.on_proof(proof),
+            *warnings.on_answer(answer),
+            *explanation.warnings,
+        ),
         next_steps=explanation.next_steps,
     )
     if is_found:

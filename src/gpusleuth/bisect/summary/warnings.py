@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpusleuth.bisect.summary.steps import count_steps
-from gpusleuth.search.answers import Check
+from gpusleuth.search.answers import Answer, Check
 from gpusleuth.search.entries import (
     Built,
     Interrupted,
@@ -105,6 +105,14 @@ def on_proof(proof: Sequence[Check]) -> Iterator[str]:
         is_missed = check.outcome == "impossible" and check.check in ("revert", "fresh-builds")
         if check.outcome == "failed" or is_missed:
             yield check.why
+
+
+def on_answer(answer: Answer) -> Iterator[str]:
+    if answer.joins_among_skipped:
+        yield (
+            "Its branch was merged among commits that could not be tested. Reverting it cures the "
+            "first testable commit after them, but they may play a part too."
+        )
 
 
 def on_skips(state: SearchState) -> Iterator[str]:

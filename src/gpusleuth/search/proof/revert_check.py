@@ -79,6 +79,10 @@ class RevertCheck:
     def for_candidates(self, proved: Proved) -> Action:
         """The fault that came in among them may have been fixed since, like any other."""
         answer, checks = proved.answer, proved.checks
+        if earlier := self._state.reverted:
+            if all(self._is_gone(culprit.answer) for culprit in earlier):
+                return Conclusion("ambiguous", "", answer, proved.confidence, checks)
+            return self.without_further_culprit(answer)
         undoing = None if answer.new == self._end else self._space.undoing(answer)
         if undoing and not self._reason_to_leave_out(answer):
             behaviour = self._try_revert(proved, undoing)
@@ -87,18 +91,10 @@ class RevertCheck:
             checks += (self._check_of_candidates(behaviour, undoing),)
         return Conclusion("ambiguous", "", answer, proved.confidence, checks)
 
-    def explains(self, answer: Answer, entrance: Point, failing: Point) -> Batch | bool:
-        """For a culprit on a branch that joins among skipped points, which `failing` follows.
-
-        No run shows that the branch's failure came through them, and any of them may cause it.
-        """
-        if not self._space.is_carried(answer, entrance, failing):
-            return False
-        may_revert = self._space.undoing(answer) and not self._reason_to_leave_out(answer)
-        if not may_revert or self._state.is_skipped(failing):
-            return True
-        behaviour = self._behaviour_of(failing.reverting(answer.removal()))
-        return behaviour if isinstance(behaviour, Batch) else behaviour != "new"
+    def _is_gone(self, culprit: Answer) -> bool:
+        """Whether nothing is left of it at the new end, as when a skipped point took it back."""
+        undoing = self._state.space.undoing(culprit)
+        return undoing is not None and not undoing.changes_something and not undoing.conflicts
 
     def _try_revert(self, proved: Proved, undoing: Undoing) -> Action | Behaviour:
         """How the new end behaves without the answer, or what has to be done first."""
@@ -132,12 +128,8 @@ class RevertCheck:
         return self._conclude(state.reverted, Check("revert", "failed", why))
 
     def _reason_to_leave_out(self, answer: Answer) -> Check | None:
-        if "revert" in self._settings.skipped_checks:
-            return skipped_on_request("revert")
-        if self._state.private_builds_work is False:
-            return Check("revert", "impossible", "A revert is never made in your checkout.")
-        if self._settings.goal == "manual":
-            return Check("revert", "impossible", "There is no test, so your marks decide.")
+        if check := reason_never_to_revert(self._state):
+            return check
         if any(side in self._state.marks for side in (answer.new, *answer.old)):
             return Check("revert", "skipped", "Your mark decides the answer.")
         return None
@@ -227,6 +219,16 @@ class RevertCheck:
     def _with(self, culprits: Sequence[Proved]) -> str:
         labels = [self._space.describe_change(culprit.answer) for culprit in culprits]
         return f"With {' and '.join(labels)} reverted"
+
+
+def reason_never_to_revert(state: SearchState) -> Check | None:
+    if "revert" in state.settings.skipped_checks:
+        return skipped_on_request("revert")
+    if state.private_builds_work is False:
+        return Check("revert", "impossible", "A revert is never made in your checkout.")
+    if state.settings.goal == "manual":
+        return Check("revert", "impossible", "There is no test, so your marks decide.")
+    return None
 
 
 def _files(undoing: Undoing) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gpusleuth.errors import InputError
 from gpusleuth.git import Repository
 from gpusleuth.search.answers import Answer, Check
-from gpusleuth.search.points import Point, Removal
+from gpusleuth.search.points import Line, Point
 from gpusleuth.spaces.base import SearchEnd, Space
 from gpusleuth.spaces.commits import hunks
 from gpusleuth.spaces.commits.culprit import CulpritCommit
@@ -24,7 +24,6 @@ from gpusleuth.spaces.commits.placement import PlacedSpace, Placement
 from gpusleuth.spaces.explanation import Explanation
 from gpusleuth.spaces.settings import Settings
 from gpusleuth.units import short_id
-from gpusleuth.workspace import reverting
 from gpusleuth.workspace.setup import Setup
 
 _NO_REVERT = Check(
@@ -43,10 +42,6 @@ class _CloneGraph(GitGraph):
     def bumps(self, previous: Point, point: Point) -> Sequence[Bump]:
         """Its submodules are checked out by the project's build, and not by us."""
         return ()
-
-    def files_reverted(self, point: Point, removal: Removal) -> set[str]:
-        revert = reverting.Revert(removal.culprit, removal.before)
-        return set(reverting.revert(self._clone, point.inner_id, [revert]).files)
 
 
 class DependencySpace(CommitLines, PlacedSpace):
@@ -77,6 +72,10 @@ class DependencySpace(CommitLines, PlacedSpace):
 
     def undoing(self, culprit: Answer) -> None:
         return None
+
+    def branches_into(self, before: Point, point: Point) -> list[Line]:
+        """Only a revert could show that a branch is to blame for what follows skipped commits."""
+        return []
 
     def parse(self, text: str, probed: Sequence[Point]) -> Point:
         sha = self._clone.find_commit(text)

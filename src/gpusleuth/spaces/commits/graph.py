@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,12 +28,6 @@ def revision_of(point: Point) -> Revision:
 
 def _revert_of(removal: Removal) -> Revert:
     return Revert(removal.culprit, removal.before, removal.path, removal.leaving)
-
-
-class _TriedRevert(NamedTuple):
-    changed: set[str]
-    conflicts: list[str]
-    is_in_history: bool
 
 
 class GitGraph:
@@ -70,48 +63,43 @@ class GitGraph:
         shallow = self.repository_of(point).git_path("shallow")
         return shallow.exists() and point.inner_id in shallow.read_text().split()
 
-    def files_reverted(self, point: Point, removal: Removal) -> set[str]:
-        return self._try_revert(point, _revert_of(removal)).changed
-
-    def _try_revert(self, point: Point, revert: Revert) -> _TriedRevert:
-        module = next((m for m in self.modules(point) if m.path == revert.path), None)
-        if module is None or not module.source.is_ancestor(revert.commit, module.commit):
-            return _TriedRevert(set(), [revert.path], is_in_history=False)
-        earlier = revision_of(point).reverts_in(revert.path)
-        before = reverting.revert(module.source, module.commit, earlier).files
-        after = reverting.revert(module.source, module.commit, [*earlier, revert])
-        paths = before.keys() | after.files.keys()
-        changed = {path for path in paths if before.get(path, ()) != after.files.get(path, ())}
-        return _TriedRevert(changed, after.conflicts, is_in_history=True)
-
     def undoing(self, end: Point, removal: Removal) -> Undoing:
         revert = _revert_of(removal)
-        changed, conflicts, is_in_history = self._try_revert(end, revert)
-        if revert.path or not is_in_history:
-            return Undoing(bool(changed), conflicts)
+        module = next((m for m in self.modules(end) if m.path == revert.path), None)
+        if module is None or not module.source.is_ancestor(revert.commit, module.commit):
+            return Undoing(changes_something=False, conflicts=[revert.path])
+        earlier = revision_of(end).reverts_in(revert.path)
+        before = reverting.revert(module.source, module.commit, earlier)
+        after = reverting.revert(module.source, module.commit, [*earlier, revert])
+        changes_something = after.files != before.files
+        changed = frozenset(p for p, file in after.files.items() if file != before.files.get(p, ()))
+        if revert.path:
+            return Undoing(changes_something, after.conflicts, files=changed)
         later = [r for r in rewriters(self.origin, revert, end.id) if r.sha != end.id]
         ranked = sorted(later, key=lambda r: (r.takes_back, -r.rewrites_of_line))[::-1]
         rewrites = [Rewrite(end.at(rewriter.sha), rewriter.takes_back) for rewriter in ranked]
-        if only_adds(self.origin, revert, conflicts):
+        if only_adds(self.origin, revert, after.conflicts):
             # A new test or a new caller may only have shown an older fault, since fixed.
             fixes = taking_back_older(self.origin, self._settings.old, revert.commit, end.id)
             rewrites += [Rewrite(end.at(sha), takes_back=True) for sha in fixes]
         partial = []
-        if changed and conflicts:
-            if not changed.issubset(conflicts):
-                leaving = replace(removal, leaving=tuple(conflicts))
+        if changes_something and after.conflicts:
+            if not changed.issubset(after.conflicts):
+                leaving = replace(removal, leaving=tuple(after.conflicts))
                 partial.append(end.at(revert.commit).reverting(leaving))
-            if not changed.isdisjoint(conflicts):
-                partial += self._first_with_same_conflicts(end, removal, conflicts)
+            if not changed.isdisjoint(after.conflicts):
+                partial += self._first_with_same_conflicts(end, removal, after.conflicts)
         before_rewrite = None
-        if later and conflicts:
+        if later and after.conflicts:
             first = min(later, key=lambda rewriter: rewriter.rewrites_of_line)
             parent = self.origin.commit(first.sha).parents[0]
             there = reverting.revert(self.origin, parent, [revert])
             is_intact = first.path in there.files and first.path not in there.conflicts
             if parent != revert.commit and is_intact:
                 before_rewrite = end.at(parent).reverting(removal)
-        return Undoing(bool(changed), conflicts, rewrites, partial, before_rewrite)
+        return Undoing(
+            changes_something, after.conflicts, rewrites, partial, before_rewrite, changed
+        )
 
     def _first_with_same_conflicts(
         self, end: Point, removal: Removal, conflicts: list[str]

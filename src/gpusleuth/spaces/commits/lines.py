@@ -1,6 +1,6 @@
 """The lines that are searched: one through the range, then those that a commit brought in."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -50,9 +50,6 @@ class Source(Protocol):
 
     def undoing(self, end: Point, removal: Removal) -> Undoing: ...
 
-    def files_reverted(self, point: Point, removal: Removal) -> Set[str]:
-        """The files that the removal would change there."""
-
     def commits_in(self, span: Span) -> Sequence[str]:
         """Oldest first."""
 
@@ -85,8 +82,7 @@ class CommitLines(SearchSpace):
         self._first_parent = first_parent
         self._inner_lines: dict[tuple[Point, Point], list[Line]] = {}
         self._rests: dict[tuple[Point, Point], CommitLines] = {(start, end): self}
-        self._undoings: dict[Removal, Undoing] = {}
-        self._reverted_files: dict[tuple[Point, Removal], Set[str]] = {}
+        self._undoings: dict[tuple[Point, Removal], Undoing] = {}
         self._spans: dict[Span, Sequence[str]] = {}
 
     @property
@@ -138,22 +134,22 @@ class CommitLines(SearchSpace):
                 old, new = beside, entrance
             elif line.side and new == entrance:
                 spans = [Span(old, line.side, beside), Span(beside, entrance, line.side)]
-            elif line.side:
+            elif line.side and not outer.is_among_skipped:
                 spans = [Span(old, new, beside)]
+            elif line.side and outer.after >= 0:
+                # The branch may have merged the skipped commits beside it, so those stay in.
+                spans = [Span(old, new, outer.line.points[outer.after])]
         candidates = [span.up_to.at(sha) for span in spans for sha in self._commits_in(span)]
         return Answer(new, (old,), candidates=tuple(dict.fromkeys(candidates or [new])))
 
     def undoing(self, culprit: Answer) -> Undoing | None:
-        removal = culprit.removal()
-        if removal not in self._undoings:
-            self._undoings[removal] = self._source.undoing(self._end, removal)
-        return self._undoings[removal]
+        return self.undoing_at(culprit, self._end)
 
-    def is_carried(self, culprit: Answer, entrance: Point, later: Point) -> bool:
-        """A merge can drop a change, as `-s ours` does, and another commit can make it anew."""
+    def undoing_at(self, culprit: Answer, point: Point) -> Undoing:
         removal = culprit.removal()
-        held = self._files_reverted(later, removal)
-        return bool(held) and held <= self._files_reverted(entrance, removal)
+        if (point, removal) not in self._undoings:
+            self._undoings[point, removal] = self._source.undoing(point, removal)
+        return self._undoings[point, removal]
 
     def rest(self, start: Point, reverted: Sequence[Answer]) -> "CommitLines":
         end = replace(self._end, reverted=tuple(culprit.removal() for culprit in reverted))
@@ -176,11 +172,6 @@ class CommitLines(SearchSpace):
         if span not in self._spans:
             self._spans[span] = self._source.commits_in(span)
         return self._spans[span]
-
-    def _files_reverted(self, point: Point, removal: Removal) -> Set[str]:
-        if (point, removal) not in self._reverted_files:
-            self._reverted_files[point, removal] = self._source.files_reverted(point, removal)
-        return self._reverted_files[point, removal]
 
     def _lines_into(self, previous: Point, point: Point) -> list[Line]:
         parents = self._source.parents(point)

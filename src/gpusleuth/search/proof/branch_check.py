@@ -1,0 +1,36 @@
+"""Check a culprit on a branch that joins among skipped points.
+
+Its failure may never have come through them, while one of them causes a failure that looks alike.
+"""
+
+from gpusleuth.search.actions import Batch
+from gpusleuth.search.answers import Answer
+from gpusleuth.search.evidence.state import SearchState
+from gpusleuth.search.points import Point
+from gpusleuth.search.proof.behaviour import Comparison
+from gpusleuth.search.proof.sequential import SequentialTest
+
+
+def came_through(
+    state: SearchState, test: SequentialTest, answer: Answer, merge: Point, failing: Point
+) -> Batch | bool:
+    """Whether the answer explains `failing`, the first tested point after the skipped ones."""
+    space = state.space_left()
+    undoing = space.undoing_at(answer, failing)
+    # A merge can drop a change, as `-s ours` does, and a later commit can make it anew.
+    if not undoing.changes_something or undoing.files - space.undoing_at(answer, merge).files:
+        return False
+    behaviour_of = Comparison(state, test, "revert").behaviour_of
+    behaviour = behaviour_of(failing.reverting(answer.removal()))
+    if isinstance(behaviour, Batch):
+        return behaviour
+    if behaviour != "old" or not undoing.conflicts:
+        return behaviour == "old"
+    # Some of its lines were rewritten since, so the part that is left must be the faulty one.
+    for place in undoing.partial_reverts:
+        partly_reverted = behaviour_of(place)
+        if isinstance(partly_reverted, Batch):
+            return partly_reverted
+        if partly_reverted == "old":
+            return True
+    return False
