@@ -148,7 +148,8 @@ class Narrowing:
         if is_at_an_end and branch is found.levels[-1]:
             # A change at either end of the branch could be that of any skipped point.
             return False
-        entrance, failing = (outer.line.points[p] for p in (outer.entrance, outer.interval.up_to))
+        entrance = outer.line.points[outer.entrance]
+        failing = outer.line.points[outer.interval.up_to]
         if failing == outer.line.points[-1] and self._state.is_skipped(failing):
             # That line joins among skipped points too, and the revert is tested after those.
             return any(level.is_among_skipped for level in found.levels[: depth - 1])
@@ -166,17 +167,16 @@ class Narrowing:
             if position == line.itself:
                 continue
             before = self._space.before(line, position)
+            ends_inside = position in between or position in skipped
             for branch in self._space.branches_into(before, line.points[position]):
                 fork = branch.points[0]
-                starts_inside = line.positions.get(fork, -1) in between or self._state.is_skipped(
-                    fork
-                )
+                forks_between = line.positions.get(fork, -1) in between
                 # One that starts and ends in the stretch has most likely inherited its fault.
-                is_doomed = starts_inside and (position in between or position in skipped)
-                if not is_doomed:
-                    # Most such branches are innocent, which one build of the tip shows.
-                    weight = _ODDS_OF_INNOCENT_BRANCH * len(branch.points)
-                    yield position, dataclasses.replace(branch, last_weight=weight)
+                if ends_inside and (forks_between or self._state.is_skipped(fork)):
+                    continue
+                # Most such branches are innocent, which one build of the tip shows.
+                weight = _ODDS_OF_INNOCENT_BRANCH * len(branch.points)
+                yield position, dataclasses.replace(branch, last_weight=weight)
 
     def _ambiguous_answer(self, levels: Sequence[Level]) -> Answer:
         places = [level.place for level in levels]

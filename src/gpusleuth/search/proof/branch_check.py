@@ -20,17 +20,11 @@ def came_through(
     # A merge can drop a change, as `-s ours` does, and a later commit can make it anew.
     if not undoing.changes_something or undoing.files - space.undoing_at(answer, merge).files:
         return False
-    behaviour_of = Comparison(state, test, "revert").behaviour_of
-    behaviour = behaviour_of(failing.reverting(answer.removal()))
+    comparison = Comparison(state, test, "revert")
+    behaviour = comparison.behaviour_of(failing.reverting(answer.removal()))
     if isinstance(behaviour, Batch):
         return behaviour
     if behaviour != "old" or not undoing.conflicts:
         return behaviour == "old"
     # Some of its lines were rewritten since, so the part that is left must be the faulty one.
-    for place in undoing.partial_reverts:
-        partly_reverted = behaviour_of(place)
-        if isinstance(partly_reverted, Batch):
-            return partly_reverted
-        if partly_reverted == "old":
-            return True
-    return False
+    return comparison.is_any_old(undoing.partial_reverts)

@@ -26,7 +26,8 @@ class RevertCheck:
         self._state = state
         self._settings = state.settings
         self._space = state.space_left()
-        self._behaviour_of = Comparison(state, test, "revert").behaviour_of
+        self._comparison = Comparison(state, test, "revert")
+        self._behaviour_of = self._comparison.behaviour_of
         self._end = self._space.new
         if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
@@ -172,13 +173,12 @@ class RevertCheck:
         if not undoing.conflicts:
             return None
         # What is left of the culprit may not matter, as with a change log that all points edit.
-        for place in undoing.partial_reverts:
-            # A lucky pass here would blame the commit that only rewrote the lines.
-            partly_reverted = self._behaviour_of(place, doubts_old=True)
-            if isinstance(partly_reverted, Batch):
-                return partly_reverted
-            if partly_reverted == "old":
-                return None
+        # A lucky pass here would blame the commit that only rewrote the lines.
+        is_part_enough = self._comparison.is_any_old(undoing.partial_reverts, doubts_old=True)
+        if isinstance(is_part_enough, Batch):
+            return is_part_enough
+        if is_part_enough:
+            return None
         # A second fault may have come before the first was fixed.
         if undoing.before_rewrite:
             still_reverted = self._behaviour_of(undoing.before_rewrite)
