@@ -12,7 +12,7 @@ import msgspec
 from gpusleuth.diff.diagnosing import counting
 from gpusleuth.diff.diagnosing.matching import Match, match_stretches
 from gpusleuth.diff.diagnosing.occupancy import occupancy_change
-from gpusleuth.diff.diagnosing.rules import RULES, Finding
+from gpusleuth.diff.diagnosing.rules import RULES, RuleFinding
 from gpusleuth.diff.diagnosing.stretches import VOCABULARIES, Profile, Stretch
 from gpusleuth.diff.result import Diagnosis, DiagnosisKind, Effect, WorkChange
 from gpusleuth.kernels.body import Body
@@ -103,7 +103,7 @@ def _apply_rules(root: Match) -> Iterator[tuple[Conclusion, Stretch]]:
     """One conclusion of each kind at most: that of the deepest loop."""
     backwards, is_doubtful = root.reversed(), root.may_be_mispaired
 
-    def weightiest(findings: Iterator[Finding]) -> Finding | None:
+    def weightiest(findings: Iterator[RuleFinding]) -> RuleFinding | None:
         if is_doubtful:
             findings = (f._replace(is_clear=f.is_clear and f.is_overall) for f in findings)
         return max(findings, key=_weight, default=None)
@@ -117,18 +117,18 @@ def _apply_rules(root: Match) -> Iterator[tuple[Conclusion, Stretch]]:
                 conclusion = replace(_conclusion(kind, loss, "unclear"), told=told)
             yield conclusion, loss.new
         elif gain:
-            turned = Finding(
+            turned = RuleFinding(
                 gain.new, gain.old, gain.better, "", gain.in_new, gain.in_old, gain.is_clear
             )
             yield _conclusion(kind, turned, "better"), turned.new
 
 
-def _weight(finding: Finding) -> tuple[bool, int, int]:
+def _weight(finding: RuleFinding) -> tuple[bool, int, int]:
     depth = max(finding.old.depth, finding.new.depth)
     return finding.is_clear, depth, len(finding.in_new) + len(finding.in_old)
 
 
-def _conclusion(kind: DiagnosisKind, finding: Finding, effect: Effect) -> Conclusion:
+def _conclusion(kind: DiagnosisKind, finding: RuleFinding, effect: Effect) -> Conclusion:
     effect = effect if finding.is_clear else "unclear"
     _, depth, _ = _weight(finding)
     amount = abs(len(finding.in_new) - len(finding.in_old))

@@ -28,7 +28,7 @@ _FEW_INNER_LOOPS = 4
 Select = Callable[[Stretch], Sequence[int]]
 
 
-class Finding(NamedTuple):
+class RuleFinding(NamedTuple):
     """`worse` and `better` say what the `place` does, going from `old` to `new` and back."""
 
     old: Stretch
@@ -53,7 +53,7 @@ class Growth(NamedTuple):
     match: Match | None
     is_overall: bool
 
-    def finding(self, came: str, went: str, noun: str, *, is_clear: bool = True) -> Finding:
+    def finding(self, came: str, went: str, noun: str, *, is_clear: bool = True) -> RuleFinding:
         """`came` and `went` are for instructions that one side has none of."""
         old, new = len(self.in_old), len(self.in_new)
         per = ""
@@ -67,7 +67,7 @@ class Growth(NamedTuple):
             better = f"has fewer {noun}: {_number(after)} → {_number(before)}{per}"
         else:
             worse, better = (text.format(f"{_number(after)}{per}") for text in (came, went))
-        return Finding(
+        return RuleFinding(
             self.old, self.new, worse, better, self.in_old, self.in_new, is_clear, self.is_overall
         )
 
@@ -106,7 +106,7 @@ def _growths(root: Match, select: Select) -> Iterator[Growth]:
                 yield Growth(match.old, loop, (), select(loop), None, is_overall)
 
 
-def spills(root: Match) -> Iterator[Finding]:
+def spills(root: Match) -> Iterator[RuleFinding]:
     for growth in _growths(root, _marked("spill")):
         yield growth.finding(
             "now spills registers to local memory (loads and stores: {})",
@@ -117,7 +117,7 @@ def spills(root: Match) -> Iterator[Finding]:
         )
 
 
-def local_array(root: Match) -> Iterator[Finding]:
+def local_array(root: Match) -> Iterator[RuleFinding]:
     for growth in _growths(root, _marked("array")):
         if not growth.in_old:
             yield growth.finding(
@@ -127,7 +127,7 @@ def local_array(root: Match) -> Iterator[Finding]:
             )
 
 
-def fp64(root: Match) -> Iterator[Finding]:
+def fp64(root: Match) -> Iterator[RuleFinding]:
     doubles = _marked("fp64", "fp64-conversion")
     for growth in _growths(root, doubles):
         # More of it is the kernel's own business, unless single precision is being widened.
@@ -140,7 +140,7 @@ def fp64(root: Match) -> Iterator[Finding]:
             )
 
 
-def division(root: Match) -> Iterator[Finding]:
+def division(root: Match) -> Iterator[RuleFinding]:
     # A division holds reciprocals, so those are counted only where there is none.
     divisions = _marked("float-division")
     select, what = divisions, "floating-point division"
@@ -160,7 +160,7 @@ def division(root: Match) -> Iterator[Finding]:
         yield from _new_divisions(root, _integer_divisions, what)
 
 
-def _new_divisions(root: Match, select: Select, what: str) -> Iterator[Finding]:
+def _new_divisions(root: Match, select: Select, what: str) -> Iterator[RuleFinding]:
     for growth in _growths(root, select):
         # Unrolling a loop with a variable stride divides once, to count its iterations.
         if not growth.in_old if growth.new.depth else not root.new.inner and not root.old.inner:
@@ -177,7 +177,7 @@ def _integer_divisions(stretch: Stretch) -> Sequence[int]:
     return _marked("integer-division", *["quotient"] * bool(stretch.depth))(stretch)
 
 
-def unrolling(root: Match) -> Iterator[Finding]:
+def unrolling(root: Match) -> Iterator[RuleFinding]:
     for match in root.walk():
         if match.copies and match.copies[1] < match.copies[0]:
             old, new = match.copies
@@ -188,10 +188,10 @@ def unrolling(root: Match) -> Iterator[Finding]:
                 better = f"is now unrolled {old} times"
             # Compilers halve the unrolling of a body that grows a little.
             is_clear = old >= _CLEAR_UNROLLING * new and new <= 2 and not _is_long(match.new)
-            yield Finding(match.old, match.new, worse, better, is_clear=is_clear)
+            yield RuleFinding(match.old, match.new, worse, better, is_clear=is_clear)
         for loop in match.only_new if not match.only_old else ():
             if trips := _trips_unrolled(match, loop):
-                yield Finding(
+                yield RuleFinding(
                     match.old,
                     loop,
                     "is no longer fully unrolled",
@@ -220,7 +220,7 @@ def _trips_unrolled(around: Match, loop: Stretch) -> int:
     return trips if trips >= _FEWEST_UNROLLED else 0
 
 
-def access_width(root: Match) -> Iterator[Finding]:
+def access_width(root: Match) -> Iterator[RuleFinding]:
     for match in root.walk():
         if match.only_old or match.only_new:
             olds, news = match.old.parts, match.new.parts
@@ -239,7 +239,7 @@ def access_width(root: Match) -> Iterator[Finding]:
 
 def _narrowed(
     olds: Sequence[Stretch], news: Sequence[Stretch], space: str, kind: str
-) -> Iterator[Finding]:
+) -> Iterator[RuleFinding]:
     def is_meant(work: Work) -> bool:
         return (work.space, work.kind) == (space, kind)
 
@@ -285,7 +285,7 @@ def _narrowed(
     if not before and not after and was == 2 * now <= _WIDEST_SCALAR:
         # With no arithmetic to go by, these may be smaller elements, as from long to int.
         is_clear &= share >= 1 and old_part.step == new_part.step
-    yield Finding(old_part, new_part, worse, better, in_old, in_new, is_clear)
+    yield RuleFinding(old_part, new_part, worse, better, in_old, in_new, is_clear)
 
 
 def _bytes(widths: Counter[int]) -> int:
@@ -297,7 +297,7 @@ def _mean_width(widths: Counter[int]) -> Fraction:
     return Fraction(sum(width * width for width in widths.elements()), _bytes(widths))
 
 
-def memory_in_loop(root: Match) -> Iterator[Finding]:
+def memory_in_loop(root: Match) -> Iterator[RuleFinding]:
     hint = "; a lost __restrict__ or a new volatile does that"
     for growth in _growths(root, lambda stretch: stretch.fixed):
         if growth.match:
@@ -334,7 +334,7 @@ def _sides(match: Match) -> tuple[Stretch, Stretch]:
     return match.old, match.new
 
 
-def _more_loads(match: Match) -> Iterator[Finding]:
+def _more_loads(match: Match) -> Iterator[RuleFinding]:
     """Values that stayed in registers or shared memory are fetched again."""
     if not (match.old.depth and match.copies and match.is_comparable and match.old.arithmetic):
         return
@@ -353,7 +353,7 @@ def _more_loads(match: Match) -> Iterator[Finding]:
         told = "loads {} bytes of global memory per iteration, {} from {}, for the same arithmetic"
         worse = told.format(_number(after), "up", _number(before))
         better = told.format(_number(before), "down", _number(after))
-        yield Finding(match.old, match.new, worse, better, old, new)
+        yield RuleFinding(match.old, match.new, worse, better, old, new)
 
 
 def _fused(stretch: Stretch) -> int:
@@ -363,7 +363,7 @@ def _fused(stretch: Stretch) -> int:
     return sum(profile.works[i].amount for i in floats if "fma" in profile.forms[i].opcode.lower())
 
 
-def matrix_units(root: Match) -> Iterator[Finding]:
+def matrix_units(root: Match) -> Iterator[RuleFinding]:
     for marks, what in (
         (("matrix", "warpgroup-matrix"), "the matrix units"),
         (("warpgroup-matrix",), "warpgroup matrix instructions"),
@@ -371,7 +371,7 @@ def matrix_units(root: Match) -> Iterator[Finding]:
         for growth in _growths(root.reversed(), _marked(*marks)):
             if not growth.in_old:
                 worse, better = f"no longer uses {what}", f"now uses {what}"
-                yield Finding(
+                yield RuleFinding(
                     growth.new,
                     growth.old,
                     worse,
@@ -381,7 +381,7 @@ def matrix_units(root: Match) -> Iterator[Finding]:
                 )
 
 
-def barriers(root: Match) -> Iterator[Finding]:
+def barriers(root: Match) -> Iterator[RuleFinding]:
     for mark, noun in (("barrier", "barrier"), ("fence", "memory fence")):
         for growth in _growths(root, _marked(mark)):
             yield growth.finding(
@@ -402,7 +402,7 @@ def _number(value: Fraction) -> str:
     return f"{float(value):.3g}" if value.denominator > 1 else f"{value.numerator:,}"
 
 
-RULES: dict[DiagnosisKind, Callable[[Match], Iterator[Finding]]] = {
+RULES: dict[DiagnosisKind, Callable[[Match], Iterator[RuleFinding]]] = {
     "spills": spills,
     "local-array": local_array,
     "fp64": fp64,
