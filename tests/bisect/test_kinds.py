@@ -84,8 +84,9 @@ def test_machine_code_is_bisected_with_no_test(repo, when, culprit):
 
 def test_jobs_give_each_run_of_the_test_a_gpu_to_itself(repo, tmp_path):
     shas = histories.regression(repo, 12, 7)
+    # Equal builds are not run again, so the test reads a file that differs in every commit.
     test = (
-        f"gpu=$HIP_VISIBLE_DEVICES; echo $gpu >> {tmp_path}/used; "
+        f"cat src/number; gpu=$HIP_VISIBLE_DEVICES; echo $gpu >> {tmp_path}/used; "
         f"mkdir {tmp_path}/busy$gpu || echo shared >> {tmp_path}/used; "
         f"sleep .05; rmdir {tmp_path}/busy$gpu; {histories.TEST}"
     )
