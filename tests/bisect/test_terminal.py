@@ -65,14 +65,27 @@ def test_ctrl_c_offers_to_reset(repo, private_home):
     assert not list(private_home.glob("*/runs/*"))
 
 
-def test_interactive_mode_asks_about_a_different_failure_and_can_be_left(repo):
-    shas = histories.regression(repo, other=during(range(6, 11), {"src/program.sh": UNRELATED}))
-    answers = [("Verdict", "good"), ("Verdict", ""), ("Verdict", "quit")]
-    shown = converse(repo, without_json(shas[0], "--interactive", "--yes"), answers)
+def different_failures_between_the_ends(repo, count):
+    """Measured times decide the order of the probes. Here every order asks the same questions."""
+    between = during(range(1, count + 1), {"src/program.sh": UNRELATED})
+    return histories.regression(repo, count + 1, count + 1, other=between)
+
+
+def test_interactive_mode_lets_the_user_overrule_a_different_failure(repo):
+    shas = different_failures_between_the_ends(repo, 1)
+    shown = converse(repo, without_json(shas[0], "--interactive", "--yes"), [("Verdict", "good")])
     assert "licence server" in shown
     assert "Suggested verdict: skip" in shown
+    assert f"The culprit is {shas[2][:12]}" in shown
+    assert f"rests on your mark on {shas[1][:12]}" in shown
+
+
+def test_interactive_mode_can_be_left_and_the_rest_run_automatically(repo):
+    shas = different_failures_between_the_ends(repo, 2)
+    answers = [("Verdict", ""), ("Verdict", "quit")]
+    converse(repo, without_json(shas[0], "--interactive", "--yes"), answers)
+    assert stored(repo, "status").json["status"] == "paused"
     converse(repo, ["bisect", "resume"], [("Verdict", "auto")])
     result = stored(repo, "report").json
-    assert result["mode"] == "hybrid"
-    assert shas[11] in (result["candidates"] or [result["culprit"]["sha"]])
-    assert next(step["verdict"] for step in result["steps"] if step["phase"] == "mark") == "good"
+    assert (result["mode"], result["status"]) == ("hybrid", "ambiguous")
+    assert sorted(result["candidates"]) == sorted(shas[1:])
