@@ -48,15 +48,17 @@ class Comparison:
             return behaviour
         return self._rule_out_bad_spell(point, fresh=is_end) or behaviour
 
-    def is_any_old(self, points: Iterable[Point], *, doubts_old: bool = False) -> Batch | bool:
+    def first_like_old(
+        self, points: Iterable[Point], *, doubts_old: bool = False
+    ) -> Batch | Point | None:
         """Or the runs that are still needed to tell. The points are tested one at a time."""
         for point in points:
             behaviour = self.behaviour_of(point, doubts_old=doubts_old)
             if isinstance(behaviour, Batch):
                 return behaviour
             if behaviour == "old":
-                return True
-        return False
+                return point
+        return None
 
     def _rule_out_bad_spell(self, point: Point, *, fresh: bool) -> Batch | None:
         """A point that fails both before and after some test passed did not fail by a spell."""

@@ -27,4 +27,7 @@ def came_through(
     if behaviour != "old" or not undoing.conflicts:
         return behaviour == "old"
     # Some of its lines were rewritten since, so the part that is left must be the faulty one.
-    return comparison.is_any_old(undoing.partial_reverts)
+    like_old = comparison.first_like_old(undoing.partial_reverts)
+    if isinstance(like_old, Batch):
+        return like_old
+    return like_old is not None

@@ -27,7 +27,6 @@ class RevertCheck:
         self._settings = state.settings
         self._space = state.space_left()
         self._comparison = Comparison(state, test, "revert")
-        self._behaviour_of = self._comparison.behaviour_of
         self._end = self._space.new
         if state.settings.find_fix:
             self._is_undone, self._is_not_undone = "the newer end fails", "the newer end passes"
@@ -100,7 +99,7 @@ class RevertCheck:
     def _try_revert(self, proved: Proved, undoing: Undoing) -> Action | Behaviour:
         """How the new end behaves without the answer, or what has to be done first."""
         without = self._end.reverting(proved.answer.removal())
-        behaviour = self._behaviour_of(without) if undoing.changes_something else "new"
+        behaviour = self._comparison.behaviour_of(without) if undoing.changes_something else "new"
         if isinstance(behaviour, Batch):
             return behaviour
         return self._look_for_fix(proved, undoing, is_explained=behaviour == "old") or behaviour
@@ -143,7 +142,7 @@ class RevertCheck:
 
     def _go_on_if_fixed_by(self, point: Point) -> Action | None:
         as_committed = replace(point, reverted=())
-        behaviour = self._behaviour_of(as_committed)
+        behaviour = self._comparison.behaviour_of(as_committed)
         if isinstance(behaviour, Batch):
             return behaviour
         if behaviour == "old":
@@ -155,13 +154,11 @@ class RevertCheck:
     ) -> Action | None:
         """A change that was taken back and made again reverts as cleanly as one that stayed."""
         rewrites = [r for r in undoing.rewrites if r.takes_back or not is_explained]
-        for rewrite in rewrites[: 1 if is_explained else _MOST_REWRITES_TRIED]:
-            behaviour = self._behaviour_of(rewrite.point)
-            if isinstance(behaviour, Batch):
-                return behaviour
-            if behaviour == "old":
-                return SearchedOn(rewrite.point, proved, is_reverted=False)
-        return None
+        tried = rewrites[: 1 if is_explained else _MOST_REWRITES_TRIED]
+        fix = self._comparison.first_like_old(rewrite.point for rewrite in tried)
+        if isinstance(fix, Point):
+            return SearchedOn(fix, proved, is_reverted=False)
+        return fix
 
     def _obstacle(
         self, without: Point, behaviour: Behaviour, undoing: Undoing
@@ -174,21 +171,21 @@ class RevertCheck:
             return None
         # What is left of the culprit may not matter, as with a change log that all points edit.
         # A lucky pass here would blame the commit that only rewrote the lines.
-        is_part_enough = self._comparison.is_any_old(undoing.partial_reverts, doubts_old=True)
-        if isinstance(is_part_enough, Batch):
-            return is_part_enough
-        if is_part_enough:
+        like_old = self._comparison.first_like_old(undoing.partial_reverts, doubts_old=True)
+        if isinstance(like_old, Batch):
+            return like_old
+        if like_old is not None:
             return None
         # A second fault may have come before the first was fixed.
         if undoing.before_rewrite:
-            still_reverted = self._behaviour_of(undoing.before_rewrite)
+            still_reverted = self._comparison.behaviour_of(undoing.before_rewrite)
             if isinstance(still_reverted, Batch):
                 return still_reverted
             if still_reverted == "new":
                 return None
         why = f"It does not revert: later commits changed the same lines of {_files(undoing)}."
         rewrites = undoing.rewrites[:_MOST_REWRITES_TRIED]
-        unchanged = [r.point for r in rewrites if self._behaviour_of(r.point) == "new"]
+        unchanged = [r.point for r in rewrites if self._comparison.behaviour_of(r.point) == "new"]
         if unchanged:
             labels = ", ".join(map(self._space.label, unchanged))
             why += f" Of those commits, these were tested and still behave like it: {labels}."
@@ -201,7 +198,7 @@ class RevertCheck:
         for left_in in [earlier, *([one] for one in earlier)] if earlier else []:
             rest = [culprit for culprit in needed if culprit not in left_in]
             reverts = tuple(culprit.answer.removal() for culprit in rest)
-            behaviour = self._behaviour_of(replace(self._end, reverted=reverts))
+            behaviour = self._comparison.behaviour_of(replace(self._end, reverted=reverts))
             if isinstance(behaviour, Batch):
                 return behaviour
             if behaviour == "old":
