@@ -47,8 +47,9 @@ def test_an_interrupted_run_leaves_no_child_and_resumes_without_redoing_work(
     assert culprit_of(resumed) == shas[11]
     for end in (0, 1):
         before, after = paused.json["steps"][end], resumed.json["steps"][end]
-        assert (after["verdict"], after["build_log"]) == (before["verdict"], before["build_log"])
         # Where builds are slow, the search may run a built end once more.
+        for field in before.keys() - {"runs", "failures", "seconds", "log"}:
+            assert after[field] == before[field], field
         assert after["runs"] >= before["runs"]
     assert len((tmp_path / "builds").read_text()) == len(resumed.json["steps"])
     finished_runs = sum(step["runs"] for step in resumed.json["steps"])

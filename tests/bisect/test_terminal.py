@@ -2,20 +2,28 @@
 
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
+import time
 
 import histories
 from histories import UNRELATED, during, stored
 
+SKIP_SUGGESTED = "Suggested verdict: skip"
+
 
 def converse(repo, arguments, answers, env=None):
-    """Each of `answers` is typed once its prompt appears. Returns all that the terminal showed."""
+    """Each of `answers` is typed once its prompt appears. Returns all that the terminal showed.
+
+    A suggested good or bad is accepted: where builds are slow, the ends are run and shown again.
+    """
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "200", **(env or {})}
     shown, answered = "", 0
+    deadline = time.monotonic() + 120
     command = [*histories.GPUSLEUTH, *arguments]
     with subprocess.Popen(command, cwd=repo.root, env=environment, **streams) as process:
         while select.select([ours], [], [], 0.1)[0] or process.poll() is None:
@@ -28,6 +36,12 @@ def converse(repo, arguments, answers, env=None):
                 else:
                     os.write(ours, f"{answer}\n".encode())
                 answered = len(shown)
+            elif re.search(r"(?s)Suggested verdict: (good|bad).*Verdict", shown[answered:]):
+                os.write(ours, b"\n")
+                answered = len(shown)
+            if time.monotonic() > deadline:
+                process.kill()
+                raise TimeoutError(shown)
     os.close(ours)
     os.close(theirs)
     assert not answers, shown
@@ -66,23 +80,26 @@ def test_ctrl_c_offers_to_reset(repo, private_home):
 
 
 def different_failures_between_the_ends(repo, count):
-    """Measured times decide the order of the probes. Here every order asks the same questions."""
+    """Measured times decide the order of the probes. Here every order meets the same failures."""
     between = during(range(1, count + 1), {"src/program.sh": UNRELATED})
     return histories.regression(repo, count + 1, count + 1, other=between)
 
 
 def test_interactive_mode_lets_the_user_overrule_a_different_failure(repo):
     shas = different_failures_between_the_ends(repo, 1)
-    shown = converse(repo, without_json(shas[0], "--interactive", "--yes"), [("Verdict", "good")])
+    answers = [(SKIP_SUGGESTED, "good")]
+    shown = converse(repo, without_json(shas[0], "--interactive", "--yes"), answers)
     assert "licence server" in shown
     assert "Suggested verdict: skip" in shown
     assert f"The culprit is {shas[2][:12]}" in shown
     assert f"rests on your mark on {shas[1][:12]}" in shown
+    steps = stored(repo, "report").json["steps"]
+    assert next(step["verdict"] for step in steps if step["phase"] == "mark") == "good"
 
 
 def test_interactive_mode_can_be_left_and_the_rest_run_automatically(repo):
     shas = different_failures_between_the_ends(repo, 2)
-    answers = [("Verdict", ""), ("Verdict", "quit")]
+    answers = [(SKIP_SUGGESTED, ""), (SKIP_SUGGESTED, "quit")]
     converse(repo, without_json(shas[0], "--interactive", "--yes"), answers)
     assert stored(repo, "status").json["status"] == "paused"
     converse(repo, ["bisect", "resume"], [("Verdict", "auto")])
