@@ -48,9 +48,9 @@ def test_an_interrupted_run_leaves_no_child_and_resumes_without_redoing_work(
     for end in (0, 1):
         before, after = paused.json["steps"][end], resumed.json["steps"][end]
         # Where builds are slow, the search may run a built end once more.
-        for field in before.keys() - {"runs", "failures", "seconds", "log"}:
-            assert after[field] == before[field], field
-        assert after["runs"] >= before["runs"]
+        if after["runs"] > before["runs"]:
+            before |= {field: after[field] for field in ("runs", "failures", "seconds", "log")}
+        assert after == before
     assert len((tmp_path / "builds").read_text()) == len(resumed.json["steps"])
     finished_runs = sum(step["runs"] for step in resumed.json["steps"])
     assert len((tmp_path / "runs").read_text()) == finished_runs + 2, "one was killed; one control"
